@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.18...4.1)
+project(boxwright LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/kernels/*.cpp native/bindings/*.cpp)
+nanobind_add_module(_native NOMINSIZE ${sources})
+target_include_directories(_native PRIVATE native)
+
+# A fused multiply-add rounds once instead of twice. That would move an IoU across its threshold
+# on some processors and not on others, so contraction stays off.
+if(MSVC)
+  target_compile_options(_native PRIVATE /fp:precise)
+else()
+  target_compile_options(_native PRIVATE -ffp-contract=off -fno-trapping-math -Wall -Wextra)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION boxwright)

@@ -1,0 +1,74 @@
+#include "kernels/boxes.hpp"
+
+#include "bindings/frame.hpp"
+
+namespace bw {
+namespace {
+
+template <class T>
+void nms_columns(In<T, -1, 4> xyxy, In<T, -1> scores, Classes classes, In<int64_t, -1> offsets,
+                 double threshold, Out<bool, -1> keep) {
+    require_threshold(threshold);
+    require(keep.size() == xyxy.shape(0), "keep needs one value per box");
+    const ReleaseGilIfLarge released(keep.size());
+    const LoadedFrame all(xyxy, scores, classes);
+    if (!offsets.is_valid()) return nms(all.frame, threshold, keep.data());
+    for (size_t i = 1; i < offsets.size(); ++i) {
+        const size_t start = offsets(i - 1), stop = offsets(i);
+        require(start <= stop && stop <= keep.size(), "frame offsets must rise within the rows");
+        nms(all.frame.slice(start, stop), threshold, keep.data() + start);
+    }
+}
+
+template <class T>
+void nms_rows(In<T, -1, -1> rows, double threshold, Out<bool, -1> keep) {
+    const size_t count = rows.shape(0), width = rows.shape(1);
+    require_threshold(threshold);
+    require((width == 5 || width == 6) && keep.size() == count, "rows must be (n, 5) or (n, 6)");
+    if (count == 0) return;
+    const ReleaseGilIfLarge released(count);
+    const auto boxes = load_boxes(rows.data(), count, width);
+    const auto scores = load_scores(rows.data() + 4, count, width);
+    const auto classes = uninitialised<int64_t>(count);
+    for (size_t row = 0; row < count; ++row) {
+        const T id = width == 6 ? rows(row, 5) : 0;
+        require(std::abs(id) < T(kMaxCoordinate) && T(classes[row] = int64_t(id)) == id,
+                "a class id is not a whole number: columns are x1, y1, x2, y2, score, class");
+    }
+    nms({boxes.get(), scores.get(), classes.get(), count}, threshold, keep.data());
+}
+
+void soft_nms_columns(In<double, -1, 4> xyxy, In<double, -1> scores, Classes classes, double sigma,
+                      double min_score, Out<double, -1> out) {
+    require(sigma > 0, "sigma must be over 0");
+    require(min_score >= 0, "min_confidence must be 0 or more");
+    require(out.size() == xyxy.shape(0), "out needs one value per box");
+    const ReleaseGilIfLarge released(out.size());
+    soft_nms(LoadedFrame(xyxy, scores, classes).frame, sigma, min_score, out.data());
+}
+
+void box_overlap(In<double, -1, 4> a, In<double, -1, 4> b, bool over_smaller,
+                 Out<double, -1, -1> out) {
+    const size_t rows = a.shape(0), columns = b.shape(0);
+    require(out.shape(0) == rows && out.shape(1) == columns, "out must be (len(a), len(b))");
+    const ReleaseGilIfLarge released(out.size() / 16);
+    overlap_matrix(load_boxes(a.data(), rows).get(), rows, load_boxes(b.data(), columns).get(),
+                   columns, over_smaller, out.data());
+}
+
+}  // namespace
+
+void bind_boxes(nb::module_& module) {
+    const auto any = nb::arg();
+    const auto optional = nb::arg().none();
+    const auto exact = nb::arg().noconvert();
+    // Only the float64 forms convert their input, so nothing is ever rounded to float32.
+    module.def("nms", nms_columns<float>, exact, exact, optional, optional, any, exact);
+    module.def("nms", nms_columns<double>, any, any, optional, optional, any, exact);
+    module.def("nms_rows", nms_rows<float>, exact, any, exact);
+    module.def("nms_rows", nms_rows<double>, any, any, exact);
+    module.def("soft_nms", soft_nms_columns, any, any, optional, any, any, exact);
+    module.def("box_overlap", box_overlap, any, any, any, exact);
+}
+
+}  // namespace bw

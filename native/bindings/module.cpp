@@ -1,0 +1,15 @@
+#include <stdexcept>
+
+#include "bindings/arrays.hpp"
+
+NB_MODULE(_native, module) {
+    nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+        try {
+            std::rethrow_exception(thrown);
+        } catch (const std::invalid_argument& error) {
+            const nb::object type = nb::module_::import_("boxwright.errors").attr("InputError");
+            PyErr_SetString(type.ptr(), error.what());
+        }
+    });
+    bw::bind_boxes(module);
+}

@@ -1,0 +1,19 @@
+// The kernels on boxes.
+#pragma once
+
+#include "kernels/box.hpp"
+
+namespace bw {
+
+// A row falls when its IoU with a kept row of its class is strictly over `threshold`.
+void nms(const Frame& frame, double threshold, bool* keep);
+
+// Gaussian soft NMS: each row in turn, best first, multiplies the scores of the remaining rows of
+// its class by exp(-IoU^2 / sigma). A row that sinks under `min_score` takes no turn.
+void soft_nms(const Frame& frame, double sigma, double min_score, double* scores);
+
+// Fills the row-major matrix `out` with IoU, or with intersection over the smaller area.
+void overlap_matrix(const Box* a, size_t rows, const Box* b, size_t columns, bool over_smaller,
+                    double* out);
+
+}  // namespace bw

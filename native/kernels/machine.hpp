@@ -1,0 +1,45 @@
+// The few things that compilers spell differently.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#endif
+
+// Compiles a function once per vector width; the loader picks the widest that the processor has.
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define BW_MULTIVERSION __attribute__((target_clones("default", "avx2"), flatten))
+#else
+#define BW_MULTIVERSION
+#endif
+
+namespace bw {
+
+// Position of the lowest set bit. `word` must not be 0.
+inline int lowest_bit(uint64_t word) {
+#ifdef _MSC_VER
+    unsigned long position;
+    _BitScanForward64(&position, word);
+    return int(position);
+#else
+    return __builtin_ctzll(word);
+#endif
+}
+
+// Asks for memory that will be read soon.
+inline void prefetch([[maybe_unused]] const void* address) {
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#endif
+}
+
+// floor(log2(value)) for a positive value; -1023 for 0 and 1024 for infinity.
+inline int binary_exponent(double value) {
+    uint64_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return int((bits >> 52) & 0x7ff) - 1023;
+}
+
+}  // namespace bw

@@ -1,0 +1,85 @@
+"""Non-maximum suppression."""
+
+from typing import Any
+
+import numpy as np
+
+from boxwright import _native
+from boxwright.arrays import Array, as_array, as_integers, as_numbers
+from boxwright.errors import InputError
+
+_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+
+
+def non_max_suppression(predictions: Any, iou_threshold: float = 0.5) -> Array:
+    """The mask of rows to keep, for rows `x1, y1, x2, y2, score` and optionally `class`.
+
+    Rows are taken by falling score; of equal scores the later row goes first. A row falls when
+    its float64 IoU with a kept row of its class is strictly over the threshold.
+
+    >>> non_max_suppression([[0, 0, 10, 10, 0.9], [1, 0, 11, 10, 0.8], [50, 0, 60, 10, 0.7]])
+    array([ True, False,  True])
+    >>> non_max_suppression(np.empty((0, 6)))
+    array([], dtype=bool)
+    """
+    rows = as_array(predictions, "predictions")
+    if rows.ndim != 2 or rows.shape[1] not in (5, 6):
+        if rows.shape == (0,):
+            return np.empty(0, bool)
+        raise InputError(
+            f"predictions must be (n, 5) or (n, 6) rows x1, y1, x2, y2, score[, class], "
+            f"not {rows.shape}"
+        )
+    keep = np.empty(len(rows), bool)
+    _native.nms_rows(_floats(rows, "predictions"), float(iou_threshold), keep)
+    return keep
+
+
+def nms_keep(
+    xyxy: Array,
+    scores: Array,
+    class_id: Array | None,
+    threshold: float,
+    frame_offsets: Array | None = None,
+) -> Array:
+    """`non_max_suppression` on columns. With `frame_offsets`, each frame is suppressed alone."""
+    keep = np.empty(len(xyxy), bool)
+    _native.nms(
+        _floats(xyxy, "xyxy"),
+        _floats(scores, "confidence"),
+        native_classes(class_id),
+        frame_offsets,
+        float(threshold),
+        keep,
+    )
+    return keep
+
+
+def soft_nms_scores(
+    xyxy: Array, scores: Array, class_id: Array | None, sigma: float, min_score: float
+) -> Array:
+    """The scores after Gaussian soft NMS. Rows that sink under `min_score` lower no others."""
+    out = np.empty(len(xyxy))
+    _native.soft_nms(
+        _floats(xyxy, "xyxy"),
+        _floats(scores, "confidence"),
+        native_classes(class_id),
+        float(sigma),
+        float(min_score),
+        out,
+    )
+    return out
+
+
+def native_classes(class_id: Array | None) -> Array | None:
+    """Class ids as the kernels take them."""
+    if class_id is None or class_id.dtype is _INT64:
+        return class_id
+    return as_integers(class_id, "class_id").astype(np.int64)
+
+
+def _floats(array: Array, name: str) -> Array:
+    # The kernels read both widths and refuse NaN themselves, so the usual input costs nothing.
+    if array.dtype is _FLOAT32 or array.dtype is _FLOAT64:
+        return array
+    return as_numbers(array, name).astype(np.float64)

@@ -1,0 +1,80 @@
+"""The checks that are quick enough to run on every load."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.problems import Problem, Severity
+
+# Labels written with three decimals, or in whole pixels, can pass the edge by this much.
+_ROUNDING_SHARE = 0.001
+_ROUNDING_PIXELS = 1.0
+
+
+def basic_problems(dataset: Dataset) -> list[Problem]:
+    """Images without labels, boxes outside their image, and repeated boxes."""
+    return [*_unlabelled(dataset), *_outside(dataset), *_duplicates(dataset)]
+
+
+def box_problems(
+    dataset: Dataset,
+    rows: Array,
+    kind: str,
+    message: Callable[[int], str],
+    cure: str,
+    severity: Severity = "warning",
+) -> list[Problem]:
+    """One problem for each of the given boxes, pointing at its file and line."""
+    images = dataset.images
+    image_of = np.searchsorted(dataset.batch.offsets, rows, "right") - 1
+    return [
+        Problem(images.label_path[i], line or None, kind, severity, message(row), cure, path)
+        for row, i, line, path in zip(
+            rows.tolist(),
+            image_of.tolist(),
+            dataset.lines[rows].tolist(),
+            images.path[image_of],
+            strict=True,
+        )
+    ]
+
+
+def _unlabelled(dataset: Dataset) -> list[Problem]:
+    message = "has no label file, so it counts as unlabelled, not as a good part"
+    cure = "Label it; an empty label file marks a good part"
+    images = dataset.images
+    return [
+        Problem(path, None, "unlabelled-image", "warning", message, cure, path)
+        for path in images.path[images.label_path == ""]
+    ]
+
+
+def _outside(dataset: Dataset) -> list[Problem]:
+    xyxy = dataset.batch.detections.xyxy
+    size_wh = dataset.images.size_wh[dataset.batch.frame_index]
+    past = np.maximum(-xyxy[:, :2], xyxy[:, 2:] - size_wh)
+    allowed = np.maximum(size_wh * _ROUNDING_SHARE, _ROUNDING_PIXELS) + 1e-6
+    return box_problems(
+        dataset,
+        np.flatnonzero((past > allowed).any(axis=1)),
+        "outside-image",
+        lambda row: f"the box reaches {past[row].max():.0f} pixels past the image's edge",
+        "Check that the labels were made for this image, at this size and rotation",
+    )
+
+
+def _duplicates(dataset: Dataset) -> list[Problem]:
+    keys = np.column_stack(
+        [dataset.batch.frame_index, dataset.class_id, dataset.batch.detections.xyxy]
+    ).astype(np.float64)
+    _, first, group = np.unique(keys.view("V48").ravel(), return_index=True, return_inverse=True)
+    original = first[group]
+
+    def message(row: int) -> str:
+        line = dataset.lines[original[row]]
+        return f"duplicate of the box on line {line}" if line else "duplicate of an earlier box"
+
+    repeats = np.flatnonzero(original != np.arange(len(keys)))
+    return box_problems(dataset, repeats, "duplicate-box", message, "Delete one of the two")

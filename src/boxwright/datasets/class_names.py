@@ -1,0 +1,68 @@
+"""Finding a project's class names, and matching them to the ids that its labels use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from boxwright.arrays import Array
+from boxwright.darknet.names import read_names
+from boxwright.datasets.problems import Problem
+from boxwright.errors import FileError
+
+MAX_CLASSES = 100_000
+
+
+def is_names_file(name: str) -> bool:
+    """Whether a file of this name lists classes."""
+    name = name.lower()
+    return name.endswith(".names") or name in ("classes.txt", "names.txt", "_darknet.labels")
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """Names as found, with "" for an empty line, and the file that they came from."""
+
+    names: list[str] = field(default_factory=list)
+    file: str = ""
+
+    @classmethod
+    def from_files(cls, files: Sequence[str]) -> Self:
+        """The longest of several lists. They must agree as far as each goes."""
+        found = [cls(read_names(file), file) for file in files]
+        longest = max(found, key=lambda entry: len(entry.names), default=cls())
+        for other in found:
+            for class_id, (a, b) in enumerate(zip(other.names, longest.names, strict=False)):
+                if a != b:
+                    raise FileError(
+                        other.file,
+                        f"calls class {class_id} {a!r}, but {longest.file} calls it {b!r}",
+                        "Make the lists agree, or choose one with --names",
+                        class_id + 1,
+                    )
+        return longest
+
+    def describe(self) -> str:
+        """For messages: "3 names in classes.txt"."""
+        return f"{sum(map(bool, self.names))} names{f' in {self.file}' if self.file else ''}"
+
+    def resolved(self, used: Array, problems: list[Problem]) -> list[str]:
+        """The name of each id, given the sorted ids in use. Without names, classes are numbered."""
+        if not self.names:
+            return [f"class_{i}" for i in range(int(used.max(initial=-1)) + 1)]
+        if all(self.names) or not self.file:
+            return self.names
+
+        # Darknet gives an empty line an id; a person who left one rarely meant to. The ids in use
+        # often allow only one of the two readings.
+        closed_up = [name for name in self.names if name]
+        ids, line = used.tolist(), self.names.index("") + 1
+        as_darknet = all(i < len(self.names) and self.names[i] for i in ids)
+        as_typed = all(i < len(closed_up) for i in ids)
+        message = "has an empty line, which Darknet counts as a class"
+        cure = "Delete the line, or name the class that it stands for"
+        if as_darknet and as_typed and any(self.names[i] != closed_up[i] for i in ids):
+            message += ", so the labels' ids can be read in two ways"
+            problems.append(Problem(self.file, line, "names", "error", message, cure))
+            return self.names
+        problems.append(Problem(self.file, line, "names", "warning", message, cure))
+        return closed_up if as_typed else self.names

@@ -1,0 +1,58 @@
+"""Reading values out of other libraries' objects without importing those libraries."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from boxwright.arrays import Array, as_array, as_integers
+from boxwright.errors import InputError
+
+Columns: TypeAlias = dict[str, Any]
+
+
+def to_numpy(tensor: Any) -> Array:
+    """A copy of a tensor, from any device, with or without grad, and at least float32 wide."""
+    for step in ("detach", "cpu"):
+        if hasattr(tensor, step):
+            tensor = getattr(tensor, step)()
+    if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type.
+        tensor = tensor.float()
+    array = as_array(tensor.numpy() if hasattr(tensor, "numpy") else tensor, "a tensor")
+    return array.astype(np.float32 if array.dtype == np.float16 else array.dtype)
+
+
+def to_ids(tensor: Any, name: str = "class_id") -> Array:
+    """Ids as int64."""
+    return as_integers(to_numpy(tensor), name).astype(np.int64)
+
+
+def optional(source: Any, name: str) -> Any:
+    """A dict's item or an object's attribute, or None."""
+    return source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
+
+
+def member(source: Any, name: str, expected: str) -> Any:
+    """A dict's item or an object's attribute. `expected` says what should have been passed."""
+    value = optional(source, name)
+    if value is None:
+        raise InputError(f"this {type(source).__name__} has no {name!r}: pass {expected}")
+    return value
+
+
+def shared_column(values: list[Any], name: str) -> list[Any] | None:
+    """One member of every record, or None if no record has it."""
+    absent = [value is None for value in values]
+    if values and all(absent):
+        return None
+    if any(absent):
+        raise InputError(f"record {absent.index(True)} has no {name}, though others do")
+    return values
+
+
+def named(class_id: Array, names: Mapping[int, str] | Sequence[str] | None) -> dict[str, Array]:
+    """The `data` that gives each row its class name, if there are names."""
+    if not names:
+        return {}
+    table = names if isinstance(names, Mapping) else dict(enumerate(names))
+    return {"class_name": np.array([table.get(i, str(i)) for i in class_id.tolist()], dtype=str)}

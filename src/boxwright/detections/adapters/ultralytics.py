@@ -1,0 +1,37 @@
+"""Ultralytics `Results`, and the results of YOLOv5 before them."""
+
+from typing import Any
+
+from boxwright.detections.adapters.reading import Columns, member, named, optional, to_ids, to_numpy
+from boxwright.errors import InputError
+
+
+def yolov5_columns(results: Any) -> Columns:
+    """Rows of `pred[0]` are x1, y1, x2, y2, confidence, class."""
+    rows = to_numpy(member(results, "pred", "what a YOLOv5 model returns")[0])
+    if not rows.size:
+        rows = rows.reshape(0, 6)
+    if rows.ndim != 2 or rows.shape[1] < 6:
+        raise InputError(f"pred[0] must have shape (n, 6), not {rows.shape}")
+    class_id = to_ids(rows[:, 5])
+    return {
+        "xyxy": rows[:, :4].copy(),
+        "class_id": class_id,
+        "confidence": rows[:, 4].copy(),
+        "data": named(class_id, optional(results, "names")),
+    }
+
+
+def results_columns(results: Any) -> Columns:
+    """A classifier's or an oriented-box model's result has no `boxes`: an error, not a pass."""
+    expected = "one image's Results from a detection or segmentation model, as in model(image)[0]"
+    boxes = member(results, "boxes", expected)
+    class_id = to_ids(member(boxes, "cls", expected))
+    track_ids = optional(boxes, "id")
+    return {
+        "xyxy": to_numpy(member(boxes, "xyxy", expected)),
+        "class_id": class_id,
+        "confidence": to_numpy(member(boxes, "conf", expected)),
+        "tracker_id": None if track_ids is None else to_ids(track_ids, "tracker_id"),
+        "data": named(class_id, optional(results, "names")),
+    }

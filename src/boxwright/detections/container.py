@@ -1,0 +1,288 @@
+"""`Detections`: what any model found in one frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from boxwright.arrays import (
+    Array,
+    Index,
+    as_array,
+    as_boxes,
+    as_integers,
+    as_numbers,
+    as_size,
+    selected_rows,
+    widened,
+)
+from boxwright.boxes.geometry import Position, box_area, box_points
+from boxwright.boxes.suppress import nms_keep, soft_nms_scores
+from boxwright.detections import columns
+from boxwright.detections.adapters import (
+    bounding_boxes,
+    coco,
+    detectron2,
+    roboflow,
+    supervision,
+    transformers,
+    ultralytics,
+)
+from boxwright.detections.bounding_box import BoundingBox
+from boxwright.detections.table import as_table
+from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
+
+_OPTIONAL_FIELDS = ("class_id", "confidence", "tracker_id")
+
+
+@dataclass(eq=False, repr=False)
+class Detections:
+    """Boxes as columns, one row per detection. No method changes the detections it is called on.
+
+    Attributes:
+        xyxy: (n, 4) continuous pixel corners `x1, y1, x2, y2`.
+        class_id: (n,) whole numbers, or None.
+        confidence: (n,) scores, or None.
+        tracker_id: (n,) track ids, or None.
+        data: further per-row arrays by name, such as `class_name`.
+
+    >>> found = Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [3, 3], [0.9, 0.8])
+    >>> found.with_nms(0.5)
+    Detections: 1 box
+       x1  y1  x2  y2  class_id  confidence
+    0   0   0  10  10         3         0.9
+    >>> found[found.confidence > 0.95]
+    Detections: 0 boxes
+    """
+
+    xyxy: Array
+    class_id: Array | None = None
+    confidence: Array | None = None
+    tracker_id: Array | None = None
+    _: KW_ONLY
+    data: dict[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.xyxy = as_boxes(self.xyxy)
+        count = len(self.xyxy)
+        for name, convert in zip(
+            _OPTIONAL_FIELDS, (as_integers, as_numbers, as_array), strict=True
+        ):
+            if (column := getattr(self, name)) is not None:
+                setattr(self, name, columns.one_per_row(convert(column, name), count, name))
+        self.data = {
+            name: columns.data_column(values, count, name)
+            for name, values in (self.data or {}).items()
+        }
+
+    # Making detections
+
+    @classmethod
+    def empty(cls) -> Self:
+        """No detections: what a good part gives."""
+        return cls(np.empty((0, 4), np.float32), np.empty(0, np.int64), np.empty(0, np.float32))
+
+    @classmethod
+    def merge(cls, detections_list: Iterable[Detections]) -> Self:
+        """All rows of all parts, in order. Parts that have rows must have the same columns."""
+        given = list(detections_list)
+        parts = [part for part in given if len(part)] or given[:1]
+        if not parts:
+            return cls.empty()
+        for part in parts:
+            part._check_lengths()
+        fields: dict[str, Any] = {
+            name: columns.joined([getattr(part, name) for part in parts], name)
+            for name in ("xyxy", *_OPTIONAL_FIELDS)
+        }
+        fields["data"] = {
+            name: columns.joined([part.data.get(name) for part in parts], f"data[{name!r}]")
+            for name in dict.fromkeys(name for part in parts for name in part.data)
+        }
+        return cls(**fields)
+
+    @classmethod
+    def from_yolov5(cls, yolov5_results: Any) -> Self:
+        """From the first image of a YOLOv5 result."""
+        return cls(**ultralytics.yolov5_columns(yolov5_results))
+
+    @classmethod
+    def from_yolov8(cls, yolov8_results: Any) -> Self:
+        """From one Ultralytics `Results`, such as `model(image)[0]`."""
+        return cls(**ultralytics.results_columns(yolov8_results))
+
+    @classmethod
+    def from_ultralytics(cls, ultralytics_results: Any) -> Self:
+        """The same as `from_yolov8`."""
+        return cls.from_yolov8(ultralytics_results)
+
+    @classmethod
+    def from_transformers(
+        cls, transformers_results: Mapping[str, Any], id2label: Mapping[int, str] | None = None
+    ) -> Self:
+        """From one image's post-processed Transformers result. `id2label` adds class names."""
+        return cls(**transformers.columns(transformers_results, id2label))
+
+    @classmethod
+    def from_detectron2(cls, detectron2_results: Mapping[str, Any]) -> Self:
+        """From a Detectron2 predictor's output."""
+        return cls(**detectron2.columns(detectron2_results))
+
+    @classmethod
+    def from_roboflow(cls, roboflow_result: Mapping[str, Any], class_list: Sequence[str]) -> Self:
+        """From Roboflow's JSON. A class's id is its place in `class_list`."""
+        return cls(**roboflow.columns(roboflow_result, class_list))
+
+    @classmethod
+    def from_coco_annotations(cls, coco_annotation: Iterable[Mapping[str, Any]]) -> Self:
+        """From one image's COCO annotations or results. Category ids are kept."""
+        return cls(**coco.columns(coco_annotation))
+
+    @classmethod
+    def from_bounding_boxes(cls, objects: Iterable[Any]) -> Self:
+        """From objects or dicts with `BoundingBox`'s members, or `probability` for `confidence`."""
+        return cls(**bounding_boxes.columns(objects))
+
+    @classmethod
+    def from_supervision(cls, detections: Any) -> Self:
+        """From a `supervision.Detections` of any version."""
+        return cls(**supervision.columns(detections))
+
+    # Handing them on
+
+    def to_bounding_boxes(self) -> list[BoundingBox]:
+        """One `BoundingBox` per row, its corners rounded to whole pixels.
+
+        Names and colours come from `data["class_name"]` and `data["color"]`; without them, from
+        the class id.
+        """
+        if not len(self):
+            return []
+        if self.class_id is None:
+            raise MissingFieldError("a BoundingBox needs a label_id, and class_id is None")
+        return bounding_boxes.objects(self.xyxy, self.class_id, self.confidence, self.data)
+
+    def to_supervision(self) -> Any:
+        """The same rows as a `supervision.Detections`."""
+        try:
+            import supervision as sv
+        except ImportError as error:
+            raise MissingDependencyError("to_supervision needs: pip install supervision") from error
+        fields = {name: getattr(self, name) for name in _OPTIONAL_FIELDS}
+        return sv.Detections(xyxy=self.xyxy, data=dict(self.data), **fields)
+
+    # Rows
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __iter__(self) -> Iterator[tuple[Array, Any, Any, Any]]:
+        """Yields `(xyxy, confidence, class_id, tracker_id)`, with None for an absent field."""
+        absent = [None] * len(self)
+        confidence, class_id, tracker_id = (
+            absent if column is None else column
+            for column in (self.confidence, self.class_id, self.tracker_id)
+        )
+        return zip(self.xyxy, confidence, class_id, tracker_id, strict=True)
+
+    def __getitem__(self, index: Index) -> Self:
+        """The rows picked by an int, a slice, a list, or a bool or integer array."""
+        return self._take(selected_rows(index, len(self.xyxy)))
+
+    def __eq__(self, other: object) -> bool:
+        """By value. `class_name` only spells out `class_id`, so it counts where both have it."""
+        if not isinstance(other, Detections):
+            return NotImplemented
+        names = self.data.keys() | other.data.keys() if len(self) else set()
+        if self.class_id is not None:
+            names -= {"class_name"} & (self.data.keys() ^ other.data.keys())
+        pairs = [(getattr(self, name), getattr(other, name)) for name in _OPTIONAL_FIELDS]
+        pairs += [(self.data.get(name), other.data.get(name)) for name in names]
+        return all(columns.same_values(a, b) for a, b in [(self.xyxy, other.xyxy), *pairs])
+
+    def __repr__(self) -> str:
+        shown = dict(zip(("x1", "y1", "x2", "y2"), self.xyxy.T, strict=True))
+        shown |= {name: getattr(self, name) for name in _OPTIONAL_FIELDS} | self.data
+        title = f"Detections: {len(self)} {'box' if len(self) == 1 else 'boxes'}"
+        return "\n".join([title, *as_table(shown, len(self))])
+
+    # Geometry
+
+    @property
+    def area(self) -> Array:
+        """The area of each box."""
+        return box_area(self.xyxy)
+
+    def get_anchor_coordinates(self, anchor: Position) -> Array:
+        """The (n, 2) points x, y at one position on each box."""
+        return box_points(self.xyxy, anchor)
+
+    def clip(self, size_wh: tuple[int, int]) -> Self:
+        """Boxes cut to an image. One wholly outside it stays, without area."""
+        return replace(self, xyxy=np.clip(widened(self.xyxy), 0, as_size(size_wh, "size_wh") * 2))
+
+    def move(self, dx: float, dy: float) -> Self:
+        """Boxes shifted right by `dx` and down by `dy`."""
+        return replace(self, xyxy=widened(self.xyxy) + as_numbers([dx, dy] * 2, "the shift"))
+
+    def scale(self, sx: float, sy: float | None = None) -> Self:
+        """Boxes as they lie after the image is resized by `sx` across and `sy` (or `sx`) down."""
+        factors = as_numbers([sx, sx if sy is None else sy] * 2, "the scale")
+        if (factors <= 0).any():
+            raise InputError("scale factors must be over 0")
+        return replace(self, xyxy=widened(self.xyxy) * factors)
+
+    # Suppression
+
+    def with_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """The rows that survive `non_max_suppression` of their boxes, in their present order."""
+        keep = nms_keep(self.xyxy, *self._ranking(class_agnostic), threshold)
+        return self._take(keep.nonzero()[0])
+
+    def with_soft_nms(
+        self, sigma: float = 0.5, class_agnostic: bool = False, *, min_confidence: float = 0.001
+    ) -> Self:
+        """Gaussian soft NMS: overlapping rows lose confidence instead of being dropped.
+
+        Each row in turn, best first, multiplies the confidence of the remaining rows of its class
+        by `exp(-iou**2 / sigma)`. Rows that end under `min_confidence` are dropped.
+        """
+        scores = soft_nms_scores(self.xyxy, *self._ranking(class_agnostic), sigma, min_confidence)
+        return replace(self, confidence=scores)[scores >= min_confidence]
+
+    def _ranking(self, class_agnostic: bool) -> tuple[Array, Array | None]:
+        """The scores and classes that suppression goes by."""
+        if self.confidence is None:
+            if not len(self):
+                return np.empty(0), None
+            raise MissingFieldError("NMS ranks boxes by confidence, and confidence is None")
+        if class_agnostic:
+            return self.confidence, None
+        if self.class_id is None and len(self):
+            raise MissingFieldError(
+                "NMS works per class, and class_id is None: set it, or pass class_agnostic=True"
+            )
+        return self.confidence, self.class_id
+
+    def _check_lengths(self) -> None:
+        """Fields can be assigned to, so they may have fallen out of step since construction."""
+        count = len(self.xyxy)
+        for column in (self.class_id, self.confidence, self.tracker_id, *self.data.values()):
+            if column is not None and len(column) != count:
+                self.__post_init__()  # Raises, naming the column.
+
+    def _take(self, rows: Array) -> Self:
+        """The given rows. Their values were checked once, so the constructor is skipped."""
+        self._check_lengths()
+        taken = object.__new__(type(self))
+        taken.xyxy = self.xyxy.take(rows, 0)
+        taken.class_id = None if self.class_id is None else self.class_id[rows]
+        taken.confidence = None if self.confidence is None else self.confidence[rows]
+        taken.tracker_id = None if self.tracker_id is None else self.tracker_id[rows]
+        taken.data = {}
+        for name, column in self.data.items():
+            taken.data[name] = np.asarray(column)[rows]
+        return taken

@@ -1,0 +1,45 @@
+"""Every error that Boxwright raises on purpose. Each is also the built-in one would expect."""
+
+
+class BoxwrightError(Exception):
+    """The base of all Boxwright errors."""
+
+
+class InputError(BoxwrightError, ValueError):
+    """An argument, or the content of a file, cannot be used."""
+
+
+class FileError(InputError):
+    """A file cannot be used. The message has the file, the line, the cause and the cure."""
+
+    def __init__(self, file: object, cause: str, cure: str, line: int | None = None) -> None:
+        super().__init__(file, cause, cure, line)
+        self.file, self.cause, self.cure, self.line = str(file), cause, cure, line
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{place}: {self.cause}. {self.cure}."
+
+
+class MissingFieldError(InputError, AssertionError):
+    """An operation needs a column, such as `confidence`, that the detections lack."""
+
+
+class WrongTypeError(BoxwrightError, TypeError):
+    """An argument is of a kind that the call does not take."""
+
+
+class OutOfRangeError(BoxwrightError, IndexError):
+    """An index does not fit the number of rows."""
+
+
+class NotFoundError(BoxwrightError, FileNotFoundError):
+    """A file or folder is not there."""
+
+
+class OutputExistsError(BoxwrightError, FileExistsError):
+    """Writing would replace something that is not ours to replace."""
+
+
+class MissingDependencyError(BoxwrightError, ImportError):
+    """An optional package is needed and not installed."""
