@@ -1,5 +1,65 @@
+"""Boxwright: from labelled Darknet/YOLO clips to pass or fail on the line, with any detector."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from boxwright.boxes.formats import convert_boxes
 from boxwright.boxes.geometry import Position
 from boxwright.boxes.overlap import box_iou
 from boxwright.boxes.suppress import non_max_suppression
+from boxwright.detections.batch import DetectionsBatch
+from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.container import Detections
+from boxwright.errors import BoxwrightError
+
+if TYPE_CHECKING:
+    from boxwright.analysis.anchors import calculate_anchors
+    from boxwright.analysis.box_stats import box_statistics
+    from boxwright.analysis.grid import analyze_grid
+    from boxwright.datasets.dataset import Dataset
+    from boxwright.datasets.load import load_dataset
+    from boxwright.media.images import read_image
+    from boxwright.render.draw import draw_detections
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoundingBox",
+    "BoxwrightError",
+    "Dataset",
+    "Detections",
+    "DetectionsBatch",
+    "Position",
+    "analyze_grid",
+    "box_iou",
+    "box_statistics",
+    "calculate_anchors",
+    "convert_boxes",
+    "draw_detections",
+    "load_dataset",
+    "non_max_suppression",
+    "read_image",
+]
+
+# Imported on first use, so that `import boxwright` costs little more than NumPy.
+_LAZY = {
+    "Dataset": "datasets.dataset",
+    "analyze_grid": "analysis.grid",
+    "box_statistics": "analysis.box_stats",
+    "calculate_anchors": "analysis.anchors",
+    "draw_detections": "render.draw",
+    "load_dataset": "datasets.load",
+    "read_image": "media.images",
+}
+
+if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'boxwright' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"boxwright.{_LAZY[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__

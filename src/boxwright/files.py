@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -115,3 +115,18 @@ def safe_name(text: str) -> str:
     """`text` as one part of a path that is valid on Linux, macOS and Windows."""
     kept = "".join("_" if c in '<>:"/\\|?*' or not c.isprintable() else c for c in text)
     return kept.encode()[:150].decode(errors="ignore").strip(". ") or "_"
+
+
+def made_unique(names: Iterable[str]) -> list[str]:
+    """The names, with `_2`, `_3` and so on added to repeats. Letter case does not count."""
+    wanted = list(names)
+    taken = {name.casefold() for name in wanted}
+    last: dict[str, int] = {}
+    unique = []
+    for name in wanted:
+        key = name.casefold()
+        last[key] = last.get(key, 0) + 1
+        while last[key] > 1 and f"{key}_{last[key]}" in taken:
+            last[key] += 1
+        unique.append(name if last[key] == 1 else f"{name}_{last[key]}")
+    return unique

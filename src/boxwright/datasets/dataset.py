@@ -17,6 +17,7 @@ from boxwright.detections.adapters.reading import named
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
+from boxwright.files import made_unique, safe_name
 from boxwright.media.images import read_image
 
 
@@ -130,6 +131,16 @@ class Dataset:
     def name_of(self, path: str) -> str:
         """A path as the user knows it: from the dataset's root, with forward slashes."""
         return path.removeprefix(os.path.join(self.root, "")).replace(os.sep, "/")
+
+    def unique_names(self) -> list[str]:
+        """A relative path without suffix for each image, `<clip>/<stem>`, to name outputs by.
+
+        No two are equal, even where letter case does not count.
+        """
+        return made_unique(
+            "/".join(map(safe_name, [*clip.split("/"), Path(path).stem]))
+            for clip, path in zip(self.images.clip, self.images.path, strict=True)
+        )
 
     def filter(
         self,

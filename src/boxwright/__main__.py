@@ -1,0 +1,6 @@
+"""`python -m boxwright`."""
+
+from boxwright.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Measurements of datasets and models. Everything here returns data and prints nothing."""

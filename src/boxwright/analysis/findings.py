@@ -1,0 +1,188 @@
+"""What the analyses mean for an engineer, in plain words, worst first."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from boxwright.analysis.anchors import AnchorAnalysis
+from boxwright.analysis.box_stats import BoxStats
+from boxwright.analysis.grid import GridAnalysis
+from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.problems import Problem
+
+Level = Literal["error", "warning", "note"]
+LEVELS: tuple[Level, ...] = ("error", "warning", "note")
+
+# A class with under a tenth of the commonest class's boxes tends to be learnt last and worst.
+_IMBALANCE = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing to act on. It concerns `images`, and in them the boxes at `rows` of the batch."""
+
+    kind: str
+    level: Level
+    title: str
+    detail: str
+    action: str
+    section: str
+    count: int = 0
+    images: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    rows: Array = field(default_factory=lambda: np.empty(0, np.intp))
+
+    def as_json(self, dataset: Dataset) -> dict[str, Any]:
+        """Plain data, with the first few images."""
+        keys = ("kind", "level", "title", "detail", "action", "count")
+        examples = [dataset.name_of(path) for path in dataset.images.path[self.images[:10]]]
+        return {key: getattr(self, key) for key in keys} | {"examples": examples}
+
+
+def counted(count: int, one: str, many: str) -> str:
+    """ "1 box is" or "1,200 boxes are"."""
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def worst_first(findings: list[Finding]) -> list[Finding]:
+    """By level; within one, problems in the files first, then by the number of cases."""
+    return sorted(findings, key=lambda f: (LEVELS.index(f.level), f.section != "problems", -f.count))
+
+
+def problem_findings(dataset: Dataset, problems: list[Problem]) -> Iterator[Finding]:
+    """One finding for each kind of problem."""
+    groups = defaultdict(list)
+    for problem in problems:
+        groups[problem.severity, problem.kind].append(problem)
+    number = {path: i for i, path in enumerate(dataset.images.path)} if problems else {}
+    # One key per box, from its image and its line.
+    box_keys = dataset.batch.frame_index << 32 | dataset.lines
+    for (severity, kind), group in groups.items():
+        first = group[0]
+        places = [(number[p.image], p.line) for p in group if p.image in number]
+        keys = [image << 32 | line for image, line in places if line]
+        line = f", line {first.line}" if first.line else ""
+        yield Finding(
+            kind,
+            severity,
+            f"{kind.replace('-', ' ').capitalize()}: {counted(len(group), 'case', 'cases')}",
+            f"{'The first is in' if len(group) > 1 else 'In'} {dataset.name_of(first.file)}{line}: "
+            f"{first.message}.",
+            f"{first.cure}.",
+            "problems",
+            len(group),
+            np.unique(np.array([image for image, _ in places], np.intp)),
+            np.flatnonzero(np.isin(box_keys, keys)),
+        )
+
+
+def box_findings(stats: BoxStats) -> Iterator[Finding]:
+    """What is missing from the data."""
+    if not len(stats.class_id):
+        detail = "No image has a box, so there is nothing to learn from or to fit anchors to."
+        yield Finding("no-boxes", "warning", "There are no boxes", detail, "Label some.", "boxes")
+        return
+    if not any(clip.good_images for clip in stats.clips):
+        yield Finding(
+            "no-good-parts",
+            "note",
+            "There are no good parts",
+            "Without images of good parts, false rejects can be neither trained away nor measured.",
+            "Add images of good parts, each with an empty label file.",
+            "boxes",
+        )
+    commonest = max(stats.classes, key=lambda entry: entry.boxes)
+    scarce = [entry for entry in stats.classes if entry.boxes * _IMBALANCE < commonest.boxes]
+    if scarce:
+        listed = ", ".join(f"{entry.name[:60]} ({entry.boxes:,})" for entry in scarce[:8])
+        yield Finding(
+            "imbalance",
+            "note",
+            f"{counted(len(scarce), 'class has', 'classes have')} far fewer boxes than others",
+            f"{listed}{', ...' * (len(scarce) > 8)}, against {commonest.boxes:,} of "
+            f"{commonest.name[:60]}.",
+            "Collect more of them, and judge the model per class.",
+            "boxes",
+        )
+
+
+def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
+    """The boxes that the network loses."""
+    size, advice = "{}x{}".format(*grid.view.size_wh), grid.recommendation
+    if advice.tile_wh:
+        resize = "Cut the images into tiles of {}x{} pixels.".format(*advice.tile_wh)
+    elif advice.size_wh > grid.view.size_wh:
+        resize = "Raise the input size to {}x{}.".format(*advice.size_wh)
+    else:
+        resize = "Check these labels: they are tiny, or on top of another box."
+
+    def about(
+        flags: Array, kind: str, level: Level, state: str, detail: str, action: str = resize
+    ) -> Iterator[Finding]:
+        if len(rows := np.flatnonzero(flags)):
+            title = f"{counted(len(rows), 'box is', 'boxes are')} {state}"
+            images = np.unique(grid.boxes.image[rows])
+            yield Finding(kind, level, title, detail, action, "grid", len(rows), images, rows)
+
+    finest = grid.strides[0]
+    yield from about(
+        grid.under_a_pixel,
+        "under-a-pixel",
+        "error",
+        f"under one pixel at {size}",
+        "Darknet drops them without a word, and learns those defects as background.",
+    )
+    yield from about(
+        finest.under_stride & ~grid.under_a_pixel,
+        "under-stride",
+        "warning",
+        f"thinner than the finest grid cell at {size}",
+        f"Their short side is under {finest.stride} network pixels, so little of them reaches "
+        "the head that must find them.",
+    )
+    if grid.heads is None or grid.view.network is None:
+        detail = f"Their centre is in the same {finest.stride}-pixel cell as another box's."
+        yield from about(finest.collides, "shared-cell", "warning", "sharing a cell", detail)
+        return
+    yield from about(
+        grid.heads.unassigned,
+        "unassigned",
+        "error",
+        "never trained",
+        "The anchor that fits them best is in no head's mask, so the network learns them as "
+        "background.",
+        "Write new anchors and masks with: boxwright anchors PROJECT --cfg FILE --write-cfg OUT",
+    )
+    yield from about(
+        grid.heads.overwritten,
+        "overwritten",
+        "warning",
+        "crowded out by a neighbour",
+        "They share head, cell and anchor with another box, and one prediction can learn only one.",
+    )
+    cfg_classes, classes = grid.view.network.heads[0].classes, len(dataset.class_names)
+    if classes and cfg_classes != classes:
+        yield Finding(
+            "class-count",
+            "error" if cfg_classes < classes else "warning",
+            f"The cfg is set for {counted(cfg_classes, 'class', 'classes')}, not {classes:,}",
+            "Its classes and filters do not match the project's names.",
+            "Set both with: boxwright anchors PROJECT --cfg FILE --write-cfg OUT",
+            "anchors",
+        )
+
+
+def anchor_findings(anchors: AnchorAnalysis) -> Iterator[Finding]:
+    """Whether the cfg's anchors should go."""
+    if anchors.present and not anchors.keep_present:
+        yield Finding(
+            "anchors",
+            "warning",
+            "New anchors would fit these boxes better",
+            anchors.advice,
+            f"Set {anchors.darknet_text().splitlines()[0]}",
+            "anchors",
+        )

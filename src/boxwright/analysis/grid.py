@@ -1,0 +1,114 @@
+"""The Grid/Stride Visualizer's figures: which boxes a network's grids can and cannot hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxwright.analysis.assignment import Claims
+from boxwright.analysis.input_size import Recommendation, recommend_input
+from boxwright.analysis.network_view import NetworkInput, PlacedBoxes
+from boxwright.arrays import Array
+from boxwright.darknet.network import MAX_ANCHORS
+from boxwright.datasets.dataset import Dataset
+from boxwright.files import StrPath
+
+
+@dataclass(frozen=True)
+class StrideFit:
+    """One grid. Flags, per box: its short side is under the stride; it is not first in its cell."""
+
+    stride: int
+    under_stride: Array
+    collides: Array
+
+
+@dataclass(frozen=True)
+class HeadFit:
+    """A cfg's heads. Flags, per box, and for each head the boxes it trains and those beaten there.
+
+    `collides`: shares head, cell and anchor with an earlier box. `overwritten`: does so in every
+    head that trains it. `unassigned`: no head trains it.
+    """
+
+    collides: Array
+    overwritten: Array
+    unassigned: Array
+    trained_per_head: list[int]
+    collisions_per_head: list[int]
+
+
+@dataclass(frozen=True)
+class GridAnalysis:
+    """How a dataset fits a network. Arrays have one entry per row of `dataset.batch`."""
+
+    view: NetworkInput
+    boxes: PlacedBoxes
+    strides: list[StrideFit]
+    under_a_pixel: Array
+    heads: HeadFit | None
+    recommendation: Recommendation
+
+    def as_json(self) -> dict[str, Any]:
+        """The counts, as plain data."""
+        result: dict[str, Any] = {
+            "size": list(self.view.size_wh),
+            "letterbox": self.view.letterbox,
+            "boxes": len(self.under_a_pixel),
+            "strides": [
+                {
+                    "stride": fit.stride,
+                    "boxes_under_stride": int(fit.under_stride.sum()),
+                    "cell_collisions": int(fit.collides.sum()),
+                }
+                for fit in self.strides
+            ],
+            "dropped_boxes": int(self.under_a_pixel.sum()),
+            "recommendation": self.recommendation.as_json(),
+        }
+        if self.heads and self.view.network:
+            per_head = (self.heads.trained_per_head, self.heads.collisions_per_head)
+            result |= {
+                "unassigned_boxes": int(self.heads.unassigned.sum()),
+                "anchor_collisions": int(self.heads.collides.sum()),
+                "overwritten_boxes": int(self.heads.overwritten.sum()),
+                "heads": [
+                    {"stride": h.stride, "mask": list(h.mask), "boxes": n, "anchor_collisions": c}
+                    for h, n, c in zip(self.view.network.heads, *per_head, strict=True)
+                ],
+            }
+        return result
+
+
+def analyze_grid(
+    dataset: Dataset,
+    size_wh: tuple[int, int] | None = None,
+    *,
+    strides: Sequence[int] | None = None,
+    cfg: StrPath | None = None,
+    letterbox: bool | None = None,
+) -> GridAnalysis:
+    """Lay a network's grids over every image. Give its input size and strides, or its `cfg`."""
+    view = NetworkInput.of(size_wh, cfg, letterbox, strides)
+    source = PlacedBoxes.in_images(dataset)
+    boxes = source.in_input(view, dataset.images.size_wh)
+    count, dropped = len(boxes.image), boxes.thinner_than(1)
+    fits = [
+        StrideFit(stride, boxes.thinner_than(stride), Claims.on_grid(count, stride).beaten(boxes))
+        for stride in view.strides
+    ]
+
+    claims, heads = Claims.on_grid(count, view.strides[0]), None
+    if view.network:
+        claims = Claims.on_heads(boxes.sizes, view.network.heads, ~dropped)
+        beaten, head, total = claims.beaten(boxes), claims.slot // MAX_ANCHORS, view.network.heads
+        heads = HeadFit(
+            collides=claims.boxes_with(beaten, count),
+            overwritten=claims.overwritten(boxes),
+            unassigned=~claims.boxes_with(slice(None), count) & ~dropped,
+            trained_per_head=[len(np.unique(claims.row[head == n])) for n in range(len(total))],
+            collisions_per_head=np.bincount(head[beaten], minlength=len(total)).tolist(),
+        )
+    advice = recommend_input(dataset, source, view, claims)
+    return GridAnalysis(view, boxes, fits, dropped, heads, advice)

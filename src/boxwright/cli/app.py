@@ -1,0 +1,58 @@
+"""The list of commands, and the one place where errors become exit codes."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import boxwright
+from boxwright.cli import anchors, boxes, demo, grid, report
+from boxwright.cli.output import complain
+from boxwright.errors import BoxwrightError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo.demo, report.report, boxes.boxes, grid.grid, anchors.anchors):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"boxwright {boxwright.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """From labelled clips to pass or fail on the line, with any detector.
+
+    Exit codes: 0 fine; 1 ran and found errors or failing parts; 2 could not run.
+
+    Example: boxwright demo --show
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its code."""
+    try:
+        app(args=arguments, prog_name="boxwright")
+    except BoxwrightError as error:
+        complain(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        complain(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        sys.exit(2)
+    except Exception:
+        # A fault of ours. Python's own exit code, 1, would read as "ran and found failing parts".
+        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        sys.exit(2)

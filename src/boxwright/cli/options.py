@@ -1,0 +1,93 @@
+"""Arguments that several commands share, so that each is spelt and explained once."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwright.cli.output import complain, progress
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.load import load_dataset
+from boxwright.errors import InputError
+
+DEFAULT_OUTPUT = Path("boxwright-out")
+
+Project = Annotated[Path, typer.Argument(metavar="PROJECT", help="The dataset.")]
+Names = Annotated[
+    Path | None,
+    typer.Option("--names", metavar="FILE", help="Class names, one per line, in place of its own."),
+]
+SkipErrors = Annotated[
+    bool, typer.Option("--skip-errors", help="Go on without the labels that cannot be read.")
+]
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where to write.")]
+OptionalOutput = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="DIR", help="Write a page and charts here.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
+Show = Annotated[bool, typer.Option("--show", help="Open the result in the browser.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+Size = Annotated[
+    str | None, typer.Option("--size", metavar="WxH", help="The network's input, such as 416x416.")
+]
+Cfg = Annotated[
+    Path | None, typer.Option("--cfg", metavar="FILE", help="A Darknet .cfg: size, strides, anchors.")
+]
+Strides = Annotated[
+    str | None, typer.Option("--strides", metavar="8,16,32", help="The strides, without a cfg.")
+]
+Letterbox = Annotated[
+    bool | None,
+    typer.Option(
+        "--letterbox/--stretch",
+        help="Whether images keep their shape in the input. Default: as the cfg says, or stretch.",
+    ),
+]
+AnchorCount = Annotated[
+    int | None, typer.Option("-k", metavar="N", help="Number of anchors. Default: the cfg's, or 6.")
+]
+Clips = Annotated[
+    list[str] | None, typer.Option("--clip", metavar="NAME", help="Only this clip. Repeatable.")
+]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="NAME", help="Only this class, by name or id. Repeatable."),
+]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    """`416x256`, or `416` for a square."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*,]\s*(\d{1,9})\s*)?", text)
+    if not match:
+        raise InputError(f"{text!r} is not a size. Write width x height, such as 416x416")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def parse_strides(text: str | None) -> list[int] | None:
+    """`8,16,32`."""
+    if text is None:
+        return None
+    parts = re.split(r"[\s,;]+", text.strip(" ,"))
+    if not all(re.fullmatch(r"\d{1,5}", part) for part in parts):
+        raise InputError(f"{text!r} is not a list of strides. Write them as 8,16,32")
+    return [int(part) for part in parts]
+
+
+def load(project: Path, names: Path | None, skip_errors: bool) -> Dataset:
+    """The dataset, with a word on stderr if it has problems."""
+    dataset = load_dataset(project, strict=False, names=names, progress=progress)
+    errors = [problem for problem in dataset.problems if problem.severity == "error"]
+    if errors and not skip_errors:
+        raise InputError(
+            f"{errors[0]}\n`boxwright report` lists all {len(errors):,} error(s); "
+            "--skip-errors goes on without what is unsound."
+        )
+    if dataset.problems:
+        complain(
+            f"Note: {len(errors):,} error(s) and {len(dataset.problems) - len(errors):,} "
+            f"warning(s) in {project}. The first: {dataset.problems[0]}"
+        )
+    return dataset

@@ -1,0 +1,23 @@
+"""Writing a report's page and charts, for the commands that have one."""
+
+from pathlib import Path
+
+from boxwright.analysis.report import Report
+from boxwright.cli.output import progress
+from boxwright.files import new_pictures_folder, write_file
+
+
+def write_page(report: Report, folder: Path, *, with_charts: bool = True, notice: str = "") -> Path:
+    """Write `index.html`, and the charts as PNG files under `charts/`. Returns the page."""
+    # Matplotlib takes longer to import than most commands take to run.
+    from boxwright.render.report_page import report_charts, report_page
+
+    charts = report_charts(report)
+    if with_charts:
+        with new_pictures_folder(folder / "charts") as pictures:
+            for section in charts.values():
+                for name, png in section.items():
+                    write_file(pictures / f"{name}.png", png)
+    page = folder / "index.html"
+    write_file(page, report_page(report, charts, notice=notice, progress=progress))
+    return page

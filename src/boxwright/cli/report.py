@@ -1,0 +1,62 @@
+"""`boxwright report`."""
+
+import json
+from pathlib import Path
+
+import typer
+
+from boxwright.analysis.report import Report, build_report
+from boxwright.cli import options
+from boxwright.cli.output import open_result, progress, say, show_json
+from boxwright.cli.pages import write_page
+from boxwright.datasets.load import load_dataset
+from boxwright.files import write_file
+
+
+def report(
+    project: options.Project,
+    output: options.Output = options.DEFAULT_OUTPUT / "report",
+    size: options.Size = None,
+    strides: options.Strides = None,
+    cfg: options.Cfg = None,
+    letterbox: options.Letterbox = None,
+    k: options.AnchorCount = None,
+    names: options.Names = None,
+    as_json: options.Json = False,
+    show: options.Show = False,
+) -> None:
+    """Write one page on a project: findings, boxes, grid, anchors and a gallery.
+
+    index.html opens offline and can be mailed; report.json has the figures. Without --size or
+    --cfg the network is taken to be 416x416. Exits with 1 if the project's files have errors.
+
+    Example: boxwright report project --cfg yolov4-tiny.cfg -o out
+    """
+    size_wh, steps = options.parse_size(size), options.parse_strides(strides)
+    dataset = load_dataset(project, strict=False, names=names, progress=progress)
+    result = build_report(dataset, size_wh, strides=steps, cfg=cfg, letterbox=letterbox, k=k)
+    page = publish(result, output)
+    if as_json:
+        show_json(result.as_json())
+    else:
+        show_findings(result, page)
+    if show:
+        open_result(page)
+    if any(problem.severity == "error" for problem in result.problems):
+        raise typer.Exit(1)
+
+
+def publish(result: Report, folder: Path, notice: str = "") -> Path:
+    """Write `index.html` and `report.json`. Returns the page."""
+    page = write_page(result, folder, with_charts=False, notice=notice)
+    write_file(folder / "report.json", json.dumps(result.as_json(), indent=2) + "\n")
+    return page
+
+
+def show_findings(result: Report, page: Path) -> None:
+    """The report in a few lines."""
+    dataset = result.dataset
+    say(f"{len(dataset):,} images, {len(dataset.class_id):,} boxes, {len(dataset.clips):,} clips.")
+    for finding in result.findings:
+        say(f"{finding.title}. {finding.action}", finding.level)
+    say(f"Report: {page}")

@@ -1,0 +1,1 @@
+"""Drawing, charts and pages. Everything here returns pixels or text."""

@@ -1,0 +1,71 @@
+"""Fonts for text in any script: Matplotlib's DejaVu Sans, then whatever the system has."""
+
+import importlib.util
+import itertools
+import unicodedata
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def default_font() -> str:
+    """DejaVu Sans, found without the third of a second that importing Matplotlib takes."""
+    spec = importlib.util.find_spec("matplotlib")
+    assert spec is not None
+    assert spec.origin is not None
+    return str(Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf")
+
+
+def font_runs(text: str) -> list[tuple[str, str]]:
+    """`text` cut into pieces, each with a font file that can draw it.
+
+    A character that no installed font has is spelt `U+4E2D`, so that two names never look alike.
+    """
+    if text.isascii():
+        return [(text, default_font())]
+    runs = []
+    for font, characters in itertools.groupby(text, _font_with):
+        piece = "".join(characters)
+        spelt = " ".join(f"U+{ord(character):04X}" for character in piece)
+        runs.append((piece, font) if font else (spelt, default_font()))
+    return runs
+
+
+def printable(text: str, longest: int) -> str:
+    """`text` on one line and at most `longest` characters long."""
+    line = "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text[: longest + 1])
+    return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    if character.isascii() or _has(default_font(), character):
+        return default_font()
+    return next((font for font in _system_fonts() if _has(font, character)), None)
+
+
+def _has(font: str, character: str) -> bool:
+    return ord(character) in _characters_of(font)
+
+
+@cache
+def _characters_of(font: str) -> frozenset[int]:
+    from matplotlib.ft2font import FT2Font
+
+    try:
+        face = FT2Font(font)
+    except (OSError, RuntimeError):
+        return frozenset()
+    return frozenset(face.get_charmap() if face.scalable else ())
+
+
+@cache
+def _system_fonts() -> list[str]:
+    """Plain sans-serif faces first."""
+    from matplotlib.font_manager import findSystemFonts
+
+    def rank(font: str) -> tuple[bool, bool, str]:
+        name = Path(font).name.lower()
+        return any(style in name for style in ("bold", "italic", "light")), "sans" not in name, font
+
+    return sorted((font for font in findSystemFonts() if "LastResort" not in font), key=rank)

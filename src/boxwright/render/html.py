@@ -1,0 +1,38 @@
+"""Filling page templates. Every value is escaped, and every picture goes inside the page."""
+
+import base64
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from boxwright.render.fonts import printable
+
+
+def data_url(content: bytes) -> str:
+    """A PNG or JPEG as the value of `src`."""
+    kind = "png" if content.startswith(b"\x89PNG") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def render_page(template: str, **values: Any) -> str:
+    """One of the pages in `templates/`."""
+    return _environment().get_template(template).render(**values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("boxwright.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "data_url": data_url,
+        "short": lambda text, longest=80: printable(str(text), longest),
+        "n": lambda value, digits=0: "–" if value is None else f"{value:,.{digits}f}",
+        "percent": lambda value, digits=1: "–" if value is None else f"{value:.{digits}%}",
+    }
+    return environment

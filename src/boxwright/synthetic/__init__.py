@@ -1,0 +1,1 @@
+"""A made-up inspection project, so that everything can be tried without data."""

@@ -1,0 +1,73 @@
+"""Writes the synthetic project: clips of plates, their labels, and a small network's cfg."""
+
+from pathlib import Path
+
+import numpy as np
+
+from boxwright.boxes.formats import convert_boxes
+from boxwright.files import new_folder, refuse_to_replace, write_file
+from boxwright.media.images import encode_picture
+from boxwright.progress import Progress, silent
+from boxwright.synthetic.plates import CLASS_NAMES, SIZE_WH, plate
+from boxwright.threads import map_ahead
+
+NOTICE = "This project is synthetic: Boxwright generated its images and labels. No part is real."
+CFG_NAME = "network.cfg"
+
+_NOTICE_FILE = "SYNTHETIC.md"
+_PARTS_PER_CLIP = 20
+_GOOD_SHARE = 0.4
+# Each clip's lighting, and its odds of a scratch, a pit and a stain.
+_CLIPS = {
+    "line1_early_shift": ((1.0, 1.01, 1.05), (0.55, 0.35, 0.1)),
+    "line1_late_shift": ((0.93, 0.92, 0.9), (0.45, 0.4, 0.15)),
+    "line1_new_tool": ((1.02, 1.02, 1.04), (0.8, 0.15, 0.05)),
+    "line2_early_shift": ((1.1, 1.08, 1.02), (0.3, 0.5, 0.2)),
+    "line2_oil_leak": ((1.05, 1.02, 0.95), (0.15, 0.2, 0.65)),
+    "line2_night_shift": ((0.8, 0.83, 0.9), (0.35, 0.5, 0.15)),
+}
+
+
+def write_project(folder: Path, progress: Progress = silent) -> None:
+    """The same project every time. It replaces an earlier synthetic project, and nothing else."""
+    refuse_to_replace(folder, force=(folder / _NOTICE_FILE).exists())
+    parts = [(clip, part) for clip in _CLIPS for part in range(1, _PARTS_PER_CLIP + 1)]
+    with new_folder(folder) as root:
+        write_file(root / _NOTICE_FILE, NOTICE + "\n")
+        write_file(root / "classes.names", "".join(f"{name}\n" for name in CLASS_NAMES))
+        write_file(root / CFG_NAME, _cfg())
+        written = map_ahead(lambda part: _write_part(root, *part), parts)
+        for _ in progress(written, "Generating parts", len(parts)):
+            pass
+
+
+def _write_part(root: Path, clip: str, part: int) -> None:
+    tint, odds = _CLIPS[clip]
+    rng = np.random.default_rng([list(_CLIPS).index(clip), part])
+    count = 0 if rng.random() < _GOOD_SHARE else 1 + rng.poisson(1.2)
+    defects = rng.choice(len(CLASS_NAMES), count, p=odds).tolist()
+    pixels, xyxy = plate(rng, np.array(tint), defects)
+    rows = zip(defects, convert_boxes(xyxy, "xyxy", "cxcywhn", size_wh=SIZE_WH), strict=True)
+    lines = [f"{class_id} {' '.join(f'{v:.6f}' for v in box)}\n" for class_id, box in rows]
+    write_file(root / clip / "images" / f"part_{part:03}.jpg", encode_picture(pixels, 88)[0])
+    write_file(root / clip / "labels" / f"part_{part:03}.txt", "".join(lines))
+
+
+def _cfg() -> str:
+    """Three heads, with anchors spaced evenly and so not yet fitted to anything."""
+
+    def convolution(filters: int, size: int, stride: int, activation: str) -> str:
+        options = f"filters={filters}\nsize={size}\nstride={stride}\npad=1\nactivation={activation}"
+        return f"[convolutional]\n{options}"
+
+    anchors = ", ".join(f"{side},{side}" for side in (16, 24, 32, 48, 64, 96, 128, 192, 256))
+    sections = ["# A synthetic network, never trained.\n[net]\nwidth=416\nheight=256\nchannels=3"]
+    sections += [convolution(filters, 3, 2, "leaky") for filters in (16, 32, 64, 128, 256)]
+    for head, layer in enumerate((2, 3, 4)):
+        mask = ",".join(str(3 * head + i) for i in range(3))
+        sections += [
+            f"[route]\nlayers={layer}",
+            convolution(3 * (len(CLASS_NAMES) + 5), 1, 1, "linear"),
+            f"[yolo]\nmask={mask}\nanchors={anchors}\nclasses={len(CLASS_NAMES)}\nnum=9",
+        ]
+    return "\n\n".join(sections) + "\n"
