@@ -100,7 +100,9 @@ def _pooled(sizes: Array) -> tuple[Array, Array]:
             (bins[:, 0] << 32) + bins[:, 1], return_inverse=True, return_counts=True
         )
         if len(keys) <= _MAX_SIZES:
-            means = np.column_stack([np.bincount(group, side) for side in sizes.T]) / counts[:, None]
+            means = (
+                np.column_stack([np.bincount(group, side) for side in sizes.T]) / counts[:, None]
+            )
             return means.round(6), counts / len(sizes)
         step *= max((len(keys) / _MAX_SIZES) ** 0.5, 1.2)
 

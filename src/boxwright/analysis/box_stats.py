@@ -76,4 +76,6 @@ def box_statistics(dataset: Dataset) -> BoxStats:
     columns = (None, images.labelled & (batch.counts == 0), ~images.labelled, batch.counts)
     totals = [np.bincount(clip, column, len(clip_names)).astype(int).tolist() for column in columns]
     clips = [ClipStats(*row) for row in zip(clip_names.tolist(), *totals, strict=True)]
-    return BoxStats(classes, clips, class_id, sizes, (xyxy[:, :2] + sizes / 2) / images.size_wh[image])
+    return BoxStats(
+        classes, clips, class_id, sizes, (xyxy[:, :2] + sizes / 2) / images.size_wh[image]
+    )

@@ -19,6 +19,7 @@ LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 
 # A class with under a tenth of the commonest class's boxes tends to be learnt last and worst.
 _IMBALANCE = 10
+_WRITE_CFG = "boxwright anchors PROJECT --cfg FILE --write-cfg OUT"
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,15 @@ class Finding:
 
 
 def counted(count: int, one: str, many: str) -> str:
-    """ "1 box is" or "1,200 boxes are"."""
+    """A number and the words that agree with it."""
     return f"{count:,} {one if count == 1 else many}"
 
 
 def worst_first(findings: list[Finding]) -> list[Finding]:
     """By level; within one, problems in the files first, then by the number of cases."""
-    return sorted(findings, key=lambda f: (LEVELS.index(f.level), f.section != "problems", -f.count))
+    return sorted(
+        findings, key=lambda f: (LEVELS.index(f.level), f.section != "problems", -f.count)
+    )
 
 
 def problem_findings(dataset: Dataset, problems: list[Problem]) -> Iterator[Finding]:
@@ -154,7 +157,7 @@ def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
         "never trained",
         "The anchor that fits them best is in no head's mask, so the network learns them as "
         "background.",
-        "Write new anchors and masks with: boxwright anchors PROJECT --cfg FILE --write-cfg OUT",
+        f"Write new anchors and masks with: {_WRITE_CFG}",
     )
     yield from about(
         grid.heads.overwritten,
@@ -170,7 +173,7 @@ def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
             "error" if cfg_classes < classes else "warning",
             f"The cfg is set for {counted(cfg_classes, 'class', 'classes')}, not {classes:,}",
             "Its classes and filters do not match the project's names.",
-            "Set both with: boxwright anchors PROJECT --cfg FILE --write-cfg OUT",
+            f"Set both with: {_WRITE_CFG}",
             "anchors",
         )
 
@@ -183,6 +186,6 @@ def anchor_findings(anchors: AnchorAnalysis) -> Iterator[Finding]:
             "warning",
             "New anchors would fit these boxes better",
             anchors.advice,
-            f"Set {anchors.darknet_text().splitlines()[0]}",
+            f"Write them with: {_WRITE_CFG}",
             "anchors",
         )

@@ -51,7 +51,9 @@ def anchors(
             complain(f"Note: set letter_box={result.view.letterbox:d} under [net] in {write_cfg}.")
     page = None
     if output or show:
-        page = write_page(Report(dataset, anchors=result), output or options.DEFAULT_OUTPUT / "anchors")
+        page = write_page(
+            Report(dataset, anchors=result), output or options.DEFAULT_OUTPUT / "anchors"
+        )
     if as_json:
         show_json(result.as_json())
     else:
@@ -77,4 +79,6 @@ def _show(result: AnchorAnalysis) -> None:
     ]
     show_table(["", *fits], rows)
     say("IoU by k: " + "  ".join(f"{k}: {iou:.3f}" for k, iou in result.mean_iou_by_k.items()))
-    say(f"\nDarknet:\n{result.darknet_text()}\n\nYOLOv5:\n{result.yolov5_text()}\n\n{result.advice}")
+    say(
+        f"\nDarknet:\n{result.darknet_text()}\n\nYOLOv5:\n{result.yolov5_text()}\n\n{result.advice}"
+    )

@@ -1,6 +1,7 @@
 """The list of commands, and the one place where errors become exit codes."""
 
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -50,9 +51,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         complain(f"Error: {error}")
         sys.exit(2)
     except OSError as error:
-        complain(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        complain(
+            f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+        )
         sys.exit(2)
     except Exception:
         # A fault of ours. Python's own exit code, 1, would read as "ran and found failing parts".
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        traceback.print_exc()
         sys.exit(2)

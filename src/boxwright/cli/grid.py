@@ -45,7 +45,9 @@ def grid(
     pixels = sample.read_image()
     with new_pictures_folder(output / "grids") as folder:
         for stride in result.view.strides:
-            content, suffix = encode_picture(grid_picture(pixels, sample.detections, result.view, stride))
+            content, suffix = encode_picture(
+                grid_picture(pixels, sample.detections, result.view, stride)
+            )
             write_file(folder / f"stride-{stride}{suffix}", content)
     page = write_page(Report(dataset, grid=result), output)
     if as_json:

@@ -32,7 +32,8 @@ Size = Annotated[
     str | None, typer.Option("--size", metavar="WxH", help="The network's input, such as 416x416.")
 ]
 Cfg = Annotated[
-    Path | None, typer.Option("--cfg", metavar="FILE", help="A Darknet .cfg: size, strides, anchors.")
+    Path | None,
+    typer.Option("--cfg", metavar="FILE", help="A Darknet .cfg: size, strides, anchors."),
 ]
 Strides = Annotated[
     str | None, typer.Option("--strides", metavar="8,16,32", help="The strides, without a cfg.")

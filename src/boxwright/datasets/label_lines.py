@@ -130,7 +130,8 @@ class _BadLine(Exception):
 
 def _fields(line: str) -> list[str]:
     """Split on spaces, tabs or semicolons, where a comma is a decimal mark; else on commas."""
-    text = re.sub("[\"']", "", line.partition("#")[0]).replace("\N{MINUS SIGN}", "-")
+    text = re.sub(r'"(-?\d+),(\d+)"', r"\1.\2", line.partition("#")[0])
+    text = re.sub("[\"']", "", text).replace("\N{MINUS SIGN}", "-")
     text = text.strip().strip("\ufeff\x1a").rstrip(",;| \t")
     spaced = re.split(r"[\s;|]+", text)
     if len(spaced) >= 5 and not any(part.endswith(",") or part.count(",") > 1 for part in spaced):

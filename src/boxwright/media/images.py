@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
@@ -58,7 +58,12 @@ large_images_allowed = _PillowLimitLifted()
 def opened(path: StrPath) -> Iterator[Image.Image]:
     """The image, not yet decoded. Whatever goes wrong with it becomes an error naming the file."""
     try:
-        with large_images_allowed, Image.open(path, formats=_FORMATS) as image:
+        # Given a name instead of a file, Pillow maps raw TIFFs, and scrambles the rotated ones.
+        with (
+            large_images_allowed,
+            open(path, "rb") as file,
+            Image.open(file, formats=_FORMATS) as image,
+        ):
             if image.width * image.height > MAX_PIXELS:
                 raise FileError(
                     path,
@@ -71,7 +76,7 @@ def opened(path: StrPath) -> Iterator[Image.Image]:
     except FileNotFoundError:
         raise NotFoundError(f"{path}: no such file") from None
     except (OSError, ValueError, SyntaxError) as error:
-        detail = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        detail = "not an image" if isinstance(error, UnidentifiedImageError) else error
         raise FileError(
             path, f"cannot be decoded ({detail})", "Copy it again from its source, or remove it"
         ) from error

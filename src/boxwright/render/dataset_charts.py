@@ -1,7 +1,10 @@
 """Charts of a dataset's boxes, grid fit and anchors, each as PNG under a file stem."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -59,6 +62,10 @@ def _sample(count: int) -> Array:
     return np.random.default_rng(0).permutation(count)[:_MAX_POINTS]
 
 
+def _scatter(axes: Axes, sizes: Array, **style: Any) -> PathCollection:
+    return axes.scatter(sizes[:, 0], sizes[:, 1], **style)
+
+
 def _logarithmic(axes: Axes, values: Array, *, both: bool = False) -> None:
     """Plain numbers on logarithmic axes that hold `values`."""
     low, high = max(values.min(), _SMALLEST) / 1.3, max(values.max(), _SMALLEST) * 1.3
@@ -85,7 +92,7 @@ def _sizes(stats: BoxStats, listed: list[ClassStats]) -> bytes:
     axes = new_chart("Width against height", "width (image pixels)", "height")
     rows = _sample(len(stats.sizes))
     colors = [hex_color(class_id) for class_id in stats.class_id[rows].tolist()]
-    axes.scatter(*stats.sizes[rows].T, s=10, c=colors, alpha=0.55, linewidths=0)
+    _scatter(axes, stats.sizes[rows], s=10, c=colors, alpha=0.55, linewidths=0)
     _logarithmic(axes, stats.sizes, both=True)
     dots = [Line2D([], [], marker="o", ls="", color=hex_color(e.class_id)) for e in listed]
     add_legend(axes, dots, (e.name for e in listed), loc="upper left", bbox_to_anchor=(1, 1))
@@ -130,7 +137,7 @@ def _lost_by_size(grid: GridAnalysis) -> bytes:
     axes.plot([size[0] for size in lost], list(lost.values()), color=BLUE)
     marks = {"now": (grid.view.size_wh, RED)}
     if not advice.tile_wh:
-        marks["smallest that loses none"] = (advice.size_wh, GREEN)
+        marks["recommended"] = (advice.size_wh, GREEN)
     dots = [axes.plot(size[0], lost[size], "o", color=color)[0] for size, color in marks.values()]
     add_legend(axes, dots, (f"{name}: {w}x{h}" for name, ((w, h), _) in marks.items()))
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
@@ -140,12 +147,12 @@ def _lost_by_size(grid: GridAnalysis) -> bytes:
 def _anchors(analysis: AnchorAnalysis) -> bytes:
     axes = new_chart("Anchors among the boxes", "width (network pixels)", "height")
     sizes = analysis.sizes[_sample(len(analysis.sizes))]
-    axes.scatter(*sizes.T, s=9, color="#94a3b8", alpha=0.45, linewidths=0)
-    shown = {"new": axes.scatter(*analysis.anchors.T, s=55, color=BLUE, edgecolors="white")}
+    _scatter(axes, sizes, s=9, color="#94a3b8", alpha=0.45, linewidths=0)
+    shown = {"new": _scatter(axes, analysis.anchors, s=55, color=BLUE, edgecolors="white")}
     points = [sizes, analysis.anchors]
     if analysis.present:
         points.append(analysis.present.anchors)
-        shown["present"] = axes.scatter(*points[-1].T, s=45, color=RED, marker="x")
+        shown["present"] = _scatter(axes, points[-1], s=45, color=RED, marker="x")
     _logarithmic(axes, np.vstack(points), both=True)
     add_legend(axes, list(shown.values()), shown, loc="upper left")
     return as_png(axes)

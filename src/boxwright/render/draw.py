@@ -60,7 +60,9 @@ def pen_sizes(canvas: Array) -> tuple[int, int]:
 def colors_of(detections: Detections) -> list[Color]:
     """Each row's RGB colour."""
     if "color" in detections.data:
-        return [(r, g, b) for r, g, b in np.clip(detections.data["color"], 0, 255).astype(int).tolist()]
+        return [
+            (r, g, b) for r, g, b in np.clip(detections.data["color"], 0, 255).astype(int).tolist()
+        ]
     ids = [0] * len(detections) if detections.class_id is None else detections.class_id.tolist()
     return [class_color(class_id) for class_id in ids]
 

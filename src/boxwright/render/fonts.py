@@ -33,7 +33,9 @@ def font_runs(text: str) -> list[tuple[str, str]]:
 
 def printable(text: str, longest: int) -> str:
     """`text` on one line and at most `longest` characters long."""
-    line = "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text[: longest + 1])
+    line = "".join(
+        " " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text[: longest + 1]
+    )
     return line if len(line) <= longest else line[: longest - 1] + "…"
 
 

@@ -29,10 +29,17 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "data_url": data_url,
-        "short": lambda text, longest=80: printable(str(text), longest),
-        "n": lambda value, digits=0: "–" if value is None else f"{value:,.{digits}f}",
-        "percent": lambda value, digits=1: "–" if value is None else f"{value:.{digits}%}",
-    }
+    environment.filters.update(data_url=data_url, short=_short, n=_number, percent=_percent)
     return environment
+
+
+def _short(text: object, longest: int = 80) -> str:
+    return printable(str(text), longest)
+
+
+def _number(value: float | None, digits: int = 0) -> str:
+    return "–" if value is None else f"{value:,.{digits}f}"
+
+
+def _percent(value: float | None, digits: int = 1) -> str:
+    return "–" if value is None else f"{value:.{digits}%}"

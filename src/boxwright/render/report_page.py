@@ -92,7 +92,9 @@ def _describe(report: Report, image: int) -> dict[str, Any]:
             | ({"tags": tags[row]} if row in tags else {})
             for row in rows
         ],
-        "tags": [f"finding-{n}" for n, found in enumerate(report.findings) if image in found.images],
+        "tags": [
+            f"finding-{n}" for n, found in enumerate(report.findings) if image in found.images
+        ],
     }
     if report.grid:
         scale, offset = report.grid.view.placement(dataset.images.size_wh[image])

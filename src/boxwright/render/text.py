@@ -17,7 +17,9 @@ _LONGEST_LABEL = 60
 @lru_cache(maxsize=2048)
 def label_tile(text: str, size: int, background: Color, bgr: bool = False) -> Array:
     """`text`, `size` pixels high, in black or white on a colour. The array is read-only."""
-    runs = [(piece, _font(file, size)) for piece, file in font_runs(printable(text, _LONGEST_LABEL))]
+    runs = [
+        (piece, _font(file, size)) for piece, file in font_runs(printable(text, _LONGEST_LABEL))
+    ]
     widths = [font.getlength(piece) for piece, font in runs]
     margin = max(size // 4, 2)
     tile = Image.new("RGB", (math.ceil(sum(widths)) + 2 * margin, round(size * 1.35)), background)

@@ -17,7 +17,9 @@ _EXPECTED = "objects or dicts with label_id, x, y, width and height"
 def columns(objects: Iterable[Any]) -> Columns:
     """Names go to `data["class_name"]` and colours to `data["color"]`."""
     boxes = list(objects)
-    sides = [[member(box, key, _EXPECTED) for key in ("x", "y", "width", "height")] for box in boxes]
+    sides = [
+        [member(box, key, _EXPECTED) for key in ("x", "y", "width", "height")] for box in boxes
+    ]
     xywh = widened(as_boxes(sides, "x, y, width and height"))
 
     data = {}

@@ -1,0 +1,10 @@
+# Set up once with: make lint && .venv/bin/pre-commit install
+repos:
+  - repo: local
+    hooks:
+      - id: lint
+        name: ruff, mypy and import-linter
+        entry: make lint
+        language: system
+        pass_filenames: false
+        types_or: [python, pyi, toml]

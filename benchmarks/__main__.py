@@ -1,0 +1,21 @@
+"""`python -m benchmarks [TOPIC ...]` prints one Markdown table per topic."""
+
+import importlib
+import platform
+import sys
+import warnings
+
+from benchmarks.timing import HEADING
+
+TOPICS = ("nms", "core")
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    wanted = sys.argv[1:] or TOPICS
+    if unknown := set(wanted) - set(TOPICS):
+        sys.exit(f"Unknown topic {', '.join(unknown)}. There are: {', '.join(TOPICS)}")
+    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    for topic in wanted:
+        print(f"\n### {topic}\n\n{HEADING}")
+        for row in importlib.import_module(f"benchmarks.{topic}").rows():
+            print(row, flush=True)

@@ -1,0 +1,28 @@
+"""The real data, and measuring memory (Linux only)."""
+
+import ctypes
+import multiprocessing
+import os
+import re
+from pathlib import Path
+
+DATA = Path(os.environ.get("BOXWRIGHT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def peak_megabytes(prepare, *arguments):
+    """In a fresh process: how far the job that `prepare` returns raises resident memory."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_measure, (prepare, arguments))
+
+
+def _measure(prepare, arguments):
+    job = prepare(*arguments)
+    ctypes.CDLL(None).malloc_trim(0)  # Or the job could reuse freed memory unseen.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = _status("VmRSS")
+    job()
+    return _status("VmHWM") - before
+
+
+def _status(key):
+    return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6

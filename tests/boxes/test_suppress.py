@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import boxes as reference
+from strategies import scenes, thresholds
+
+import boxwright as bw
+
+
+@settings(max_examples=300)
+@given(scenes(), thresholds, st.sampled_from([np.float32, np.float64]))
+def test_matches_the_plain_twin(scene, threshold, dtype):
+    rows = np.column_stack(scene).astype(dtype)
+    expected = reference.nms(rows[:, :4], rows[:, 4], rows[:, 5], threshold)
+    assert np.array_equal(bw.non_max_suppression(rows, threshold), expected)
+    found = bw.Detections(rows[:, :4], rows[:, 5], rows[:, 4])
+    assert found.with_nms(threshold) == found[expected]
+
+
+@settings(max_examples=14)
+@given(scenes(st.sampled_from([4096, 4097, 4500])), thresholds)
+def test_matches_the_plain_twin_on_large_input(scene, threshold):
+    keep = bw.non_max_suppression(np.column_stack(scene), threshold)
+    assert np.array_equal(keep, reference.nms(*scene, threshold))
+
+
+@given(scenes(), thresholds)
+def test_the_index_for_large_input_agrees_with_the_one_for_small(scene, threshold):
+    rows = np.column_stack(scene)
+    padding = np.tile([0, 0, 7, 7, 0.5, 99999], (4100, 1))
+    keep = bw.non_max_suppression(np.vstack([rows, padding]), threshold)
+    assert np.array_equal(keep[: len(rows)], bw.non_max_suppression(rows, threshold))
+
+
+@pytest.mark.parametrize("count", [200, 3000, 20_000, 50_000])
+def test_the_best_of_nearly_equal_scores_wins(count):
+    rng = np.random.default_rng(0)
+    pile = rng.integers(count // 20, size=count)
+    scores = np.where(rng.random(count) < 0.01, -1e300, 0.5 + rng.permutation(count) * 1e-13)
+    xyxy = pile[:, None] * 10 + np.array([0, 0, 5, 5])
+    best = {pile[row]: row for row in np.argsort(scores, kind="stable")}
+    keep = bw.non_max_suppression(np.column_stack([xyxy, scores]))
+    assert np.flatnonzero(keep).tolist() == sorted(best.values())
+
+
+@given(scenes(st.integers(0, 60)), st.sampled_from([0.1, 0.5]), st.sampled_from([0, 0.2]))
+def test_soft_nms_matches_the_plain_twin(scene, sigma, least):
+    xyxy, scores, classes = scene
+    expected = reference.soft_nms(xyxy, scores, classes, sigma, least)
+    soft = bw.Detections(xyxy, classes, scores).with_soft_nms(sigma, min_confidence=least)
+    np.testing.assert_allclose(soft.confidence, expected[expected >= least], rtol=1e-12)
+    assert np.array_equal(soft.xyxy, xyxy[expected >= least])
+
+
+@pytest.mark.parametrize("tenths", [1, 2, 3, 6])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.uint8])
+def test_iou_exactly_at_the_threshold_keeps_both(tenths, dtype):
+    rows = np.array([[0, 0, 100, 100, 2], [0, 0, 10 * tenths, 100, 1]], dtype)
+    assert bw.non_max_suppression(rows, tenths / 10).all()
+    assert not bw.non_max_suppression(rows, np.nextafter(tenths / 10, 0))[1]
+
+
+def test_of_equal_scores_the_later_row_wins():
+    assert bw.non_max_suppression([[0, 0, 9, 9, 0.5]] * 3).tolist() == [False, False, True]
+
+
+def test_any_memory_layout_is_read_and_left_alone():
+    rows = np.array([[0, 0, 9, 9, 0.4, 0], [0, 0, 9, 9, 0.5, 0], [0, 0, 9, 9, 0.3, 1]])
+    frozen = rows.copy()
+    frozen.flags.writeable = False
+    for layout in (np.asfortranarray(rows), rows.repeat(2, 1)[:, ::2], rows.astype(">f8"), frozen):
+        assert bw.non_max_suppression(layout).tolist() == [False, True, True]
+        assert np.array_equal(layout, rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "threshold"),
+    [
+        ([[0, 0, 1, 1, np.nan]], 0.5),
+        ([[0, np.nan, 1, 1, 1]], 0.5),
+        ([[0, 0, np.inf, 1, 1]], 0.5),
+        ([[0, 0, 1, 1, 1, np.nan]], 0.5),
+        ([[0, 0, 1, 1, 3, 0.9]], 0.5),
+        ([[0, 0, 1, 1]], 0.5),
+        ([["a"] * 5], 0.5),
+        ([[0, 0, 1, 1, 1]], 50),
+        ([[0, 0, 1, 1, 1]], np.nan),
+    ],
+)
+def test_bad_input_is_refused(rows, threshold):
+    with pytest.raises(ValueError) as caught:
+        bw.non_max_suppression(rows, threshold)
+    assert isinstance(caught.value, bw.BoxwrightError)

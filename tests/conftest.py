@@ -1,0 +1,91 @@
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("BOXWRIGHT_EXAMPLES", 100)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data, which may not be passed on and so is not in the repository."""
+    folder = Path(os.environ.get("BOXWRIGHT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        skip_outside_ci("the real data is missing: set BOXWRIGHT_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pcb(data):
+    import boxwright as bw
+
+    return bw.load_dataset(data / "pcb")
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in a scratch working folder."""
+    from boxwright.cli.app import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        ran = Ran(stopped.value.code, *capsys.readouterr())
+        assert "Traceback" not in ran.err, ran.err
+        return ran
+
+    return run
+
+
+@pytest.fixture
+def browse():
+    """Opens a page in Chromium. A script error, or a request for another file, fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if program is None:
+        skip_outside_ci("Chromium is not installed")
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+
+        def open_page(path):
+            page, address = browser.new_page(offline=True), path.resolve().as_uri()
+            page.on("pageerror", faults.append)
+            page.on("dialog", faults.append)
+            page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+            page.on("request", lambda r: r.url.startswith((address, "data:")) or faults.append(r))
+            page.goto(address)
+            return page
+
+        yield open_page
+        browser.close()
+    assert not faults

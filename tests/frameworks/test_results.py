@@ -1,0 +1,79 @@
+"""The adapters on the frameworks' own classes. Run with `make test-frameworks`."""
+
+import ast
+import importlib.util
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import boxwright as bw
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+ROWS = [[10, 20, 30, 60, 0.5, 1], [0, 0, 64, 48, 0.25, 0]]
+
+
+@pytest.fixture(params=[torch.float32, torch.float16, torch.bfloat16])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(params=[2, 0])
+def rows(request, dtype):
+    return torch.tensor(ROWS, dtype=dtype, requires_grad=True)[: request.param]
+
+
+def expected(rows):
+    values = np.array(ROWS)[: len(rows)]
+    return bw.Detections(values[:, :4], values[:, 5], values[:, 4])
+
+
+def test_ultralytics(rows):
+    results = pytest.importorskip("ultralytics.engine.results")
+    result = results.Results(np.zeros((80, 100, 3), np.uint8), "", {0: "a", 1: "b"}, rows)
+    found = bw.Detections.from_ultralytics(result)
+    assert found == expected(rows)
+    assert found.data["class_name"].tolist() == ["b", "a"][: len(rows)]
+
+
+def test_yolov5(rows):
+    # Its module needs torchvision, which the result class does not, so the class is loaded alone.
+    spec = importlib.util.find_spec("yolov5") or pytest.skip("yolov5 is not installed")
+    source = ast.parse((Path(spec.origin).parent / "models" / "common.py").read_text())
+    source.body = [node for node in source.body if getattr(node, "name", "") == "Detections"]
+    scope = {"torch": torch, "Path": Path, "xyxy2xywh": lambda x: x, "TryExcept": lambda _: id}
+    exec(compile(source, spec.origin, "exec"), scope)
+    timer = SimpleNamespace(t=0)
+    result = scope["Detections"](
+        [np.zeros((80, 100, 3))], [rows], [""], [timer] * 3, {0: "a", 1: "b"}, (1, 3, 80, 100)
+    )
+    assert bw.Detections.from_yolov5(result) == expected(rows)
+
+
+def test_detectron2(rows):
+    structures = pytest.importorskip("detectron2.structures")
+    instances = structures.Instances(
+        (80, 100),
+        pred_boxes=structures.Boxes(rows[:, :4]),
+        scores=rows[:, 4],
+        pred_classes=rows[:, 5].long(),
+    )
+    assert bw.Detections.from_detectron2({"instances": instances}) == expected(rows)
+
+
+@pytest.mark.parametrize(("threshold", "count"), [(0.5, 1), (1, 0)])
+def test_transformers(dtype, threshold, count):
+    transformers = pytest.importorskip("transformers")
+    outputs = SimpleNamespace(
+        logits=torch.tensor([[[0, 4, 0], [0, 0, 4]]], dtype=dtype, requires_grad=True),
+        pred_boxes=torch.tensor([[[0.5, 0.5, 0.25, 0.5]] * 2], dtype=dtype, requires_grad=True),
+    )
+    (result,) = transformers.DetrImageProcessorPil().post_process_object_detection(
+        outputs, threshold, target_sizes=[(80, 128)]
+    )
+    found = bw.Detections.from_transformers(result, {0: "a", 1: "b"})
+    assert found.xyxy.tolist() == [[48, 20, 80, 60]] * count
+    assert found.data["class_name"].tolist() == ["b"] * count
