@@ -19,4 +19,11 @@ else()
   target_compile_options(_native PRIVATE -ffp-contract=off -fno-trapping-math -Wall -Wextra)
 endif()
 
+option(BOXWRIGHT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+if(BOXWRIGHT_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(_native PRIVATE ${sanitizers} -O1 -D_GLIBCXX_ASSERTIONS)
+  target_link_options(_native PRIVATE ${sanitizers})
+endif()
+
 install(TARGETS _native LIBRARY DESTINATION boxwright)

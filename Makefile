@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native/bindings/*)
 
-.PHONY: demo test lint bench test-frameworks
+.PHONY: demo test lint bench sanitize test-frameworks
 
 demo: $(VENV)/.built
 	$(BIN)/boxwright demo
@@ -20,6 +20,21 @@ lint: $(VENV)/.with-lint
 # One topic alone: make bench ONLY=nms
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Fuzzes the RLE parser, then runs the kernels' tests under AddressSanitizer and UBSan. Needs GCC.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py
+FUZZ_ROUNDS ?= 500000
+sanitize:
+	mkdir -p build
+	$(CXX) -std=c++17 -O1 -g $(SANITIZERS) -Inative -o build/rle_fuzzer \
+		native/fuzz/rle_fuzzer.cpp native/kernels/coco_rle.cpp
+	build/rle_fuzzer $(FUZZ_ROUNDS)
+	$(PYTHON) -m venv .venv-sanitize
+	.venv-sanitize/bin/pip install --quiet --editable ".[test]" \
+		-Ccmake.define.BOXWRIGHT_SANITIZE=ON -Ccmake.build-type=Debug
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 .venv-sanitize/bin/python -m pytest --capture=sys $(KERNEL_TESTS)
 
 # Checks against the frameworks' own classes. They are gigabytes, so they get their own environment.
 test-frameworks:

@@ -7,7 +7,7 @@ import warnings
 
 from benchmarks.timing import HEADING
 
-TOPICS = ("nms", "core")
+TOPICS = ("nms", "core", "masks")
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -26,3 +26,28 @@ def scenes(draw, counts=st.integers(0, 300)):
     )
     classes = rng.integers(draw(st.sampled_from([1, 3, 200])), size=count)[owner] * 16 - 16
     return xyxy, scores, classes
+
+
+image_shapes = st.tuples(st.integers(1, 40), st.integers(1, 40) | st.integers(60, 150))
+
+
+@st.composite
+def stacks(draw, shape=None, count=None):
+    """Dense masks: empty, full, noise, blobs and thin lines."""
+    shape = shape or draw(image_shapes)
+    count, rng = draw(st.integers(0, 6)) if count is None else count, draw(seeds)
+    y, x = np.indices(shape)
+
+    def one():
+        cy, cx = rng.uniform(0, shape)
+        return [
+            rng.random(shape) < rng.choice([0, 0.05, 0.5, 0.95, 1]),
+            np.hypot(x - cx, y - cy) < rng.uniform(1, 25),
+            np.abs((y - cy) - rng.normal() * (x - cx)) < rng.uniform(0.5, 3),
+        ][rng.integers(3)]
+
+    return np.array([one() for _ in range(count)], bool).reshape(count, *shape)
+
+
+def stack_pairs(count=None):
+    return image_shapes.flatmap(lambda shape: st.tuples(stacks(shape, count), stacks(shape, count)))

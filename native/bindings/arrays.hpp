@@ -5,6 +5,9 @@
 #include <nanobind/ndarray.h>
 
 #include <optional>
+#include <vector>
+
+#include "kernels/box.hpp"
 
 namespace nb = nanobind;
 
@@ -18,6 +21,27 @@ using In = nb::ndarray<const T, nb::shape<Shape...>, nb::c_contig, nb::device::c
 template <class T, nb::ssize_t... Shape>
 using Out = nb::ndarray<T, nb::shape<Shape...>, nb::c_contig, nb::device::cpu>;
 
+// Range i is from starts[i] to starts[i + 1].
+using Starts = In<int64_t, -1>;
+
+inline void require_rising(const Starts& starts, size_t limit) {
+    const int64_t* first = starts.data();
+    require(starts.size() > 0 && first[0] >= 0 && std::is_sorted(first, first + starts.size()) &&
+                size_t(first[starts.size() - 1]) <= limit,
+            "offsets must rise, and stay within their rows");
+}
+
+// Hands a vector to NumPy without a copy. An item of several values becomes a row.
+template <class Value, class Item>
+nb::object owned_array(std::vector<Item>&& items) {
+    if (items.capacity() > items.size() + items.size() / 4 || items.empty()) items.shrink_to_fit();
+    items.reserve(1);  // NumPy wants an address even for no items.
+    auto* kept = new std::vector<Item>(std::move(items));
+    const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<Item>*>(p); });
+    const size_t shape[2] = {kept->size(), sizeof(Item) / sizeof(Value)};
+    return nb::cast(nb::ndarray<nb::numpy, Value>(kept->data(), shape[1] > 1 ? 2 : 1, shape, owner));
+}
+
 // Lets other threads run while there is enough work to pay for the hand-over.
 class ReleaseGilIfLarge {
 public:
@@ -30,5 +54,6 @@ private:
 };
 
 void bind_boxes(nb::module_& module);
+void bind_masks(nb::module_& module);
 
 }  // namespace bw

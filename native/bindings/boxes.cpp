@@ -6,17 +6,16 @@ namespace bw {
 namespace {
 
 template <class T>
-void nms_columns(In<T, -1, 4> xyxy, In<T, -1> scores, Classes classes, In<int64_t, -1> offsets,
+void nms_columns(In<T, -1, 4> xyxy, In<T, -1> scores, Classes classes, Starts offsets,
                  double threshold, Out<bool, -1> keep) {
     require_threshold(threshold);
     require(keep.size() == xyxy.shape(0), "keep needs one value per box");
     const ReleaseGilIfLarge released(keep.size());
     const LoadedFrame all(xyxy, scores, classes);
     if (!offsets.is_valid()) return nms(all.frame, threshold, keep.data());
+    require_rising(offsets, keep.size());
     for (size_t i = 1; i < offsets.size(); ++i) {
-        const size_t start = offsets(i - 1), stop = offsets(i);
-        require(start <= stop && stop <= keep.size(), "frame offsets must rise within the rows");
-        nms(all.frame.slice(start, stop), threshold, keep.data() + start);
+        nms(all.frame.slice(offsets(i - 1), offsets(i)), threshold, keep.data() + offsets(i - 1));
     }
 }
 

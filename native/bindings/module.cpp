@@ -12,4 +12,5 @@ NB_MODULE(_native, module) {
         }
     });
     bw::bind_boxes(module);
+    bw::bind_masks(module);
 }

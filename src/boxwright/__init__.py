@@ -11,6 +11,7 @@ from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.container import Detections
 from boxwright.errors import BoxwrightError
+from boxwright.masks.compact_mask import CompactMask
 
 if TYPE_CHECKING:
     from boxwright.analysis.anchors import calculate_anchors
@@ -19,13 +20,14 @@ if TYPE_CHECKING:
     from boxwright.datasets.dataset import Dataset
     from boxwright.datasets.load import load_dataset
     from boxwright.media.images import read_image
-    from boxwright.render.draw import draw_detections
+    from boxwright.render.draw import draw_detections, draw_masks
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BoundingBox",
     "BoxwrightError",
+    "CompactMask",
     "Dataset",
     "Detections",
     "DetectionsBatch",
@@ -36,6 +38,7 @@ __all__ = [
     "calculate_anchors",
     "convert_boxes",
     "draw_detections",
+    "draw_masks",
     "load_dataset",
     "non_max_suppression",
     "read_image",
@@ -48,6 +51,7 @@ _LAZY = {
     "box_statistics": "analysis.box_stats",
     "calculate_anchors": "analysis.anchors",
     "draw_detections": "render.draw",
+    "draw_masks": "render.draw",
     "load_dataset": "datasets.load",
     "read_image": "media.images",
 }

@@ -24,3 +24,46 @@ def soft_nms(
     /,
 ) -> None: ...
 def box_overlap(a: _Array, b: _Array, over_smaller: bool, out: _Array, /) -> None: ...
+
+# Masks are (runs, starts): (m, 3) int32 rows x, top, bottom, and where each mask's runs start.
+_Masks = tuple[_Array, _Array]
+
+def encode_masks(stack: _Array, crops: _Array, at_origin: bool, /) -> _Masks: ...
+def decode_masks(runs: _Array, starts: _Array, x: int, y: int, out: _Array, /) -> None: ...
+def blend_masks(
+    runs: _Array, starts: _Array, colors: _Array, alpha: int, image: _Array, /
+) -> None: ...
+def masks_from_counts(items: list[bytes | _Array], crops: _Array, /) -> _Masks: ...
+def masks_to_counts(
+    runs: _Array, starts: _Array, height: int, width: int, compressed: bool, /
+) -> list[Any]: ...
+def fill_polygons(
+    points: _Array, rings: _Array, parts: _Array, height: int, width: int, /
+) -> _Masks: ...
+def unite_masks(runs: _Array, starts: _Array, members: _Array, groups: _Array, /) -> _Masks: ...
+def intersect_masks(
+    a_runs: _Array, a_starts: _Array, b_runs: _Array, b_starts: _Array, subtract: bool, /
+) -> _Masks: ...
+def mask_overlap(
+    a_runs: _Array,
+    a_starts: _Array,
+    a_crops: _Array,
+    b_runs: _Array,
+    b_starts: _Array,
+    b_crops: _Array,
+    over_smaller: bool,
+    out: _Array,
+    /,
+) -> None: ...
+def mask_nms(
+    runs: _Array,
+    starts: _Array,
+    bounds: _Array,
+    scores: _Array,
+    classes: _Array | None,
+    threshold: float,
+    keep: _Array,
+    /,
+) -> None: ...
+def mask_extents(runs: _Array, starts: _Array, tight: _Array, area: _Array, /) -> None: ...
+def mask_rectangles(runs: _Array, starts: _Array, out: _Array, /) -> None: ...

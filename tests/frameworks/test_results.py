@@ -77,3 +77,45 @@ def test_transformers(dtype, threshold, count):
     found = bw.Detections.from_transformers(result, {0: "a", 1: "b"})
     assert found.xyxy.tolist() == [[48, 20, 80, 60]] * count
     assert found.data["class_name"].tolist() == ["b"] * count
+
+
+@pytest.mark.parametrize("shape", [(375, 500), (1080, 1920), (901, 333)])
+def test_ultralytics_masks_go_back_through_its_own_letterbox(shape):
+    results = pytest.importorskip("ultralytics.engine.results")
+    from ultralytics.data.augment import LetterBox
+
+    truth = bw.CompactMask.from_boxes([[60, 90, 260, 300]], shape)
+    image = np.dstack([truth[0] * np.uint8(255)] * 3)
+    for auto in (False, True):
+        boxed = torch.tensor(LetterBox(auto=auto)(image=image)[None, :, :, 0] > 127)
+        result = results.Results(image, "", {1: "b"}, torch.tensor(ROWS[:1]), masks=boxed.byte())
+        assert np.abs(bw.Detections.from_ultralytics(result).mask.xyxy - truth.xyxy).max() <= 2
+
+
+def test_detectron2_masks():
+    structures = pytest.importorskip("detectron2.structures")
+    masks, rows = torch.rand(2, 80, 100) > 0.5, torch.tensor(ROWS)
+    for given in (masks, structures.BitMasks(masks)):
+        instances = structures.Instances((80, 100), pred_boxes=structures.Boxes(rows[:, :4]))
+        instances.scores, instances.pred_classes, instances.pred_masks = (
+            rows[:, 4],
+            rows[:, 5],
+            given,
+        )
+        assert bw.Detections.from_detectron2({"instances": instances}).mask == masks.numpy()
+
+
+@pytest.mark.parametrize("binary_maps", [False, True])
+@pytest.mark.parametrize(("threshold", "count"), [(0.5, 2), (1, 0)])
+def test_transformers_segments(binary_maps, threshold, count):
+    transformers = pytest.importorskip("transformers")
+    logits = torch.full((1, 2, 384, 384), -9.0)
+    logits[0, 0, 10:20, 30:60] = logits[0, 1, 100:150, 0:10] = 9
+    outputs = SimpleNamespace(
+        class_queries_logits=torch.tensor([[[9.0, 0, 0], [0, 9, 0]]]), masks_queries_logits=logits
+    )
+    (result,) = transformers.Mask2FormerImageProcessorPil().post_process_instance_segmentation(
+        outputs, threshold, target_sizes=[(384, 384)], return_binary_maps=binary_maps
+    )
+    found = bw.Detections.from_transformers(result)
+    assert found.mask_area[np.argsort(found.class_id)].tolist() == [300, 500][:count]

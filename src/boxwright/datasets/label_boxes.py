@@ -58,7 +58,7 @@ def _dataset(
         sound[bad] = False
 
     refuse(
-        ~np.isfinite(values).all(axis=1, keepdims=True)[:, 0],
+        np.isfinite(values).sum(axis=1) < 5,
         "bad-line",
         lambda _: "has a value that is NaN or infinite",
         "Correct or delete the line",

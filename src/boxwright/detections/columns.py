@@ -7,6 +7,7 @@ import numpy as np
 
 from boxwright.arrays import Array, as_array
 from boxwright.errors import InputError
+from boxwright.masks.compact_mask import CompactMask
 
 
 def one_per_row(column: Array, count: int, name: str) -> Array:
@@ -22,6 +23,14 @@ def data_column(values: Any, count: int, name: str) -> Array:
     if column.shape[:1] != (count,):
         raise InputError(f"data[{name!r}] must have {count} rows, not shape {column.shape}")
     return column
+
+
+def mask_column(masks: Any, count: int) -> CompactMask:
+    """Compact masks, from those or from a dense stack."""
+    compact = masks if isinstance(masks, CompactMask) else CompactMask.from_dense(masks)
+    if len(compact) != count:
+        raise InputError(f"there are {len(compact)} masks for {count} boxes")
+    return compact
 
 
 def same_values(a: Array | None, b: Array | None) -> bool:

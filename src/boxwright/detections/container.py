@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -34,6 +34,7 @@ from boxwright.detections.adapters import (
 from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.table import as_table
 from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
+from boxwright.masks.compact_mask import CompactMask
 
 _OPTIONAL_FIELDS = ("class_id", "confidence", "tracker_id")
 
@@ -48,6 +49,7 @@ class Detections:
         confidence: (n,) scores, or None.
         tracker_id: (n,) track ids, or None.
         data: further per-row arrays by name, such as `class_name`.
+        mask: one mask per row, or None. A dense (n, H, W) stack is stored as a `CompactMask`.
 
     >>> found = Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [3, 3], [0.9, 0.8])
     >>> found.with_nms(0.5)
@@ -64,6 +66,7 @@ class Detections:
     tracker_id: Array | None = None
     _: KW_ONLY
     data: dict[str, Array] = field(default_factory=dict)
+    mask: CompactMask | None = None
 
     def __post_init__(self) -> None:
         self.xyxy = as_boxes(self.xyxy)
@@ -77,6 +80,8 @@ class Detections:
             name: columns.data_column(values, count, name)
             for name, values in (self.data or {}).items()
         }
+        if self.mask is not None:
+            self.mask = columns.mask_column(self.mask, count)
 
     # Making detections
 
@@ -102,6 +107,9 @@ class Detections:
             name: columns.joined([part.data.get(name) for part in parts], f"data[{name!r}]")
             for name in dict.fromkeys(name for part in parts for name in part.data)
         }
+        masks: list[Any] = [part.mask for part in parts]
+        if columns.all_or_none(masks, "masks"):
+            fields["mask"] = CompactMask.merge(masks)
         return cls(**fields)
 
     @classmethod
@@ -137,9 +145,16 @@ class Detections:
         return cls(**roboflow.columns(roboflow_result, class_list))
 
     @classmethod
-    def from_coco_annotations(cls, coco_annotation: Iterable[Mapping[str, Any]]) -> Self:
-        """From one image's COCO annotations or results. Category ids are kept."""
-        return cls(**coco.columns(coco_annotation))
+    def from_coco_annotations(
+        cls,
+        coco_annotation: Iterable[Mapping[str, Any]],
+        image_shape: tuple[int, int] | None = None,
+    ) -> Self:
+        """From one image's COCO annotations or results. Category ids are kept.
+
+        Polygons do not say how large their image is, so they become masks only with `image_shape`.
+        """
+        return cls(**coco.columns(coco_annotation, image_shape))
 
     @classmethod
     def from_bounding_boxes(cls, objects: Iterable[Any]) -> Self:
@@ -172,6 +187,11 @@ class Detections:
         except ImportError as error:
             raise MissingDependencyError("to_supervision needs: pip install supervision") from error
         fields = {name: getattr(self, name) for name in _OPTIONAL_FIELDS}
+        if self.mask is not None and len(self):
+            mask = self.mask
+            fields["mask"] = sv.CompactMask.from_coco_rle(
+                mask.to_coco_rle(), mask.bbox_xyxy, mask.image_shape
+            )
         return sv.Detections(xyxy=self.xyxy, data=dict(self.data), **fields)
 
     # Rows
@@ -196,6 +216,8 @@ class Detections:
         """By value. `class_name` only spells out `class_id`, so it counts where both have it."""
         if not isinstance(other, Detections):
             return NotImplemented
+        if len(self) and self.mask != other.mask:
+            return False
         names = self.data.keys() | other.data.keys() if len(self) else set()
         if self.class_id is not None:
             names -= {"class_name"} & (self.data.keys() ^ other.data.keys())
@@ -206,6 +228,7 @@ class Detections:
     def __repr__(self) -> str:
         shown = dict(zip(("x1", "y1", "x2", "y2"), self.xyxy.T, strict=True))
         shown |= {name: getattr(self, name) for name in _OPTIONAL_FIELDS} | self.data
+        shown["mask_area"] = None if self.mask is None else self.mask_area
         title = f"Detections: {len(self)} {'box' if len(self) == 1 else 'boxes'}"
         return "\n".join([title, *as_table(shown, len(self))])
 
@@ -216,24 +239,45 @@ class Detections:
         """The area of each box."""
         return box_area(self.xyxy)
 
+    @property
+    def mask_area(self) -> Array:
+        """The number of pixels of each mask."""
+        return self._masks("mask_area").area
+
     def get_anchor_coordinates(self, anchor: Position) -> Array:
         """The (n, 2) points x, y at one position on each box."""
         return box_points(self.xyxy, anchor)
 
     def clip(self, size_wh: tuple[int, int]) -> Self:
-        """Boxes cut to an image. One wholly outside it stays, without area."""
-        return replace(self, xyxy=np.clip(widened(self.xyxy), 0, as_size(size_wh, "size_wh") * 2))
+        """Cut to an image. A box wholly outside it stays, without area."""
+        width, height = as_size(size_wh, "size_wh")
+        xyxy = np.clip(widened(self.xyxy), 0, (width, height) * 2)
+        return self._placed(xyxy, lambda mask: mask.with_offset(0, 0, (height, width)))
 
-    def move(self, dx: float, dy: float) -> Self:
-        """Boxes shifted right by `dx` and down by `dy`."""
-        return replace(self, xyxy=widened(self.xyxy) + as_numbers([dx, dy] * 2, "the shift"))
+    def move(self, dx: float, dy: float, *, image_shape: tuple[int, int] | None = None) -> Self:
+        """Shifted right by `dx` and down by `dy`.
+
+        Masks move by the nearest whole pixels, and are cut to their image. To go from a tile to
+        its frame, give the frame's `image_shape`.
+        """
+        shift = as_numbers([dx, dy] * 2, "the shift")
+        xyxy = widened(self.xyxy) + shift
+        return self._placed(xyxy, lambda mask: mask.with_offset(round(dx), round(dy), image_shape))
 
     def scale(self, sx: float, sy: float | None = None) -> Self:
-        """Boxes as they lie after the image is resized by `sx` across and `sy` (or `sx`) down."""
+        """As they lie after the image is resized by `sx` across and `sy` (or `sx`) down."""
         factors = as_numbers([sx, sx if sy is None else sy] * 2, "the scale")
         if (factors <= 0).any():
             raise InputError("scale factors must be over 0")
-        return replace(self, xyxy=widened(self.xyxy) * factors)
+
+        def resized(mask: CompactMask) -> CompactMask:
+            return mask.resize(np.maximum(np.round(mask.image_shape * factors[1::-1]), 1))
+
+        return self._placed(widened(self.xyxy) * factors, resized)
+
+    def _placed(self, xyxy: Array, change: Callable[[CompactMask], CompactMask]) -> Self:
+        self._check_lengths()
+        return replace(self, xyxy=xyxy, mask=None if self.mask is None else change(self.mask))
 
     # Suppression
 
@@ -252,6 +296,19 @@ class Detections:
         """
         scores = soft_nms_scores(self.xyxy, *self._ranking(class_agnostic), sigma, min_confidence)
         return replace(self, confidence=scores)[scores >= min_confidence]
+
+    def with_mask_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """`with_nms`, by the IoU of the masks instead of the boxes."""
+        keep = self._masks("mask NMS")._nms_keep(*self._ranking(class_agnostic), threshold)
+        return self._take(keep.nonzero()[0])
+
+    def _masks(self, purpose: str) -> CompactMask:
+        self._check_lengths()
+        if self.mask is not None:
+            return self.mask
+        if len(self):
+            raise MissingFieldError(f"{purpose} needs masks, and mask is None")
+        return CompactMask.from_boxes([], (1, 1))
 
     def _ranking(self, class_agnostic: bool) -> tuple[Array, Array | None]:
         """The scores and classes that suppression goes by."""
@@ -273,6 +330,8 @@ class Detections:
         for column in (self.class_id, self.confidence, self.tracker_id, *self.data.values()):
             if column is not None and len(column) != count:
                 self.__post_init__()  # Raises, naming the column.
+        if self.mask is not None:
+            self.mask = columns.mask_column(self.mask, count)
 
     def _take(self, rows: Array) -> Self:
         """The given rows. Their values were checked once, so the constructor is skipped."""
@@ -282,6 +341,7 @@ class Detections:
         taken.class_id = None if self.class_id is None else self.class_id[rows]
         taken.confidence = None if self.confidence is None else self.confidence[rows]
         taken.tracker_id = None if self.tracker_id is None else self.tracker_id[rows]
+        taken.mask = None if self.mask is None else self.mask[rows]
         taken.data = {}
         for name, column in self.data.items():
             taken.data[name] = np.asarray(column)[rows]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.detections.class_colors import class_color
 from boxwright.detections.container import Detections
@@ -19,8 +20,9 @@ def draw_detections(
     *,
     bgr: bool = False,
     thickness: int | None = None,
+    out: Array | None = None,
 ) -> Array:
-    """A colour copy of `image` with boxes and labels, sized to be legible at its resolution.
+    """A colour copy of `image` with masks, boxes and labels, legible at any resolution.
 
     Args:
         image: RGB or grey, 8 or 16 bits.
@@ -28,8 +30,11 @@ def draw_detections(
         labels: one text per box; True for track id, class and confidence; False for none.
         bgr: the image is in OpenCV's channel order, and so is the result.
         thickness: of the lines, in pixels.
+        out: the (H, W, 3) uint8 array to draw in. Passing `image` itself saves the copy.
     """
-    canvas = color_canvas(image)
+    canvas = color_canvas(image, out)
+    if detections.mask is not None:
+        draw_masks(canvas, detections, bgr=bgr, out=canvas)
     texts = default_labels(detections) if labels is True else labels or []
     if labels is not False and len(texts) != len(detections):
         raise InputError(f"{len(texts)} labels were given for {len(detections)} boxes")
@@ -44,10 +49,41 @@ def draw_detections(
     return canvas
 
 
-def color_canvas(image: Array) -> Array:
-    """A fresh 8-bit, three-channel copy to draw on."""
+def draw_masks(
+    image: Array,
+    detections: Detections,
+    opacity: float = 0.45,
+    *,
+    bgr: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """As `draw_detections`, but only the masks, blended straight from their runs."""
+    masks, canvas = detections._masks("draw_masks"), color_canvas(image, out)
+    if not 0 <= opacity <= 1:
+        raise InputError(f"opacity must be from 0 to 1, not {opacity}")
+    if len(masks):
+        if masks.image_shape != canvas.shape[:2]:
+            raise InputError(
+                f"the masks are for an image of shape {masks.image_shape}, not {canvas.shape[:2]}"
+            )
+        colors = np.array(colors_of(detections), np.uint8)[:, :: -1 if bgr else 1]
+        _native.blend_masks(*masks._runs, colors, round(opacity * 256), canvas)
+    return canvas
+
+
+def color_canvas(image: Array, out: Array | None = None) -> Array:
+    """The image in 8 bits and three channels, in `out` or in a fresh array."""
     pixels = to_8bit(checked_image(image))
-    return np.stack([pixels] * 3, axis=2) if pixels.ndim == 2 else pixels.copy()
+    shape = (*pixels.shape[:2], 3)
+    if out is None:
+        out = np.empty(shape, np.uint8)
+    elif out.shape != shape or out.dtype != np.uint8 or not out.flags.carray:
+        raise InputError(f"out must be a writable, contiguous uint8 array of shape {shape}")
+    if pixels.ndim == 2:
+        np.stack([pixels] * 3, axis=2, out=out)
+    elif out is not pixels:
+        out[:] = pixels
+    return out
 
 
 def pen_sizes(canvas: Array) -> tuple[int, int]:

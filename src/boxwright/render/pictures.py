@@ -1,7 +1,5 @@
 """Pictures of one image: its labels, a close-up of one box, and its grid."""
 
-from dataclasses import replace
-
 import numpy as np
 from PIL import Image
 
@@ -45,7 +43,7 @@ def close_up(pixels: Array, detections: Detections, box: Array, side: int = 200)
     x, y = np.clip((box[:2] + box[2:] - extent) / 2, 0, size - extent).astype(int).tolist()
     fitted = np.maximum(np.round(extent * side / extent.max()), 1).astype(int)
     part = _resized(pixels[y : y + extent[1], x : x + extent[0]], (fitted[0], fitted[1]))
-    shown = replace(detections, xyxy=(detections.xyxy - [x, y, x, y]) * np.tile(fitted / extent, 2))
+    shown = detections.move(-x, -y, image_shape=tuple(extent[::-1])).scale(*(fitted / extent))
     return draw_detections(part, shown, False, thickness=2)
 
 
@@ -62,7 +60,8 @@ def grid_picture(pixels: Array, detections: Detections, view: NetworkInput, stri
     for lines in (canvas[::step], canvas[:, ::step]):
         lines[:] = lines // 2 + np.array(_GRID_COLOR) // 2
 
-    placed = detections.clip(tuple(image_wh)).scale(*scale).move(*offset)
+    placed = detections.clip(tuple(image_wh)).scale(*scale)
+    placed = placed.move(*offset, image_shape=view.size_wh[::-1])
     corners = placed.xyxy.reshape(-1, 2, 2)
     boxes = PlacedBoxes(corners.mean(axis=1), corners[:, 1] - corners[:, 0], np.zeros(len(placed)))
     for (x, y), color in zip(boxes.cells(stride) * step, colors_of(placed), strict=True):

@@ -7,19 +7,41 @@ import numpy as np
 
 from boxwright.arrays import Array, as_array, as_integers
 from boxwright.errors import InputError
+from boxwright.masks.compact_mask import CompactMask
 
 Columns: TypeAlias = dict[str, Any]
 
 
-def to_numpy(tensor: Any) -> Array:
-    """A copy of a tensor, from any device, with or without grad, and at least float32 wide."""
+def view_of(tensor: Any) -> Array:
+    """A tensor's values, from any device, with or without grad. Not a copy, if none is needed."""
     for step in ("detach", "cpu"):
         if hasattr(tensor, step):
             tensor = getattr(tensor, step)()
     if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type.
         tensor = tensor.float()
-    array = as_array(tensor.numpy() if hasattr(tensor, "numpy") else tensor, "a tensor")
+    return as_array(tensor.numpy() if hasattr(tensor, "numpy") else tensor, "a tensor")
+
+
+def to_numpy(tensor: Any) -> Array:
+    """A copy of a tensor, with half precision widened."""
+    array = view_of(tensor)
     return array.astype(np.float32 if array.dtype == np.float16 else array.dtype)
+
+
+def to_masks(tensor: Any) -> CompactMask | None:
+    """From (n, H, W) or (n, 1, H, W) flags or probabilities; None from None."""
+    if tensor is None:
+        return None
+    stack = view_of(tensor)
+    if stack.ndim == 4 and stack.shape[1] == 1:
+        stack = stack[:, 0]
+    if not stack.size:
+        return None
+    if stack.dtype.kind != "f":
+        return CompactMask.from_dense(stack)
+    if np.isnan(stack.max()):
+        raise InputError("a mask holds NaN")
+    return CompactMask.merge(CompactMask.from_dense(plane[None] > 0.5) for plane in stack)
 
 
 def to_ids(tensor: Any, name: str = "class_id") -> Array:

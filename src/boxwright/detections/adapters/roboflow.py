@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from boxwright.boxes.formats import convert_boxes
-from boxwright.detections.adapters.reading import Columns, member, named
+from boxwright.detections.adapters.reading import Columns, member, named, optional
 from boxwright.errors import InputError
+from boxwright.masks.coco_segmentation import from_segmentations, has_shape
 
 _EXPECTED = "the JSON of a Roboflow detection or segmentation model"
 
@@ -25,9 +26,23 @@ def columns(result: Mapping[str, Any], class_list: Sequence[str]) -> Columns:
         [member(found, key, _EXPECTED) for key in ("x", "y", "width", "height")]
         for found in predictions
     ]
+    xyxy, masks = convert_boxes(boxes, "cxcywh", "xyxy"), None
+    shapes = [_segmentation(found) for found in predictions]
+    if any(map(has_shape, shapes)):
+        image = member(result, "image", _EXPECTED)
+        height, width = (int(member(image, side, _EXPECTED)) for side in ("height", "width"))
+        masks = from_segmentations(shapes, xyxy, (height, width))
     return {
-        "xyxy": convert_boxes(boxes, "cxcywh", "xyxy"),
+        "xyxy": xyxy,
+        "mask": masks,
         "class_id": class_id,
         "confidence": [member(found, "confidence", _EXPECTED) for found in predictions],
         "data": named(class_id, list(class_list)),
     }
+
+
+def _segmentation(found: Any) -> Any:
+    """A prediction's `rle` or `points`, in COCO's form."""
+    points = optional(found, "points") or []
+    ring = [member(point, axis, _EXPECTED) for point in points for axis in "xy"]
+    return optional(found, "rle") or [ring]

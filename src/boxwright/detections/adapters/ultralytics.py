@@ -2,8 +2,20 @@
 
 from typing import Any
 
-from boxwright.detections.adapters.reading import Columns, member, named, optional, to_ids, to_numpy
+import numpy as np
+
+from boxwright.detections.adapters.reading import (
+    Columns,
+    member,
+    named,
+    optional,
+    to_ids,
+    to_masks,
+    to_numpy,
+)
 from boxwright.errors import InputError
+from boxwright.masks.compact_mask import CompactMask
+from boxwright.masks.runs import checked_shape
 
 
 def yolov5_columns(results: Any) -> Columns:
@@ -34,4 +46,21 @@ def results_columns(results: Any) -> Columns:
         "confidence": to_numpy(member(boxes, "conf", expected)),
         "tracker_id": None if track_ids is None else to_ids(track_ids, "tracker_id"),
         "data": named(class_id, optional(results, "names")),
+        "mask": _masks(results),
     }
+
+
+def _masks(results: Any) -> CompactMask | None:
+    """`masks.data` is in the letterboxed input's pixels, unless `retina_masks` was set."""
+    masks = optional(results, "masks")
+    boxed = to_masks(optional(masks, "data"))
+    if boxed is None:
+        return None
+    shape = optional(masks, "orig_shape") or member(results, "orig_shape", "Ultralytics' Results")
+    image, canvas = np.array(checked_shape(shape[:2])), np.array(boxed.image_shape)
+    fitted = np.maximum(np.round(image * (canvas / image).min()), 1)
+    rows, columns = (
+        ((np.arange(side) + 0.5) * inner / side + (outer - inner) // 2).astype(np.int64)
+        for side, inner, outer in zip(image, fitted, canvas, strict=True)
+    )
+    return boxed._resampled(columns, rows)

@@ -1,0 +1,1 @@
+"""Masks as runs. `CompactMask` is the public face; the other modules work on bare runs."""
