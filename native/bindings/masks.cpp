@@ -14,6 +14,9 @@ nb::tuple encode(nb::ndarray<const uint8_t, nb::ndim<3>, nb::device::cpu> stack,
                  bool at_origin) {
     const Crop* crop = crops_of(crops, stack.shape(0));
     return built([&](MaskBuilder& out) {
+        size_t columns = 0;  // Most masks have about one run in each.
+        for (size_t i = 0; i < stack.shape(0); ++i) columns += crop[i].width;
+        out.runs.reserve(std::min<size_t>(columns + columns / 8, 1 << 22));
         for (size_t i = 0; i < stack.shape(0); ++i) {
             const int64_t x = at_origin ? 0 : crop[i].x, y = at_origin ? 0 : crop[i].y;
             require(size_t(x + crop[i].width) <= stack.shape(2) &&

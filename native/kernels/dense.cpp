@@ -1,88 +1,90 @@
+#include <utility>
+
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
+#endif
+
 #include "kernels/machine.hpp"
 #include "kernels/masks.hpp"
 
 namespace bw {
 namespace {
 
-uint64_t word_at(const uint8_t* bytes) {
-    uint64_t word;
-    std::memcpy(&word, bytes, sizeof word);
-    return word;
-}
-
-// Calls `changed(i)` wherever one of two lines of pixels is set and the other is not.
-template <class Changed>
-void compare_lines(const uint8_t* a, const uint8_t* b, int32_t size, Changed changed) {
-    const auto check = [&](int32_t from, int32_t to) {
-        for (int32_t i = from; i < to; ++i) {
-            if (!a[i] != !b[i]) changed(i);
-        }
+// Bit i is set where byte i is not 0, for up to 64 bytes.
+uint64_t as_bits(const uint8_t* bytes, int32_t count) {
+    uint64_t bits = 0;
+#if defined(__SSE2__) || defined(_M_X64)
+    const auto sixteen = [&](int32_t at) {
+        const __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + at));
+        const int zeros = _mm_movemask_epi8(_mm_cmpeq_epi8(block, _mm_setzero_si128()));
+        return uint64_t(zeros ^ 0xffff) << at;
     };
-    const auto check_word = [&](int32_t at, int skipped_bytes) {
-        constexpr uint64_t kLow = 0x7f7f7f7f7f7f7f7f;  // Any set bit of a byte carries to its top.
-        const uint64_t p = word_at(a + at), q = word_at(b + at);
-        uint64_t differs = ((((p & kLow) + kLow) | p) ^ (((q & kLow) + kLow) | q)) & ~kLow;
-        for (differs &= ~uint64_t(0) << 8 * skipped_bytes; differs; differs &= differs - 1) {
-            changed(at + lowest_bit(differs) / 8);
-        }
-    };
-    if (size < 8 || !is_little_endian()) return check(0, size);
-
-    int32_t at = 0;
-    for (; at + 64 <= size; at += 64) {  // Nearly all of a line equals the one before it.
-        uint64_t differs = 0;
-        for (int i = 0; i < 64; i += 8) differs |= word_at(a + at + i) ^ word_at(b + at + i);
-        if (!differs) continue;
-        for (int i = 0; i < 64; i += 8) check_word(at + i, 0);
+    if (count >= 16) {
+        const int32_t last = count - 16;  // Blocks overlap rather than read past the end.
+        return sixteen(0) | sixteen(std::min(16, last)) | sixteen(std::min(32, last)) | sixteen(last);
     }
-    for (; at + 8 <= size; at += 8) check_word(at, 0);
-    if (at < size) check_word(size - 8, 8 - (size - at));
+#endif
+    for (int32_t i = 0; i < count; ++i) bits |= uint64_t(bytes[i] != 0) << i;
+    return bits;
 }
 
 // For column-major memory: a run starts or ends where a pixel differs from the one above it.
 void encode_by_columns(const DensePlane& plane, const Crop& crop, MaskBuilder& out) {
     for (int32_t x = 0; x < crop.width; ++x) {
         const uint8_t* column = plane.origin + x * plane.column_stride;
+        uint64_t carry = 0;
         int32_t top = 0;
-        compare_lines(column, column + 1, crop.height - 1, [&](int32_t y) {
-            if (column[y]) out.add({crop.x + x, crop.y + top, crop.y + y + 1});
-            top = y + 1;
-        });
-        if (column[crop.height - 1]) out.add({crop.x + x, crop.y + top, crop.y + crop.height});
+        for (int32_t at = 0; at <= crop.height; at += 64) {
+            const uint64_t bits = as_bits(column + at, std::min(64, crop.height - at));
+            for (uint64_t edges = bits ^ (bits << 1 | carry); edges; edges &= edges - 1) {
+                const int bit = lowest_bit(edges);
+                if (!(bits >> bit & 1)) out.add({crop.x + x, crop.y + top, crop.y + at + bit});
+                top = at + bit;
+            }
+            carry = bits >> 63;
+        }
     }
 }
 
 // For any other memory: it is read in its own order, and only the runs are turned into columns.
 void encode_by_rows(const DensePlane& plane, const Crop& crop, MaskBuilder& out) {
-    const size_t width = crop.width;
-    std::vector<uint8_t> lines(3 * width);  // A blank line, and two to gather strided pixels in.
-    std::vector<int32_t> open_since(width, -1);
+    const int32_t width = crop.width, height = crop.height;
+    std::vector<uint8_t> gathered(width);
+    std::vector<uint64_t> above(width / 64 + 1);
+    const auto open_since = uninitialised<int32_t>(width);
     std::vector<Run> closed;
-    const uint8_t* above = lines.data();
-    for (int32_t y = 0; y <= crop.height; ++y) {
-        const uint8_t* line = y < crop.height ? plane.origin + y * plane.row_stride : lines.data();
-        if (y < crop.height && plane.column_stride != 1) {
-            uint8_t* gathered = &lines[(1 + y % 2) * width];
-            for (size_t x = 0; x < width; ++x) gathered[x] = line[ptrdiff_t(x) * plane.column_stride];
-            line = gathered;
-        } else if (y + 8 < crop.height) {  // Rows of a crop lie too far apart for the hardware.
-            for (size_t x = 0; x < width + 63; x += 64) {
-                prefetch(line + 8 * plane.row_stride + std::min(x, width - 1));
+    closed.reserve(2 * size_t(width));
+    for (int32_t y = 0; y <= height; ++y) {
+        const uint8_t* line = gathered.data();
+        if (y == height) {
+            std::fill(gathered.begin(), gathered.end(), 0);  // A blank row closes every run.
+        } else if (plane.column_stride == 1) {
+            line = plane.origin + y * plane.row_stride;
+        } else {
+            const uint8_t* first = plane.origin + y * plane.row_stride;
+            for (int32_t x = 0; x < width; ++x) gathered[x] = first[x * plane.column_stride];
+        }
+        // The rows of a crop lie too far apart for the processor to fetch ahead by itself.
+        const bool fetch = plane.column_stride == 1 && y + 8 < height;
+        const uint8_t* ahead = fetch ? line + 8 * plane.row_stride : line;
+        prefetch(ahead + width - 1);
+        for (int32_t at = 0; at < width; at += 64) {
+            prefetch(ahead + at);
+            const uint64_t bits = as_bits(line + at, std::min(64, width - at));
+            const uint64_t before = std::exchange(above[at / 64], bits);
+            if (bits == before) continue;
+            for (uint64_t starts = bits & ~before; starts; starts &= starts - 1) {
+                open_since[at + lowest_bit(starts)] = y;
+            }
+            for (uint64_t ends = before & ~bits; ends; ends &= ends - 1) {
+                const int32_t x = at + lowest_bit(ends);
+                closed.push_back({crop.x + x, crop.y + open_since[x], crop.y + y});
             }
         }
-        compare_lines(above, line, crop.width, [&](int32_t x) {
-            if (open_since[x] < 0) {
-                open_since[x] = y;
-            } else {
-                closed.push_back({crop.x + x, crop.y + open_since[x], crop.y + y});
-                open_since[x] = -1;
-            }
-        });
-        above = line;
     }
     out.make_room(closed.size());
     out.runs.resize(out.runs.size() + closed.size());
-    sort_by_column(closed, crop.x, crop.width, out.runs.data() + out.starts.back());
+    sort_by_column(closed, crop.x, width, out.runs.data() + out.starts.back());
 }
 
 }  // namespace

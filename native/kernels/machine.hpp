@@ -28,11 +28,6 @@ inline int lowest_bit(uint64_t word) {
 #endif
 }
 
-inline bool is_little_endian() {
-    const uint16_t one = 1;
-    return *reinterpret_cast<const uint8_t*>(&one) == 1;
-}
-
 // Asks for memory that will be read soon.
 inline void prefetch([[maybe_unused]] const void* address) {
 #ifdef __GNUC__

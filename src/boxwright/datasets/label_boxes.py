@@ -58,7 +58,7 @@ def _dataset(
         sound[bad] = False
 
     refuse(
-        np.isfinite(values).sum(axis=1) < 5,
+        np.isin(np.arange(len(lines)), np.nonzero(~np.isfinite(values))[0]),
         "bad-line",
         lambda _: "has a value that is NaN or infinite",
         "Correct or delete the line",
