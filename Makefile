@@ -39,7 +39,7 @@ sanitize:
 # Checks against the frameworks' own classes. They are gigabytes, so they get their own environment.
 test-frameworks:
 	$(MAKE) VENV=.venv-frameworks .venv-frameworks/.with-frameworks
-	.venv-frameworks/bin/pip install --quiet --no-deps ultralytics yolov5 torchvision
+	.venv-frameworks/bin/pip install --quiet --no-deps ultralytics yolov5
 	.venv-frameworks/bin/python -m pytest tests/frameworks
 
 $(BIN)/python:

@@ -1,7 +1,9 @@
 """Small projects on disk, for tests."""
 
 import io
+import json
 
+import numpy as np
 from PIL import Image
 
 LINE = "0 0.5 0.5 0.2 0.4"
@@ -60,3 +62,36 @@ def lines_for(boxes, size_wh):
 
 def kinds(dataset):
     return sorted(problem.kind for problem in dataset.problems)
+
+
+def coco_json(annotations=({},), categories=((1, "scratch"),), image=()):
+    """One 100x80 image, and annotations that differ from a sound one as given."""
+    return json.dumps(
+        {
+            "images": [{"id": 1, "file_name": "a.png", "width": 100, "height": 80, **dict(image)}],
+            "annotations": [
+                {"id": i, "image_id": 1, "category_id": 1, "bbox": [40, 24, 20, 32], **change}
+                for i, change in enumerate(annotations)
+            ],
+            "categories": [{"id": i, "name": name} for i, name in categories],
+        }
+    )
+
+
+def voc_xml(box=BOX, size=(100, 80), name="scratch"):
+    corners = "".join(
+        f"<{k}>{v}</{k}>" for k, v in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
+    )
+    return (
+        f"<annotation>\n<filename>stale.png</filename>\n"
+        f"<size><width>{size[0]}</width><height>{size[1]}</height></size>\n"
+        f"<object><name>{name}</name><bndbox>{corners}</bndbox></object>\n</annotation>\n"
+    )
+
+
+def texture(seed, size_wh=(128, 96), kind="PNG", **options):
+    """A picture that looks like no other seed's."""
+    coarse = np.random.default_rng(seed).integers(256, size=(6, 8), dtype=np.uint8)
+    buffer = io.BytesIO()
+    Image.fromarray(coarse).resize(size_wh).save(buffer, kind, **options)
+    return buffer.getvalue()

@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from boxwright.analysis.anchors import calculate_anchors
     from boxwright.analysis.box_stats import box_statistics
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.datasets.checks.check import check_dataset
     from boxwright.datasets.dataset import Dataset
-    from boxwright.datasets.load import load_dataset
+    from boxwright.datasets.export import export_dataset
+    from boxwright.datasets.load import load_dataset, load_predictions
+    from boxwright.datasets.split import split_dataset
     from boxwright.media.images import read_image
     from boxwright.render.draw import draw_detections, draw_masks
 
@@ -36,12 +39,16 @@ __all__ = [
     "box_iou",
     "box_statistics",
     "calculate_anchors",
+    "check_dataset",
     "convert_boxes",
     "draw_detections",
     "draw_masks",
+    "export_dataset",
     "load_dataset",
+    "load_predictions",
     "non_max_suppression",
     "read_image",
+    "split_dataset",
 ]
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
@@ -50,10 +57,14 @@ _LAZY = {
     "analyze_grid": "analysis.grid",
     "box_statistics": "analysis.box_stats",
     "calculate_anchors": "analysis.anchors",
+    "check_dataset": "datasets.checks.check",
     "draw_detections": "render.draw",
     "draw_masks": "render.draw",
+    "export_dataset": "datasets.export",
     "load_dataset": "datasets.load",
+    "load_predictions": "datasets.load",
     "read_image": "media.images",
+    "split_dataset": "datasets.split",
 }
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.

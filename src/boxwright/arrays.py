@@ -1,5 +1,6 @@
 """Turns what callers pass into checked arrays: numbers, boxes, ids and row selections."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -111,3 +112,8 @@ def gather_ranges(offsets: Array, picked: Array) -> tuple[Array, Array]:
     counts = offsets[picked + 1] - starts
     new_offsets = offsets_of(counts)
     return np.repeat(starts - new_offsets[:-1], counts) + np.arange(new_offsets[-1]), new_offsets
+
+
+def objects(values: Sequence[Any]) -> Array:
+    """A 1-D array of the values themselves, even if they are lists of equal length."""
+    return np.fromiter(values, object, len(values))

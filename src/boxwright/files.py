@@ -1,12 +1,15 @@
 """Reading users' text files, and writing so that a crash never leaves half a file."""
 
+import ctypes
+import json
 import os
 import shutil
+import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from boxwright.errors import FileError, NotFoundError, OutputExistsError
 
@@ -15,6 +18,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 MB = 1_000_000
 # Marks a folder of pictures that we drew: ours to replace, and never mistaken for a clip.
 PICTURES_MARKER = ".boxwright-pictures"
+# Starts the name of anything that is still being written.
+PARTIAL_PREFIX = ".partial-"
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _FIRST_READ = 8192
@@ -56,9 +61,24 @@ def read_text(path: StrPath, limit: int) -> str:
         raise FileError(path, "is not UTF-8 text", "Save it as UTF-8") from None
 
 
+def read_json(path: StrPath, limit: int, repair: Callable[[str], str] = str) -> Any:
+    """A whole JSON file, after `repair` has been applied to its text."""
+    try:
+        return json.loads(repair(read_text(path, limit)))
+    except json.JSONDecodeError as error:
+        cause = f"is not valid JSON ({error.msg}, column {error.colno})"
+        raise FileError(path, cause, "Export it again", error.lineno) from None
+    except RecursionError:
+        raise FileError(path, "is nested hundreds of levels deep", "Check the file") from None
+    except FileError:
+        raise
+    except ValueError:
+        raise FileError(path, "holds a number of thousands of digits", "Check the file") from None
+
+
 def aside(path: Path) -> Path:
     """A hidden, unused name beside `path`, with the same suffix."""
-    return path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
 
 
 def refuse_to_replace(path: Path, force: bool) -> None:
@@ -85,18 +105,30 @@ def write_file(path: StrPath, content: str | bytes) -> None:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yields a hidden folder to fill. Only if the block succeeds does it take `path`'s place."""
     path = path.resolve()
+    if path.is_file():
+        raise OutputExistsError(f"{path} is a file, where a folder was wanted. Choose another name")
     partial, old = aside(path), aside(path)
     partial.mkdir(parents=True)
     try:
         yield partial
-        if path.exists():
+        if not path.exists():
+            partial.rename(path)
+        elif not _exchange(partial, path):
             path.rename(old)
-        partial.rename(path)
+            partial.rename(path)
     finally:
         if old.exists() and not path.exists():
             old.rename(path)
-        shutil.rmtree(partial, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _exchange(a: Path, b: Path) -> bool:
+    """Swap two folders in one step, so that there is never a moment with none. Linux only."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    from_working_folder, exchange = -100, 2
+    paths = from_working_folder, os.fsencode(a), from_working_folder, os.fsencode(b)
+    return swap is not None and swap(*paths, exchange) == 0
 
 
 @contextmanager

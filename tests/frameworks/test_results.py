@@ -1,6 +1,7 @@
 """The adapters on the frameworks' own classes. Run with `make test-frameworks`."""
 
 import ast
+import importlib.metadata
 import importlib.util
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,13 +27,24 @@ def rows(request, dtype):
     return torch.tensor(ROWS, dtype=dtype, requires_grad=True)[: request.param]
 
 
+@pytest.fixture
+def results(monkeypatch):
+    """Ultralytics asks for torchvision's version on import, but its results do not use it."""
+    version = importlib.metadata.version
+    monkeypatch.setattr(
+        importlib.metadata,
+        "version",
+        lambda name: "0.28.0" if name == "torchvision" else version(name),
+    )
+    return pytest.importorskip("ultralytics.engine.results")
+
+
 def expected(rows):
     values = np.array(ROWS)[: len(rows)]
     return bw.Detections(values[:, :4], values[:, 5], values[:, 4])
 
 
-def test_ultralytics(rows):
-    results = pytest.importorskip("ultralytics.engine.results")
+def test_ultralytics(rows, results):
     result = results.Results(np.zeros((80, 100, 3), np.uint8), "", {0: "a", 1: "b"}, rows)
     found = bw.Detections.from_ultralytics(result)
     assert found == expected(rows)
@@ -80,8 +92,7 @@ def test_transformers(dtype, threshold, count):
 
 
 @pytest.mark.parametrize("shape", [(375, 500), (1080, 1920), (901, 333)])
-def test_ultralytics_masks_go_back_through_its_own_letterbox(shape):
-    results = pytest.importorskip("ultralytics.engine.results")
+def test_ultralytics_masks_go_back_through_its_own_letterbox(shape, results):
     from ultralytics.data.augment import LetterBox
 
     truth = bw.CompactMask.from_boxes([[60, 90, 260, 300]], shape)

@@ -9,9 +9,11 @@ from boxwright.analysis import findings
 from boxwright.analysis.anchors import AnchorAnalysis, calculate_anchors
 from boxwright.analysis.box_stats import BoxStats, box_statistics
 from boxwright.analysis.grid import GridAnalysis, analyze_grid
+from boxwright.datasets.checks.check import check_dataset
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.problems import Problem
 from boxwright.files import StrPath
+from boxwright.progress import Progress, silent
 
 DEFAULT_SIZE = (416, 416)
 REPORT_VERSION = 1
@@ -62,12 +64,15 @@ def build_report(
     cfg: StrPath | None = None,
     letterbox: bool | None = None,
     k: int | None = None,
+    deep: bool = False,
+    progress: Progress = silent,
 ) -> Report:
-    """Run every analysis. Without a size or a cfg, the network is taken to be 416x416."""
+    """Run every check and analysis. Without a size or a cfg, the network is taken to be 416x416."""
     if size_wh is None and cfg is None:
         size_wh = DEFAULT_SIZE
     grid = analyze_grid(dataset, size_wh, strides=strides, cfg=cfg, letterbox=letterbox)
     anchors = None
     if (grid.boxes.sizes > 0).all(axis=1).any():
         anchors = calculate_anchors(dataset, size_wh, k, cfg=cfg, letterbox=letterbox)
-    return Report(dataset, dataset.problems, box_statistics(dataset), grid, anchors)
+    problems = check_dataset(dataset, deep=deep, progress=progress)
+    return Report(dataset, problems, box_statistics(dataset), grid, anchors)

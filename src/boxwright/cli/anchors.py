@@ -28,6 +28,8 @@ def anchors(
     force: options.Force = False,
     output: options.OptionalOutput = None,
     names: options.Names = None,
+    images: options.ImagesFolder = None,
+    one_based: options.OneBased = False,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -43,7 +45,7 @@ def anchors(
         if write_cfg.exists() and write_cfg.samefile(cfg):
             raise InputError(f"{cfg} is the source, which is never changed. Choose another name")
         refuse_to_replace(write_cfg, force)
-    dataset = options.load(project, names, skip_errors)
+    dataset = options.load(project, names, skip_errors, images, one_based)
     result = calculate_anchors(dataset, size_wh, k, cfg=cfg, letterbox=letterbox)
     if write_cfg:
         write_file(write_cfg, result.fitted_cfg())

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import boxwright
-from boxwright.cli import anchors, boxes, demo, grid, report
+from boxwright.cli import anchors, boxes, check, convert, demo, grid, report, split
 from boxwright.cli.output import complain
 from boxwright.errors import BoxwrightError
 
@@ -19,7 +19,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo.demo, report.report, boxes.boxes, grid.grid, anchors.anchors):
+for command in (
+    demo.demo,
+    check.check,
+    report.report,
+    boxes.boxes,
+    grid.grid,
+    anchors.anchors,
+    split.split,
+    convert.convert,
+):
     app.command()(command)
 
 

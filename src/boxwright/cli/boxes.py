@@ -31,6 +31,8 @@ def boxes(
         int, typer.Option(min=64, metavar="PIXELS", help="Shrink larger pictures to this.")
     ] = 4096,
     names: options.Names = None,
+    images: options.ImagesFolder = None,
+    one_based: options.OneBased = False,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -41,7 +43,9 @@ def boxes(
 
     Example: boxwright boxes project --class scratch -o out
     """
-    dataset = options.load(project, names, skip_errors).filter(clips=clips, classes=classes)
+    dataset = options.load(project, names, skip_errors, images, one_based).filter(
+        clips=clips, classes=classes
+    )
     stats = box_statistics(dataset)
     failures = _write_pictures(dataset[:limit], output, crops, max_side)
     page = write_page(Report(dataset, dataset.problems, stats if dataset else None), output)

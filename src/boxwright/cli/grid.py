@@ -30,6 +30,8 @@ def grid(
     ] = None,
     output: options.Output = options.DEFAULT_OUTPUT / "grid",
     names: options.Names = None,
+    images: options.ImagesFolder = None,
+    one_based: options.OneBased = False,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -39,22 +41,28 @@ def grid(
     Example: boxwright grid project --size 416x416 --strides 8,16,32
     """
     size_wh, steps = options.parse_size(size), options.parse_strides(strides)
-    dataset = options.load(project, names, skip_errors)
+    dataset = options.load(project, names, skip_errors, images, one_based)
     result = analyze_grid(dataset, size_wh, strides=steps, cfg=cfg, letterbox=letterbox)
+    if not len(dataset):
+        raise InputError(f"{project} has no image that can be read")
     sample = dataset[_hardest(dataset, result) if image is None else _named(dataset, image)]
-    pixels = sample.read_image()
+    drawn = image is not None or sample.path.exists()  # COCO labels often come without images.
     with new_pictures_folder(output / "grids") as folder:
-        for stride in result.view.strides:
-            content, suffix = encode_picture(
-                grid_picture(pixels, sample.detections, result.view, stride)
-            )
-            write_file(folder / f"stride-{stride}{suffix}", content)
+        if drawn:
+            pixels = sample.read_image()
+            for stride in result.view.strides:
+                content, suffix = encode_picture(
+                    grid_picture(pixels, sample.detections, result.view, stride)
+                )
+                write_file(folder / f"stride-{stride}{suffix}", content)
     page = write_page(Report(dataset, grid=result), output)
     if as_json:
         show_json(result.as_json() | {"image": str(sample.path)})
     else:
         _show(result)
-        say(f"Grids over {dataset.name_of(str(sample.path))}: {output / 'grids'}\nPage: {page}")
+        if drawn:
+            say(f"Grids over {dataset.name_of(str(sample.path))}: {output / 'grids'}")
+        say(f"Page: {page}")
     if show:
         open_result(page)
 

@@ -13,10 +13,29 @@ from boxwright.errors import InputError
 
 DEFAULT_OUTPUT = Path("boxwright-out")
 
-Project = Annotated[Path, typer.Argument(metavar="PROJECT", help="The dataset.")]
+Project = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PROJECT", help="The dataset: clips, Darknet, Ultralytics, COCO or VOC."
+    ),
+]
 Names = Annotated[
     Path | None,
     typer.Option("--names", metavar="FILE", help="Class names, one per line, in place of its own."),
+]
+ImagesFolder = Annotated[
+    Path | None,
+    typer.Option("--images", metavar="DIR", help="For COCO and VOC: where the images are."),
+]
+OneBased = Annotated[bool, typer.Option("--one-based", help="For VOC: pixels count from 1.")]
+Deep = Annotated[bool, typer.Option("--deep", help="Decode every image: cut files, duplicates.")]
+Pattern = Annotated[
+    str | None,
+    typer.Option(
+        "--pattern",
+        metavar="REGEX",
+        help=r"Images belong together if its first group finds the same in their names: '^(\d+)_'.",
+    ),
 ]
 SkipErrors = Annotated[
     bool, typer.Option("--skip-errors", help="Go on without the labels that cannot be read.")
@@ -77,13 +96,24 @@ def parse_strides(text: str | None) -> list[int] | None:
     return [int(part) for part in parts]
 
 
-def load(project: Path, names: Path | None, skip_errors: bool) -> Dataset:
+def load_leniently(
+    project: Path, names: Path | None, images: Path | None, one_based: bool
+) -> Dataset:
+    """What is sound of the dataset, for commands that go on to list its problems."""
+    return load_dataset(
+        project, strict=False, names=names, images=images, one_based=one_based, progress=progress
+    )
+
+
+def load(
+    project: Path, names: Path | None, skip_errors: bool, images: Path | None, one_based: bool
+) -> Dataset:
     """The dataset, with a word on stderr if it has problems."""
-    dataset = load_dataset(project, strict=False, names=names, progress=progress)
+    dataset = load_leniently(project, names, images, one_based)
     errors = [problem for problem in dataset.problems if problem.severity == "error"]
     if errors and not skip_errors:
         raise InputError(
-            f"{errors[0]}\n`boxwright report` lists all {len(errors):,} error(s); "
+            f"{errors[0]}\n`boxwright check` lists all {len(errors):,} error(s); "
             "--skip-errors goes on without what is unsound."
         )
     if dataset.problems:

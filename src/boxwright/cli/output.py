@@ -45,7 +45,16 @@ def complain(text: str) -> None:
 
 def show_json(result: Any) -> None:
     """The result, and nothing else, on stdout."""
-    print(json.dumps(result, indent=2, allow_nan=False))
+    print(as_json_text(result))
+
+
+def as_json_text(result: Any) -> str:
+    """One top-level key per line. Indenting all of it would take Python's slow encoder."""
+    lines = (
+        f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
+        for key, value in result.items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -1,15 +1,13 @@
 """`boxwright report`."""
 
-import json
 from pathlib import Path
 
 import typer
 
 from boxwright.analysis.report import Report, build_report
 from boxwright.cli import options
-from boxwright.cli.output import open_result, progress, say, show_json
+from boxwright.cli.output import as_json_text, open_result, progress, say, show_json
 from boxwright.cli.pages import write_page
-from boxwright.datasets.load import load_dataset
 from boxwright.files import write_file
 
 
@@ -21,11 +19,14 @@ def report(
     cfg: options.Cfg = None,
     letterbox: options.Letterbox = None,
     k: options.AnchorCount = None,
+    deep: options.Deep = False,
     names: options.Names = None,
+    images: options.ImagesFolder = None,
+    one_based: options.OneBased = False,
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
-    """Write one page on a project: findings, boxes, grid, anchors and a gallery.
+    """Write one page on a project: problems, findings, boxes, grid, anchors and a gallery.
 
     index.html opens offline and can be mailed; report.json has the figures. Without --size or
     --cfg the network is taken to be 416x416. Exits with 1 if the project's files have errors.
@@ -33,8 +34,17 @@ def report(
     Example: boxwright report project --cfg yolov4-tiny.cfg -o out
     """
     size_wh, steps = options.parse_size(size), options.parse_strides(strides)
-    dataset = load_dataset(project, strict=False, names=names, progress=progress)
-    result = build_report(dataset, size_wh, strides=steps, cfg=cfg, letterbox=letterbox, k=k)
+    dataset = options.load_leniently(project, names, images, one_based)
+    result = build_report(
+        dataset,
+        size_wh,
+        strides=steps,
+        cfg=cfg,
+        letterbox=letterbox,
+        k=k,
+        deep=deep,
+        progress=progress,
+    )
     page = publish(result, output)
     if as_json:
         show_json(result.as_json())
@@ -49,7 +59,7 @@ def report(
 def publish(result: Report, folder: Path, notice: str = "") -> Path:
     """Write `index.html` and `report.json`. Returns the page."""
     page = write_page(result, folder, with_charts=False, notice=notice)
-    write_file(folder / "report.json", json.dumps(result.as_json(), indent=2) + "\n")
+    write_file(folder / "report.json", as_json_text(result.as_json()) + "\n")
     return page
 
 

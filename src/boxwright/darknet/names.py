@@ -1,6 +1,7 @@
 """`.names` files: one class name per line, ids from 0."""
 
 import re
+from collections.abc import Sequence
 
 from boxwright.errors import FileError
 from boxwright.files import MB, StrPath, read_text
@@ -26,6 +27,18 @@ def read_names(path: StrPath) -> list[str]:
     if len(numbered) > 1 and [int(m[1]) for m in numbered] == [*range(sum(map(bool, names)))]:
         names = [match[2] for match in numbered]
     return [_unquoted(name) for name in names]
+
+
+def names_text(names: Sequence[str]) -> str:
+    """The file for these names. One that would read back as a note or in quotes is quoted."""
+    lines = [" ".join(name.splitlines()).strip() for name in names]
+    odd = [line.startswith(("# ", '"')) for line in lines]
+    if len(lines) > 1 and all(map(_NUMBERED.fullmatch, lines)) and lines[0].startswith("0"):
+        odd[0] = True
+    quoted = ('"{}"'.format(line.replace('"', '""')) for line in lines)
+    return "".join(
+        f"{b if is_odd else a}\n" for a, b, is_odd in zip(lines, quoted, odd, strict=True)
+    )
 
 
 def _unquoted(name: str) -> str:

@@ -18,17 +18,23 @@ def is_names_file(name: str) -> bool:
     return name.endswith(".names") or name in ("classes.txt", "names.txt", "_darknet.labels")
 
 
+def filled(names: Sequence[str]) -> list[str]:
+    """For formats that need a name for every id: `unused_12` stands where no class has id 12."""
+    return [name or f"unused_{class_id}" for class_id, name in enumerate(names)]
+
+
 @dataclass(frozen=True)
 class ClassNames:
-    """Names as found, with "" for an empty line, and the file that they came from."""
+    """Names as found, with "" for a gap, and their file, which `is_lines` if it is a `.names`."""
 
     names: list[str] = field(default_factory=list)
     file: str = ""
+    is_lines: bool = False
 
     @classmethod
     def from_files(cls, files: Sequence[str]) -> Self:
         """The longest of several lists. They must agree as far as each goes."""
-        found = [cls(read_names(file), file) for file in files]
+        found = [cls(read_names(file), file, is_lines=True) for file in files]
         longest = max(found, key=lambda entry: len(entry.names), default=cls())
         for other in found:
             for class_id, (a, b) in enumerate(zip(other.names, longest.names, strict=False)):
@@ -47,9 +53,13 @@ class ClassNames:
 
     def resolved(self, used: Array, problems: list[Problem]) -> list[str]:
         """The name of each id, given the sorted ids in use. Without names, classes are numbered."""
+        names = self._without_empty_lines(used, problems)
+        return [name * (name != f"unused_{class_id}") for class_id, name in enumerate(names)]
+
+    def _without_empty_lines(self, used: Array, problems: list[Problem]) -> list[str]:
         if not self.names:
             return [f"class_{i}" for i in range(int(used.max(initial=-1)) + 1)]
-        if all(self.names) or not self.file:
+        if all(self.names) or not self.is_lines:
             return self.names
 
         # Darknet gives an empty line an id; a person who left one rarely meant to. The ids in use

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
 
-from boxwright.arrays import Array, Index, gather_ranges, selected_rows
+from boxwright.arrays import Array, Index, gather_ranges, objects, offsets_of, selected_rows
 from boxwright.datasets.problems import Problem
 from boxwright.detections.adapters.reading import named
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.files import made_unique, safe_name
+from boxwright.masks.coco_segmentation import from_segmentations
+from boxwright.masks.compact_mask import CompactMask
 from boxwright.media.images import read_image
+
+# The columns of `Images` for one image, without its id.
+ImageRow = tuple[str, str, str, str, tuple[int, int], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,7 @@ class Images:
 
     `labelled` says that the image has labels, even if none are boxes, and that all could be read.
     `label_path` is the file that holds them. `split` is "" where the source names none.
+    `id` is the image's id in a COCO file, or None.
     """
 
     path: Array
@@ -51,14 +57,22 @@ class Images:
     split: Array
     size_wh: Array
     labelled: Array
+    id: Array
 
     @classmethod
-    def from_rows(cls, rows: Sequence[tuple[str, str, str, str, tuple[int, int], bool]]) -> Self:
+    def from_rows(
+        cls,
+        rows: Sequence[ImageRow],
+        ids: Sequence[Any] | None = None,
+    ) -> Self:
         """From one tuple per image, in the order of the fields."""
         text = (np.array([row[column] for row in rows], object) for column in range(4))
         path, label_path, clip, split = text
         size_wh = np.array([row[4] for row in rows], np.int64).reshape(-1, 2)
-        return cls(path, label_path, clip, split, size_wh, np.array([row[5] for row in rows], bool))
+        labelled = np.array([row[5] for row in rows], bool)
+        return cls(
+            path, label_path, clip, split, size_wh, labelled, objects(ids or [None] * len(rows))
+        )
 
     def take(self, rows: Array) -> Self:
         """The given rows."""
@@ -77,6 +91,8 @@ class Dataset:
         batch: all boxes, in pixels, one frame per image.
         lines: each box's line in its label file; 0 where the format has no lines.
         problems: what was found wrong while loading.
+        segmentations: each box's polygons or RLE in COCO's form, if any box has them. They become
+            a `CompactMask` when an image is taken, since images differ in size.
     """
 
     root: Path
@@ -86,6 +102,7 @@ class Dataset:
     batch: DetectionsBatch
     lines: Array
     problems: list[Problem] = field(default_factory=list)
+    segmentations: Array | None = None
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -99,9 +116,7 @@ class Dataset:
         if isinstance(index, int | np.integer):
             return self._sample(int(picked[0]))
         rows, _ = gather_ranges(self.batch.offsets, picked)
-        return replace(
-            self, images=self.images.take(picked), batch=self.batch[picked], lines=self.lines[rows]
-        )
+        return replace(self._with_rows(self.batch[picked], rows), images=self.images.take(picked))
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self._sample, range(len(self)))
@@ -146,17 +161,21 @@ class Dataset:
         self,
         *,
         clips: Iterable[str] | str | None = None,
+        splits: Iterable[str] | str | None = None,
         classes: Iterable[str | int] | str | int | None = None,
     ) -> Self:
-        """The images of some clips, or those that show some classes, with only those boxes.
+        """The images of some clips or splits, or those that show some classes, and those boxes.
 
         Images without the classes are left out, so none passes for a good part by losing its boxes.
         """
         result = self
-        if clips is not None:
-            known = self.clips
-            wanted = {_known(clip, known, "clip") for clip in _several(clips)}
-            result = result[np.array([clip in wanted for clip in result.images.clip], bool)]
+        for column, given in (("clip", clips), ("split", splits)):
+            if given is not None:
+                known = sorted(set(getattr(self.images, column)))
+                wanted = {_known(name, known, column) for name in _several(given)}
+                result = result[
+                    np.array([v in wanted for v in getattr(result.images, column)], bool)
+                ]
         if classes is not None:
             result = result.keep_boxes(np.isin(result.class_id, self.class_ids(classes)))
             result = result[result.batch.counts > 0]
@@ -164,7 +183,86 @@ class Dataset:
 
     def keep_boxes(self, keep: Array) -> Self:
         """All images, with the boxes whose flag is set."""
-        return replace(self, batch=self.batch.filter(keep), lines=self.lines[keep])
+        return self._with_rows(self.batch.filter(keep), keep)
+
+    def drop_classes(self, classes: Iterable[str | int] | str | int) -> Self:
+        """Without those classes and their boxes. The other ids stay, and so do all images.
+
+        An image whose only boxes were of those classes becomes a good part.
+        """
+        ids = set(self.class_ids(classes))
+        names = [name * (class_id not in ids) for class_id, name in enumerate(self.class_names)]
+        return replace(self.keep_boxes(~np.isin(self.class_id, list(ids))), class_names=names)
+
+    def rename_classes(self, new_names: Mapping[str | int, str]) -> Self:
+        """With new names. Classes that come to share a name merge, under their lowest id."""
+        names = list(self.class_names)
+        for old, new in new_names.items():
+            if not isinstance(new, str) or not new:
+                raise InputError(f"the new name of {old!r} must be text, not {new!r}")
+            for class_id in self.class_ids(old):
+                names[class_id] = new
+        first = {name: i for i, name in reversed(list(enumerate(names)))}
+        merged = [name * (first[name] == i) for i, name in enumerate(names)]
+        return replace(self, class_names=names).with_class_ids_of(merged)
+
+    def with_class_ids_of(self, class_names: Sequence[str]) -> Self:
+        """Renumbered by name to match another list. Classes that it lacks are added at its end."""
+        names = list(class_names)
+        known = {name: i for i, name in reversed(list(enumerate(names)))}
+        new_id = np.zeros(len(self.class_names), np.int64)
+        for class_id, name in self.classes.items():
+            if name not in known:
+                known[name] = len(names)
+                names.append(name)
+            in_place = class_id < len(names) and names[class_id] == name
+            new_id[class_id] = class_id if in_place else known[name]
+        detections = replace(self.batch.detections, class_id=new_id[self.class_id])
+        return replace(self, class_names=names, batch=replace(self.batch, detections=detections))
+
+    @classmethod
+    def concatenate(cls, datasets: Iterable[Dataset]) -> Self:
+        """All images of all datasets. Classes are matched by name; the first dataset's ids stay."""
+        parts = list(datasets)
+        if not parts:
+            raise InputError("concatenate needs at least one dataset")
+        for number in range(1, len(parts)):
+            parts[number] = parts[number].with_class_ids_of(parts[number - 1].class_names)
+        columns = (
+            [getattr(part.images, column.name) for part in parts] for column in fields(Images)
+        )
+        counts = np.concatenate([part.batch.counts for part in parts])
+        shapes = [
+            np.full(len(part.lines), None) if part.segmentations is None else part.segmentations
+            for part in parts
+        ]
+        return cls(
+            root=parts[0].root,
+            format=parts[0].format if len({part.format for part in parts}) == 1 else "mixed",
+            class_names=parts[-1].class_names,
+            images=Images(*map(np.concatenate, columns)),
+            batch=DetectionsBatch(
+                _merged([part.batch.detections for part in parts]), offsets_of(counts)
+            ),
+            lines=np.concatenate([part.lines for part in parts]),
+            problems=[problem for part in parts for problem in part.problems],
+            segmentations=np.concatenate(shapes)
+            if any(p.segmentations is not None for p in parts)
+            else None,
+        )
+
+    def masks_of(self, image: int) -> CompactMask | None:
+        """One image's masks. A box without a segmentation, among boxes that have one, is filled."""
+        if self.segmentations is None:
+            return None
+        rows = slice(*self.batch.offsets[image : image + 2])
+        width, height = self.images.size_wh[image].tolist()
+        xyxy = self.batch.detections.xyxy[rows]
+        return from_segmentations(self.segmentations[rows].tolist(), xyxy, (height, width))
+
+    def _with_rows(self, batch: DetectionsBatch, rows: Array) -> Self:
+        shapes = None if self.segmentations is None else self.segmentations[rows]
+        return replace(self, batch=batch, lines=self.lines[rows], segmentations=shapes)
 
     def class_ids(self, classes: Iterable[str | int] | str | int) -> list[int]:
         """The ids of classes given by name or id. A name wins over an id spelt the same."""
@@ -181,6 +279,7 @@ class Dataset:
         detections = self.batch[image]
         start, stop = self.batch.offsets[image : image + 2]
         detections.data |= named(self.class_id[start:stop], self.class_names)
+        detections.mask = self.masks_of(image)
         images = self.images
         width, height = images.size_wh[image].tolist()
         return Sample(
@@ -191,6 +290,29 @@ class Dataset:
             labelled=bool(images.labelled[image]),
             detections=detections,
         )
+
+
+def _merged(parts: list[Detections]) -> Detections:
+    """As `Detections.merge`, but a label is sure, untracked and unflagged where it does not say."""
+    scored = any(part.confidence is not None for part in parts)
+    tracked = any(part.tracker_id is not None for part in parts)
+    keys = {key for part in parts for key in part.data}
+
+    def completed(part: Detections) -> Detections:
+        count = len(part)
+        absent = {
+            key: part.area if key == "area" else np.zeros(count, bool) for key in sorted(keys)
+        }
+        return replace(
+            part,
+            confidence=np.ones(count) if scored and part.confidence is None else part.confidence,
+            tracker_id=np.full(count, -1)
+            if tracked and part.tracker_id is None
+            else part.tracker_id,
+            data=absent | part.data,
+        )
+
+    return Detections.merge(map(completed, parts))
 
 
 def _several(values: Any) -> list[Any]:

@@ -10,6 +10,9 @@ from boxwright.files import PICTURES_MARKER
 from boxwright.media.images import IMAGE_SUFFIXES
 
 MAX_DEPTH = 16
+# In every dataset that we write. It holds the clips, which flat folders cannot.
+MANIFEST = "boxwright-export.json"
+SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 _SUFFIXES = frozenset(suffix[1:] for suffix in IMAGE_SUFFIXES)
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
@@ -40,6 +43,10 @@ class Folder:
         """The path of something in this folder."""
         return f"{self.path}{os.sep}{name}"
 
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        """The paths of the `others` that end in one of the suffixes."""
+        return [self.join(name) for name in self.others if name.lower().endswith(suffixes)]
+
 
 def stem(name: str) -> str:
     """A file name without its suffix."""
@@ -65,7 +72,7 @@ class Listings:
         while pending:
             path, depth = pending.pop()
             real = os.path.realpath(path)
-            if real in seen or self[path].is_our_output:
+            if real in seen or (depth and self[path].is_our_output):
                 continue
             if depth > MAX_DEPTH:
                 cause = f"lies more than {MAX_DEPTH} folders deep"
@@ -90,6 +97,8 @@ def _list(path: str) -> Folder:
         suffix = suffix.lower()
         if name[0] == "." or name in _LITTER:
             folder.is_our_output |= name == PICTURES_MARKER
+        elif name == MANIFEST:
+            folder.is_our_output = True
         elif is_folder:
             folder.folders.append(name)
         elif suffix in _SUFFIXES:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,12 +37,13 @@ def read_labelled_images(
         labelled = bool(label) and rows.read(label, path)
         records.append((path, label, clip, split, size_wh, labelled))
         ends.append(len(rows.lines))
-    return _dataset(root, layout, Images.from_rows(records), np.array(ends), rows, names)
+    return checked_dataset(root, layout, Images.from_rows(records), np.array(ends), rows, names)
 
 
-def _dataset(
+def checked_dataset(
     root: Path, layout: str, images: Images, offsets: Array, rows: LabelRows, names: ClassNames
 ) -> Dataset:
+    """The sound rows as a dataset, in which image i has the rows `offsets[i]:offsets[i + 1]`."""
     rows.settle_seven_fields()
     values, lines = np.array(rows.values).reshape(-1, 5), np.array(rows.lines, np.int64)
     image_of = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
@@ -49,7 +51,7 @@ def _dataset(
     sound = np.ones(len(lines), bool)
     problems = rows.problems
 
-    def refuse(bad: Array, kind: str, message: Callable[[int], str], cure: str) -> None:
+    def refuse(bad: Any, kind: str, message: Callable[[int], str], cure: str) -> None:
         for row in np.flatnonzero(bad & sound).tolist():
             label, image = images.label_path[image_of[row]], images.path[image_of[row]]
             problems.append(
@@ -58,7 +60,7 @@ def _dataset(
         sound[bad] = False
 
     refuse(
-        np.isin(np.arange(len(lines)), np.nonzero(~np.isfinite(values))[0]),
+        ~np.isfinite(values).all(axis=1),
         "bad-line",
         lambda _: "has a value that is NaN or infinite",
         "Correct or delete the line",
@@ -117,7 +119,16 @@ def _dataset(
     labelled[image_of[~sound]] = False
     batch = DetectionsBatch(detections, offsets_of(sound)[offsets])
     images = replace(images, labelled=labelled)
-    return Dataset(root, layout, class_names, images, batch, lines[sound], problems)
+    shapes = None
+    if rows.polygons:
+        shapes = np.full(len(lines), None)
+        for row, points in rows.polygons.items():
+            if sound[row]:
+                shapes[row] = [
+                    (np.reshape(points, (-1, 2)) * images.size_wh[image_of[row]]).ravel()
+                ]
+        shapes = shapes[sound]
+    return Dataset(root, layout, class_names, images, batch, lines[sound], problems, shapes)
 
 
 def _column(by_row: dict[int, float], count: int, default: float) -> Array | None:

@@ -1,18 +1,18 @@
-"""`load_dataset`: recognises a dataset by its layout and reads it."""
+"""The ways in: `load_dataset` and `load_predictions`."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from boxwright.datasets.basic_checks import basic_problems
+from boxwright.datasets.checks.basic import basic_problems
 from boxwright.datasets.class_names import ClassNames
-from boxwright.datasets.clips import LAYOUT, read_clips
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import Listings
-from boxwright.datasets.problems import worst_first
+from boxwright.datasets.layouts import read_any
+from boxwright.datasets.problems import Problem, worst_first
+from boxwright.datasets.reading import Reading
 from boxwright.errors import FileError, NotFoundError
-from boxwright.files import StrPath
+from boxwright.files import PARTIAL_PREFIX, StrPath
 from boxwright.progress import Progress, silent
 
 
@@ -21,24 +21,57 @@ def load_dataset(
     *,
     strict: bool = True,
     names: StrPath | Sequence[str] | None = None,
+    images: StrPath | None = None,
+    one_based: bool = False,
     progress: Progress = silent,
 ) -> Dataset:
-    """Read a project's labels and image sizes. No image is decoded.
+    """Read labels and image sizes: clips, Darknet, Ultralytics, COCO or VOC. No image is decoded.
 
     Args:
-        path: the project's folder, or one clip's.
+        path: the dataset's folder, or the file that describes it.
         strict: raise on the first error. If False, load what is sound and list the rest in
             `problems`; an image with an unsound label then counts as not `labelled`.
-        names: the class names, or their file, in place of any that the project has.
+        names: the class names, or their file, in place of any that the dataset has.
+        images: the images' folder, for COCO, VOC and Darknet results that lie apart from it.
+        one_based: VOC's coordinates count from 1, as in the original devkit.
         progress: told how far the reading is.
     """
-    root = Path(os.path.abspath(path))
-    if not root.exists():
+    folder = None if images is None else _existing(images)
+    dataset = read_any(_existing(path), Reading(_given_names(names), folder, one_based, progress))
+    return _finished(dataset, basic_problems(dataset), strict)
+
+
+def load_predictions(
+    path: StrPath,
+    truth: Dataset,
+    *,
+    strict: bool = True,
+    names: StrPath | Sequence[str] | None = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """Read a detector's output onto the images of `truth`: the same images, in the same order.
+
+    `path` is a folder of six-column label files, COCO results, Darknet's `result.json`, or any
+    dataset. Images are matched by COCO id, or by clip and file name; classes by name, where both
+    sides have names. An image that the predictions do not cover is not `labelled`.
+    """
+    reading = Reading(_given_names(names), progress=progress)
+    return _finished(read_any(_existing(path), reading, truth), [], strict)
+
+
+def _existing(path: StrPath) -> Path:
+    absolute = Path(os.path.abspath(path))
+    if not absolute.exists():
         raise NotFoundError(f"{path}: no such file or folder")
-    if not root.is_dir():
-        raise FileError(path, "is not a folder", LAYOUT)
-    dataset = read_clips(root, Listings(), _given_names(names), progress)
-    problems = worst_first(dataset.problems + basic_problems(dataset))
+    if any(part.startswith(PARTIAL_PREFIX) for part in absolute.parts):
+        raise FileError(
+            path, "was left by an export that did not finish", "Delete it, and export again"
+        )
+    return absolute
+
+
+def _finished(dataset: Dataset, more: list[Problem], strict: bool) -> Dataset:
+    problems = worst_first(dataset.problems + more)
     if strict and problems and problems[0].severity == "error":
         raise problems[0].as_error()
     return replace(dataset, problems=problems)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from boxwright.datasets.folders import Folder, ImageFile, Listings, stem
+from boxwright.datasets.folders import SPLITS, Folder, ImageFile, Listings, stem
 from boxwright.datasets.label_lines import MAX_LABEL_BYTES
 from boxwright.datasets.problems import Problem, Severity
 from boxwright.files import read_bytes
@@ -30,6 +30,17 @@ def clip_of(folder: str, root: Path) -> str:
     if at is not None:
         parts = parts[:at] + parts[at + 1 :]
     return "/".join(parts) or (root.parent if root.name.lower() in IMAGE_FOLDERS else root).name
+
+
+def without_split_folders(clips: list[str], splits: list[str]) -> list[tuple[str, str]]:
+    """Each image's clip and split. If all lie under `train`, `val` or `test`, that is the split."""
+    parts = {clip: clip.partition("/") for clip in set(clips)}
+    if not all(top.lower() in SPLITS for top, _, _ in parts.values()):
+        return list(zip(clips, splits, strict=True))
+    return [
+        (parts[clip][2] or clip, split or SPLITS[parts[clip][0].lower()])
+        for clip, split in zip(clips, splits, strict=True)
+    ]
 
 
 def _folded(name: str) -> str:
@@ -62,7 +73,7 @@ class Pairing:
         ]
         return [self._listings[path] for path in found if os.path.isdir(path)]
 
-    def pair(self, folder: Folder, images: Iterable[str], split: str = "") -> list[ImageFile]:
+    def pair(self, folder: Folder, images: Iterable[str]) -> list[ImageFile]:
         """The named images of one folder, each with its label file if it has one."""
         places = [*self.label_folders(folder.path), folder]
         self._searched |= {place.path: place for place in places}
@@ -76,7 +87,7 @@ class Pairing:
             if not labels and places:
                 loose = self._loose_matches(folder, places) if loose is None else loose
                 labels = loose.get(_folded(key)) or loose.get(_folded(name), [])
-            paired.append(ImageFile(path, self._choose(path, labels), clip, split))
+            paired.append(ImageFile(path, self._choose(path, labels), clip))
         if not any(file.label for file in paired):
             self._look_for_misnamed_folder(folder)
         return paired

@@ -14,8 +14,8 @@ _ROUNDING_PIXELS = 1.0
 
 
 def basic_problems(dataset: Dataset) -> list[Problem]:
-    """Images without labels, boxes outside their image, and repeated boxes."""
-    return [*_unlabelled(dataset), *_outside(dataset), *_duplicates(dataset)]
+    """Images without labels, boxes outside their image or without area, and repeated boxes."""
+    return [*_unlabelled(dataset), *_outside(dataset), *_flat(dataset), *_duplicates(dataset)]
 
 
 def box_problems(
@@ -30,7 +30,15 @@ def box_problems(
     images = dataset.images
     image_of = np.searchsorted(dataset.batch.offsets, rows, "right") - 1
     return [
-        Problem(images.label_path[i], line or None, kind, severity, message(row), cure, path)
+        Problem(
+            images.label_path[i],
+            line or None,
+            kind,
+            severity,
+            message(row) if line else f"in {dataset.name_of(path)}, {message(row)}",
+            cure,
+            path,
+        )
         for row, i, line, path in zip(
             rows.tolist(),
             image_of.tolist(),
@@ -63,6 +71,13 @@ def _outside(dataset: Dataset) -> list[Problem]:
         lambda row: f"the box reaches {past[row].max():.0f} pixels past the image's edge",
         "Check that the labels were made for this image, at this size and rotation",
     )
+
+
+def _flat(dataset: Dataset) -> list[Problem]:
+    """Formats in whole pixels allow these; in YOLO's they are errors, and never get this far."""
+    rows = np.flatnonzero(dataset.batch.detections.area <= 0)
+    cure = "Draw it again, or delete it: it is probably a stray click"
+    return box_problems(dataset, rows, "zero-size", lambda _: "the box has no area", cure)
 
 
 def _duplicates(dataset: Dataset) -> list[Problem]:

@@ -6,18 +6,19 @@ from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import Folder, ImageFile, Listings
 from boxwright.datasets.label_boxes import read_labelled_images
+from boxwright.datasets.label_text import label_texts
 from boxwright.datasets.pairing import IMAGE_FOLDERS, Pairing, images_part
 from boxwright.datasets.problems import Problem
+from boxwright.datasets.reading import Reading
+from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
-from boxwright.progress import Progress
 
 LAYOUT = "Lay it out as PROJECT/<clip>/images/part_001.jpg with PROJECT/<clip>/labels/part_001.txt"
 
 
-def read_clips(
-    root: Path, listings: Listings, names: ClassNames | None, progress: Progress
-) -> Dataset:
+def read(root: Path, reading: Reading) -> Dataset:
     """Every image under `root`, at any depth."""
+    listings = reading.listings
     folders = listings.walk(str(root))
     with_images = [folder for folder in folders if folder.images]
     if not with_images:
@@ -42,12 +43,26 @@ def read_clips(
         message = "holds images but no label files"
         problems.append(Problem(str(root), None, "no-labels", "error", message, LAYOUT))
 
-    if names is None:
-        names = ClassNames.from_files(_names_files(root, listings, folders + label_folders, files))
+    names = reading.names or ClassNames.from_files(
+        _names_files(root, listings, folders + label_folders, files)
+    )
     layout = "clips" if label_folders else "darknet"
-    dataset = read_labelled_images(root, layout, files, names, progress)
+    dataset = read_labelled_images(root, layout, files, names, reading.progress)
     dataset.problems.extend(problems)
     return dataset
+
+
+def write(export: Export) -> None:
+    """`[<split>/]<clip>/images` and `labels`. The only format that can hold unlabelled images."""
+    dataset = export.dataset
+    texts = label_texts(export, polygons=True, confidence=True)
+    rows = zip(dataset.unique_names(), dataset.images.split, dataset.images.labelled, strict=True)
+    for image, (name, split, labelled) in enumerate(export.track(rows)):
+        clip, _, stem = name.rpartition("/")
+        export.place_image(image, Path(split, clip, "images", stem))
+        if labelled:
+            export.write(Path(split, clip, "labels", f"{stem}.txt"), texts[image])
+    export.write_names("classes.names")
 
 
 def _parts_from(root: Path, folder: Folder) -> tuple[str, ...]:

@@ -1,0 +1,74 @@
+"""`check_dataset`: every problem, in one pass."""
+
+from typing import get_args
+
+import numpy as np
+
+from boxwright.datasets.checks.labels import label_problems
+from boxwright.datasets.checks.trainers import Trainer, trainer_problems
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.look_alikes import LookAlikes, find_look_alikes
+from boxwright.datasets.problems import Problem, worst_first
+from boxwright.errors import InputError
+from boxwright.progress import Progress, silent
+
+
+def check_dataset(
+    dataset: Dataset,
+    *,
+    trainer: Trainer | None = None,
+    deep: bool = False,
+    progress: Progress = silent,
+) -> list[Problem]:
+    """The problems found on loading (use `strict=False` to get them all) and more, worst first.
+
+    Args:
+        dataset: what to check.
+        trainer: also say what `darknet` or `ultralytics` would drop or misread.
+        deep: also decode every image, to find cut files, and the same picture in two places.
+        progress: told how far the slower checks are.
+    """
+    if trainer is not None and trainer not in get_args(Trainer):
+        raise InputError(f"unknown trainer {trainer!r}: use darknet or ultralytics")
+    problems = dataset.problems + label_problems(dataset)
+    if trainer:
+        problems += trainer_problems(dataset, trainer, progress)
+    if deep:
+        found = find_look_alikes(dataset, progress)
+        problems += found.problems + _repeated_images(dataset, found)
+    return worst_first(problems)
+
+
+def _repeated_images(dataset: Dataset, found: LookAlikes) -> list[Problem]:
+    """Frames of one clip are meant to look alike, so there only a copy with other labels counts."""
+    images, batch = dataset.images, dataset.batch
+    _, first, group = np.unique(found.near, return_index=True, return_inverse=True)
+    problems = []
+    for image, (copied, resembled) in enumerate(
+        zip(found.exact.tolist(), first[group].tolist(), strict=True)
+    ):
+        for other in dict.fromkeys((copied, resembled)):
+            is_copy = other == copied
+            if images.split[image] != images.split[other]:
+                where, cure = (
+                    "in another split",
+                    "Remove one: it makes validation look better than it is",
+                )
+            elif images.clip[image] != images.clip[other]:
+                where, cure = "in another clip", "Remove one, or split with --by duplicates"
+            elif is_copy and batch.counts[image] != batch.counts[other]:
+                where, cure = "which has other labels", "Keep the one with the right labels"
+            else:
+                continue
+            kind, verb = (
+                ("duplicate-image", "is a copy of")
+                if is_copy
+                else ("near-duplicate-image", "looks the same as")
+            )
+            message, path = (
+                f"{verb} {dataset.name_of(images.path[other])}, {where}",
+                images.path[image],
+            )
+            problems.append(Problem(path, None, kind, "warning", message, cure, path))
+            break
+    return problems

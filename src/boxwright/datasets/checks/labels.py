@@ -1,0 +1,136 @@
+"""Labels that load but are probably mistakes."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.boxes.overlap import box_iou
+from boxwright.boxes.suppress import nms_keep
+from boxwright.datasets.checks.basic import box_problems
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.groups import numbered
+from boxwright.datasets.problems import Problem
+
+# A stray click makes a box this small both ways. A hairline scratch is thin, but long.
+_TINY_PIXELS = 3
+_SAME_BOX_IOU = 0.9
+# Rare means few in itself, and few beside the commonest class.
+_RARE_BOXES, _RARE_SHARE = 10, 0.05
+# A size is odd if so many of a clip's images, and so large a share, agree on another.
+_USUAL_IMAGES, _USUAL_SHARE = 4, 0.8
+_MAX_PARTNER_SEARCH = 2000
+
+
+def label_problems(dataset: Dataset) -> list[Problem]:
+    """Tiny boxes, boxes drawn twice, scores, rare and repeated classes, and odd image sizes."""
+    checks = (_tiny, _drawn_twice, _scored, _rare_classes, _repeated_names, _odd_sizes)
+    return [problem for check in checks for problem in check(dataset)]
+
+
+def _tiny(dataset: Dataset) -> list[Problem]:
+    xyxy = dataset.batch.detections.xyxy
+    sizes = (xyxy[:, 2:] - xyxy[:, :2]).round(2)
+    is_tiny = (sizes.max(axis=1) <= _TINY_PIXELS) | (sizes.min(axis=1) < 1)
+    return box_problems(
+        dataset,
+        np.flatnonzero(is_tiny & (dataset.batch.detections.area > 0)),
+        "tiny-box",
+        lambda row: "the box is only {:g}x{:g} pixels".format(*sizes[row]),
+        "Check that it is not a stray click",
+    )
+
+
+def _drawn_twice(dataset: Dataset) -> list[Problem]:
+    batch, class_id = dataset.batch, dataset.class_id
+    if batch.detections.confidence is not None:  # A detector may well see two classes in one box.
+        return []
+    xyxy, image = batch.detections.xyxy, batch.frame_index
+    earlier_wins = -np.arange(len(xyxy), dtype=float)
+    repeats = np.flatnonzero(~nms_keep(xyxy, earlier_wins, None, _SAME_BOX_IOU, batch.offsets))
+    partner = np.zeros(len(xyxy), np.intp)
+    for row in repeats.tolist():
+        start = batch.offsets[image[row]]
+        stop = min(row, start + _MAX_PARTNER_SEARCH)
+        partner[row] = start + box_iou(xyxy[[row]], xyxy[start:stop]).argmax()
+
+    def other(row: int) -> str:
+        line = dataset.lines[partner[row]]
+        return (
+            f"{dataset.class_names[class_id[partner[row]]]} box{f' on line {line}' if line else ''}"
+        )
+
+    same_class = class_id[repeats] == class_id[partner[repeats]]
+    identical = (xyxy[repeats] == xyxy[partner[repeats]]).all(axis=1)
+    return box_problems(
+        dataset,
+        repeats[~same_class],
+        "class-conflict",
+        lambda row: f"this {dataset.class_names[class_id[row]]} box is nearly the {other(row)}",
+        "Keep the one with the right class",
+    ) + box_problems(
+        dataset,
+        repeats[same_class & ~identical],
+        "duplicate-box",
+        lambda row: f"nearly a duplicate of the {other(row)}",
+        "Delete one of the two",
+    )
+
+
+def _scored(dataset: Dataset) -> list[Problem]:
+    confidence = dataset.batch.detections.confidence
+    if confidence is None or not dataset.lines.any():
+        return []
+    rows = np.flatnonzero(confidence < 1) if (confidence < 1).any() else np.arange(len(confidence))
+    first_of_file: Array = rows[np.unique(dataset.batch.frame_index[rows], return_index=True)[1]]
+    return box_problems(
+        dataset,
+        first_of_file,
+        "confidence-column",
+        lambda _: "has a confidence column: Darknet misreads it, and Ultralytics drops the image",
+        "Remove it before training; `boxwright convert` does",
+    )
+
+
+def _rare_classes(dataset: Dataset) -> list[Problem]:
+    counts = np.bincount(dataset.class_id, minlength=len(dataset.class_names))
+    limit = min(_RARE_BOXES, _RARE_SHARE * counts.max(initial=0))
+    rare = np.flatnonzero((counts > 0) & (counts < limit))
+    first_box = np.zeros(len(counts), np.intp)
+    first_box[dataset.class_id[::-1]] = np.arange(len(dataset.class_id))[::-1]
+
+    def message(row: int) -> str:
+        class_id = dataset.class_id[row]
+        return f"class {dataset.class_names[class_id]!r} has only {counts[class_id]} box(es) in all"
+
+    cure = "Check that it is not a slip; if not, collect more, or merge it into another class"
+    return box_problems(dataset, first_box[rare], "rare-class", message, cure)
+
+
+def _repeated_names(dataset: Dataset) -> list[Problem]:
+    counts = Counter(name.casefold() for name in dataset.classes.values())
+    template = Problem(str(dataset.root), None, "names", "warning", "", "Rename or merge them")
+    return [
+        replace(template, message=f"{n} classes are called {name!r}")
+        for name, n in counts.items()
+        if n > 1
+    ]
+
+
+def _odd_sizes(dataset: Dataset) -> list[Problem]:
+    images, clip = dataset.images, numbered(dataset.images.clip)
+    sizes = [tuple(size) for size in images.size_wh.tolist()]
+    totals, usual = np.bincount(clip), {}
+    for (number, size), count in Counter(zip(clip.tolist(), sizes, strict=True)).items():
+        if count >= max(_USUAL_IMAGES, _USUAL_SHARE * totals[number]):
+            usual[number] = size
+    cure = "Check that it is from the same camera, and was labelled at this size"
+    message = "is {}x{}, and most images of its clip are {}x{}"
+    return [
+        Problem(
+            path, None, "odd-size", "warning", message.format(*size, *usual[number]), cure, path
+        )
+        for path, number, size in zip(images.path, clip.tolist(), sizes, strict=True)
+        if usual.get(number, size) != size
+    ]

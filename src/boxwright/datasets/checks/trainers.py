@@ -1,0 +1,165 @@
+"""What Darknet or Ultralytics would drop or misread, though Boxwright reads it."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from boxwright.datasets.checks.basic import box_problems
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import stem
+from boxwright.datasets.formats.darknet import SUFFIXES
+from boxwright.datasets.label_lines import MAX_LABEL_BYTES
+from boxwright.datasets.problems import Problem
+from boxwright.errors import BoxwrightError
+from boxwright.files import read_bytes
+from boxwright.progress import Progress
+
+Trainer = Literal["darknet", "ultralytics"]
+
+_DARKNET_MAX_BOXES = 200
+_NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBERS = re.compile(rb"\s*%s(?:\s+%s)*\s*" % (_NUMBER, _NUMBER))
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def trainer_problems(dataset: Dataset, trainer: Trainer, progress: Progress) -> list[Problem]:
+    """Problems for one trainer, each with the cure of letting `convert` write its layout."""
+    cure = f"Write a copy for it with: boxwright convert SRC DST --to {trainer}"
+    kind, images = f"{trainer}-misreads", dataset.images
+    if dataset.format not in ("clips", "darknet", "ultralytics"):
+        message = f"is in the {dataset.format} format, which {trainer.capitalize()} does not read"
+        return [Problem(str(dataset.root), None, f"{trainer}-layout", "error", message, cure)]
+
+    label_for, first_fault = {
+        "darknet": (_darknet_label, _darknet_fault),
+        "ultralytics": (_ultralytics_label, _ultralytics_fault),
+    }[trainer]
+    problems = list(_misplaced(dataset, trainer, label_for, cure))
+    for label, path in progress(
+        zip(images.label_path, images.path, strict=True), "Checking labels", len(dataset)
+    ):
+        try:
+            fault = first_fault(read_bytes(label, MAX_LABEL_BYTES)) if label else None
+        except BoxwrightError:  # Loading has said so.
+            continue
+        if fault:
+            problems.append(Problem(label, fault[0], kind, "error", fault[1], cure, path))
+    if trainer == "darknet":
+        problems += _darknet_drops(dataset, cure)
+    message = f"has no label file, and {trainer.capitalize()} would learn it as a good part"
+    message += " (hank-ai's fork stops instead)" * (trainer == "darknet")
+    unlabelled = images.path[images.label_path == ""]
+    return problems + [
+        Problem(path, None, kind, "error", message, cure, path) for path in unlabelled
+    ]
+
+
+def _misplaced(
+    dataset: Dataset, trainer: str, label_for: Callable[[str], str], cure: str
+) -> Iterator[Problem]:
+    """One problem for all label files that lie where the trainer does not look."""
+    pairs = zip(dataset.images.path, dataset.images.label_path, strict=True)
+    lost = [
+        label_for(path) for path, label in pairs if label and not os.path.exists(label_for(path))
+    ]
+    if lost:
+        message = (
+            f"{trainer.capitalize()} would find no labels for {len(lost):,} image(s) and learn "
+            f"them as good parts: it looks for {dataset.name_of(lost[0])}"
+        )
+        yield Problem(str(dataset.root), None, f"{trainer}-layout", "error", message, cure)
+
+
+def _darknet_label(image: str) -> str:
+    path = stem(image).replace(os.sep, "/").replace("/JPEGImages/", "/labels/")
+    return re.sub(r"/images/((train|val)201[47])/", r"/labels/\1/", path) + ".txt"
+
+
+def _ultralytics_label(image: str) -> str:
+    return f"{os.sep}labels{os.sep}".join(stem(image).rsplit(f"{os.sep}images{os.sep}", 1)) + ".txt"
+
+
+def _lines(content: bytes) -> Iterator[tuple[int, list[bytes] | None]]:
+    """Each line that is not blank, with its fields if they are plain numbers."""
+    for number, line in enumerate(content.splitlines(), 1):
+        if line.strip():
+            yield number, line.split() if _NUMBERS.fullmatch(line) else None
+
+
+def _darknet_fault(content: bytes) -> tuple[int, str] | None:
+    if content.startswith(_BYTE_ORDER_MARK) and content[3:].strip():
+        return 1, "starts with a byte-order mark, at which Darknet stops reading: no box is learnt"
+    for line, fields in _lines(content):
+        if fields is None:
+            return line, "has a comment, a title or commas, at which Darknet silently stops reading"
+        if len(fields) != 5 or not fields[0].isdigit():
+            what = (
+                f"has {len(fields)} fields"
+                if len(fields) != 5
+                else f"has class {fields[0].decode()}"
+            )
+            return line, f"{what}, so Darknet shifts the fields from here on into false boxes"
+    return None
+
+
+def _ultralytics_fault(content: bytes) -> tuple[int, str] | None:
+    verdict, is_polygon = ", so Ultralytics discards the whole image", None
+    for line, fields in _lines(content.removeprefix(_BYTE_ORDER_MARK)):
+        if fields is None:
+            return line, f"has a comment, a title or commas{verdict}"
+        if len(fields) % 2 == 0 or len(fields) < 5:
+            return line, f"has {len(fields)} fields{verdict}"
+        if is_polygon not in (None, is_polygon := len(fields) > 5):
+            return line, f"mixes boxes and polygons{verdict}"
+        if not all(-0.01 <= float(field) <= 1.01 for field in fields[1:]):
+            return line, f"has a value outside -0.01 to 1.01{verdict}"
+    return None
+
+
+def _darknet_drops(dataset: Dataset, cure: str) -> list[Problem]:
+    images, batch, kind = dataset.images, dataset.batch, "darknet-drops"
+    xyxy, size_wh = batch.detections.xyxy, images.size_wh[batch.frame_index]
+    outside = ((xyxy[:, 2:] <= 0) | (xyxy[:, :2] >= size_wh)).any(axis=1)
+    at_origin = (xyxy[:, :2] + xyxy[:, 2:] == 0).all(axis=1)
+    skipped = "the box is outside the image or centred on 0,0: Darknet skips it, or stops"
+    problems = box_problems(
+        dataset,
+        np.flatnonzero(outside | at_origin),
+        kind,
+        lambda _: skipped,
+        "Draw it again",
+        "error",
+    )
+    for image in np.flatnonzero(batch.counts > _DARKNET_MAX_BOXES).tolist():
+        message = (
+            f"has {batch.counts[image]} boxes, and Darknet trains on {_DARKNET_MAX_BOXES} at most"
+        )
+        raise_max = "Raise max= in each [yolo] section"
+        problems.append(
+            Problem(
+                images.label_path[image],
+                None,
+                kind,
+                "warning",
+                message,
+                raise_max,
+                images.path[image],
+            )
+        )
+    message = "has a suffix for which Darknet finds no label file"
+    return problems + [
+        Problem(
+            path,
+            None,
+            kind,
+            "error",
+            message,
+            cure if path.lower().endswith(".tif") else "Save it as PNG",
+            path,
+        )
+        for path in images.path
+        if not path.lower().endswith(SUFFIXES)
+    ]

@@ -1,0 +1,112 @@
+"""The records that COCO's annotation files and result files share: one box or mask each."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwright.datasets.class_names import MAX_CLASSES
+from boxwright.datasets.dataset import Images
+from boxwright.datasets.reading import BadRecord, PixelBoxes, number
+from boxwright.errors import FileError, InputError
+from boxwright.masks.coco_segmentation import has_shape
+from boxwright.masks.compact_mask import CompactMask
+from boxwright.masks.polygons import as_ring
+from boxwright.progress import Progress
+
+
+def records_in(file: Path, content: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    """A top-level list of objects; empty if it is absent."""
+    records = content.get(key, [])
+    if not isinstance(records, list) or not all(type(record) is dict for record in records):
+        raise FileError(file, f"`{key}` is not a list of objects", "Export it again")
+    return records
+
+
+def as_id(value: Any) -> int | str | None:
+    """Tools write the same id as 7, 7.0 and "7"."""
+    if type(value) is int:
+        return value
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"0|[1-9]\d{0,17}", value) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else None
+
+
+def add_records(
+    boxes: PixelBoxes,
+    file: Path,
+    records: list[dict[str, Any]],
+    images: Images,
+    class_names: list[str],
+    progress: Progress,
+    *,
+    scored: bool = False,
+) -> list[str]:
+    """Add each record to the image with its `image_id`. Returns the names, made up if none."""
+    index = {image_id: row for row, image_id in enumerate(images.id.tolist())}
+    known = {class_id for class_id, name in enumerate(class_names) if name}
+    used = set()
+    for place, record in enumerate(progress(records, "Reading boxes", len(records)), 1):
+        image, class_id = index.get(as_id(record.get("image_id"))), as_id(record.get("category_id"))
+        try:
+            if image is None:
+                cause = f"image_id {record.get('image_id')!r} is not among the images"
+                raise BadRecord("unknown-image", cause, "Add the image, or delete the record")
+            if not isinstance(class_id, int) or class_id not in (known or range(MAX_CLASSES)):
+                cause = f"category_id {class_id!r} is not among the categories"
+                raise BadRecord("bad-class", cause, "Correct the id, or add the category")
+            shape, extent = _segmentation(record.get("segmentation"), images.size_wh[image])
+            score, area = record.get("score"), record.get("area")
+            boxes.add(
+                image,
+                class_id,
+                _box(record.get("bbox"), extent),
+                segmentation=shape,
+                confidence=number(score, "score") if scored or score is not None else None,
+                area=None if area is None else number(area, "area"),
+                iscrowd=None if record.get("iscrowd") in (None, 0, "0", "false", "") else True,
+            )
+            used.add(class_id)
+        except BadRecord as bad:
+            boxes.refuse(bad, str(file), f"record {place}{_id_of(record)}: ")
+            if image is not None:
+                boxes.spoilt.add(image)
+    if known:
+        return class_names
+    return [f"class_{i}" * (i in used) for i in range(max(used, default=-1) + 1)]
+
+
+def _id_of(record: dict[str, Any]) -> str:
+    return f" (id {str(record['id'])[:30]})" if "id" in record else ""
+
+
+def _box(bbox: Any, extent: list[float] | None) -> list[float]:
+    if not bbox and extent is not None:
+        return extent
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise BadRecord("bad-record", "bbox is not four numbers", "Write [x, y, width, height]")
+    x, y, width, height = (number(value, "a value of bbox") for value in bbox)
+    return [x, y, x + width, y + height]
+
+
+def _segmentation(given: Any, size_wh: Any) -> tuple[Any, list[float] | None]:
+    """The checked polygons or RLE, and their extent."""
+    if not has_shape(given):
+        return None, None
+    try:
+        if isinstance(given, dict):
+            mask = CompactMask.from_coco_rle([given], None, (size_wh[1], size_wh[0]))
+            return given, mask.xyxy[0].astype(float).tolist()
+        if not isinstance(given, list):
+            raise InputError("it is neither polygons nor an RLE")
+        rings = [as_ring(ring) for ring in (given if isinstance(given[0], list) else [given])]
+        points = np.vstack(rings).astype(float)
+        if np.abs(points).max() > 1e8:
+            raise InputError("a point lies beyond 1e8")
+        return [ring.ravel() for ring in rings], [*points.min(axis=0), *points.max(axis=0)]
+    except ValueError as error:
+        raise BadRecord(
+            "bad-mask", f"its segmentation is unsound: {error}", "Export it again"
+        ) from None

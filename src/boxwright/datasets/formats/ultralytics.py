@@ -1,0 +1,168 @@
+"""Ultralytics' and Roboflow's `data.yaml`.
+
+The file is only parsed into nodes and never constructed. So tags do nothing, aliases are not
+expanded, a class called `no` or `007` stays as typed, and `download` is never looked at.
+"""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from boxwright.datasets.class_names import MAX_CLASSES, ClassNames, filled
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import SPLITS
+from boxwright.datasets.image_lists import SplitImages, locate
+from boxwright.datasets.label_text import label_texts
+from boxwright.datasets.problems import Problem
+from boxwright.datasets.reading import Reading
+from boxwright.datasets.writing import Export
+from boxwright.errors import FileError
+from boxwright.files import MB, read_start, read_text
+
+MAX_YAML_BYTES = 1 * MB
+MAX_YAML_DEPTH = 32
+
+
+def is_data_yaml(path: str) -> bool:
+    """Whether a YAML file describes a dataset, and not a model or a training run."""
+    pattern = rb"(?im)(^|[{,])\W*(train|val|names)\W*:"
+    return Path(path).stem.lower() == "data" or bool(re.search(pattern, read_start(path, 65536)))
+
+
+class DataYaml:
+    """The top-level entries of one file."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._entries: dict[str, yaml.Node] = {}
+        top = self._composed()
+        if not isinstance(top, yaml.MappingNode):
+            raise FileError(
+                file, "is not a list of `key: value` lines", "Give train, val and names"
+            )
+        for key, value in top.value:
+            name = self._text(key).strip().lower()
+            if name in self._entries:
+                raise self._error(key, f"has {name} twice", "Delete one")
+            if value.tag != "tag:yaml.org,2002:null":
+                self._entries[name] = value
+
+    def splits(self) -> list[tuple[str, str, int]]:
+        """Each split's name, a path written for it, and that path's line."""
+        return [
+            (split, self._text(node), node.start_mark.line + 1)
+            for key, split in SPLITS.items()
+            if key in self._entries
+            for node in _items(self._entries[key])
+        ]
+
+    def bases(self) -> list[Path]:
+        """Where the splits' paths may start."""
+        here = self.file.parent
+        if "path" not in self._entries:
+            return [here]
+        written = self._text(self._entries["path"])
+        stated = [base / written.replace("\\", "/") for base in (here, here.parent, Path.cwd())]
+        found = [path for path in stated if path.is_dir()][:1]
+        return [*found, here]
+
+    def names(self) -> ClassNames:
+        """`names`, a list or a map from ids, which must agree with `nc`."""
+        node, count = self._entries.get("names"), self._entries.get("nc")
+        if isinstance(node, yaml.MappingNode):
+            by_id = {self._count(key): self._text(value) for key, value in node.value}
+            if len(by_id) < len(node.value):
+                raise self._error(node, "gives one class id two names", "Delete one")
+            names = [by_id.get(i, "") for i in range(max(by_id, default=-1) + 1)]
+        elif isinstance(node, yaml.ScalarNode):
+            raise self._error(node, "names is not a list", "Write it as [scratch, pit]")
+        elif node is not None:
+            names = [self._text(item) for item in _items(node)]
+        else:
+            names = [f"class_{i}" for i in range(self._count(count) if count else 0)]
+        if count is not None and self._count(count) not in (len(names), sum(map(bool, names))):
+            cause = f"says nc: {count.value}, but has {len(names)} names"
+            raise self._error(count, cause, "Make them agree")
+        return ClassNames(names, str(self.file))
+
+    def _composed(self) -> yaml.Node | None:
+        text = read_text(self.file, MAX_YAML_BYTES).replace("\t", "  ")
+        try:
+            depth = 0
+            for event in yaml.parse(text, yaml.SafeLoader):
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
+                if depth > MAX_YAML_DEPTH:
+                    cause = f"is nested more than {MAX_YAML_DEPTH} levels deep"
+                    raise FileError(self.file, cause, "Check the file")
+            return yaml.compose(text, yaml.SafeLoader)
+        except yaml.YAMLError as error:
+            mark, detail = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+            cause = f"is not valid YAML ({' '.join(str(detail).split())})"
+            raise FileError(self.file, cause, "Correct it", mark and mark.line + 1) from None
+
+    def _text(self, node: yaml.Node) -> str:
+        if not isinstance(node, yaml.ScalarNode) or "python/" in node.tag:
+            raise self._error(
+                node, "has a list, a map or a tag where text belongs", "Put it in quotes"
+            )
+        return str(node.value)
+
+    def _count(self, node: yaml.Node) -> int:
+        text = self._text(node).strip().removesuffix(".0")
+        if not re.fullmatch(r"\d{1,9}", text) or int(text) >= MAX_CLASSES:
+            cause = f"{text[:30]!r} is not a whole number under {MAX_CLASSES:,}"
+            raise self._error(node, cause, "Correct it")
+        return int(text)
+
+    def _error(self, node: yaml.Node, cause: str, cure: str) -> FileError:
+        return FileError(self.file, cause, cure, node.start_mark.line + 1)
+
+
+def _items(node: yaml.Node) -> list[yaml.Node]:
+    return list(node.value) if isinstance(node, yaml.SequenceNode) else [node]
+
+
+def read(data: DataYaml, reading: Reading) -> Dataset:
+    """The images of every split that is on disk."""
+    images, bases = SplitImages(data.file.parent, reading), data.bases()
+    for split, written, line in data.splits():
+        # Roboflow writes `../train` for what lies beside the file. That reading goes first, or a
+        # `train` folder that happens to lie one level up would be loaded in its place.
+        beside = data.file.parent / written.removeprefix("../")
+        found = beside if written.startswith("../") and beside.exists() else locate(written, bases)
+        if found:
+            images.add(found, split)
+        else:
+            message, cure = (
+                f"{split} is {written}, which is not there",
+                "Correct or delete the line",
+            )
+            images.problems.append(
+                Problem(str(data.file), line, "missing-split", "warning", message, cure)
+            )
+    if not images:
+        detail = f" ({images.problems[0].message})" if images.problems else ""
+        raise FileError(data.file, f"leads to no images{detail}", "Correct `path` and `train`")
+    return images.dataset("ultralytics", reading.names or data.names())
+
+
+def write(export: Export) -> None:
+    """Without `path`, the folder can be moved: Ultralytics then starts from the YAML's folder."""
+    texts = label_texts(export, polygons=True)
+    for image, (name, split) in enumerate(
+        export.track(zip(export.stems, export.splits, strict=True))
+    ):
+        export.place_image(image, Path("images", split, name))
+        export.write(Path("labels", split, f"{name}.txt"), texts[image])
+    names = filled(export.dataset.class_names)
+    entries = {
+        **dict.fromkeys(("train", "val"), f"images/{export.splits[0]}"),
+        **{split: f"images/{split}" for split in sorted(set(export.splits))},
+        "nc": len(names),
+        "names": names,
+    }
+    if "val" not in export.splits:
+        entries["val"] = entries["train"]
+    export.write("data.yaml", yaml.safe_dump(entries, sort_keys=False, allow_unicode=True))

@@ -1,0 +1,34 @@
+"""Grouping images that belong together: the views of one part, or the frames of one clip."""
+
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.errors import InputError
+
+
+def keys_by_pattern(paths: Sequence[str] | Array, pattern: str) -> list[str]:
+    """What a regular expression finds in each file's name: its first group, or all of the match."""
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"the pattern {pattern!r} is not a regular expression: {error}") from None
+    keys = []
+    for name in map(os.path.basename, paths):
+        match = expression.search(name)
+        if not match or not (key := match[min(expression.groups, 1)]):
+            raise InputError(
+                f"the pattern {pattern!r} finds nothing in {name}. Put brackets around the part "
+                r"of the name that a group shares, as in '^(\d+)_'"
+            )
+        keys.append(key)
+    return keys
+
+
+def numbered(keys: Sequence[object] | Array) -> Array:
+    """Equal keys get equal numbers, from 0 in order of appearance."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)

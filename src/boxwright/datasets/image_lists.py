@@ -1,0 +1,109 @@
+"""Images named by lists, as Darknet's and Ultralytics' splits are, perhaps on another machine."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from boxwright.datasets.class_names import ClassNames
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import ImageFile
+from boxwright.datasets.label_boxes import read_labelled_images
+from boxwright.datasets.pairing import Pairing
+from boxwright.datasets.problems import Problem
+from boxwright.datasets.reading import Reading
+from boxwright.files import MB, read_text
+
+MAX_LIST_BYTES = 500 * MB
+
+
+def locate(written: str, bases: list[Path]) -> Path | None:
+    """A path from a file: as written, from each base, or with its start left off.
+
+    Lists outlive moves: `C:\\darknet\\data\\obj` is found as `obj` beside the list.
+    """
+    return next((path for path in _guesses(written, bases) if os.path.exists(path)), None)
+
+
+def _guesses(written: str, bases: list[Path]) -> Iterator[Path]:
+    path = Path(written.replace("\\", "/"))
+    yield from (Path(os.path.abspath(base / path)) for base in bases)
+    parts = path.parts[-16:]
+    for start in range(1, len(parts)):
+        yield Path(os.path.abspath(bases[0].joinpath(*parts[start:])))
+
+
+class SplitImages:
+    """Gathers the images of each split. One that two splits name belongs to the first."""
+
+    def __init__(self, root: Path, reading: Reading) -> None:
+        self.problems: list[Problem] = []
+        self._root, self._reading = root, reading
+        self._split_of: dict[str, str] = {}
+        self._sources: set[Path] = set()
+
+    def __len__(self) -> int:
+        return len(self._split_of)
+
+    def add(self, source: Path, split: str) -> None:
+        """All images under a folder, or all that a list file names."""
+        if source in self._sources:  # `val` the same as `train` is how one says "no validation".
+            return
+        self._sources.add(source)
+        if source.is_dir():
+            folders = self._reading.listings.walk(str(source))
+            paths = [folder.join(name) for folder in folders for name in folder.images]
+        else:
+            paths = list(self._listed(source))
+        for path in paths:
+            first = self._split_of.setdefault(path, split)
+            if first != split:
+                message, cure = f"is in both {first} and {split}", "Remove it from one of them"
+                self.problems.append(
+                    Problem(path, None, "split-leak", "warning", message, cure, path)
+                )
+
+    def dataset(self, layout: str, names: ClassNames) -> Dataset:
+        """The images with their labels."""
+        listings, pairing = self._reading.listings, Pairing(self._root, self._reading.listings)
+        by_folder = defaultdict(list)
+        for path in sorted(self._split_of):
+            folder, name = os.path.split(path)
+            by_folder[folder].append(name)
+        files: list[ImageFile] = []
+        for folder, listed in by_folder.items():
+            # All of the folder is paired, so that the labels of unlisted images are no orphans.
+            paired = pairing.pair(listings[folder], sorted({*listed, *listings[folder].images}))
+            files += [
+                f._replace(split=self._split_of[f.path]) for f in paired if f.path in self._split_of
+            ]
+            if unlisted := len(paired) - len(listed):
+                message = f"holds {unlisted:,} image(s) that no list names: not loaded"
+                cure = "Add them to a list, or pass this folder itself"
+                self.problems.append(
+                    Problem(folder, None, "unlisted-images", "warning", message, cure)
+                )
+        pairing.report_orphans()
+        dataset = read_labelled_images(self._root, layout, files, names, self._reading.progress)
+        dataset.problems.extend(self.problems + pairing.problems)
+        return dataset
+
+    def _listed(self, file: Path) -> Iterator[str]:
+        bases = [file.parent, self._root, self._root.parent, Path.cwd()]
+        folders: dict[str, str] = {}
+        for line, text in enumerate(read_text(file, MAX_LIST_BYTES).splitlines(), 1):
+            written = text.strip().strip('"').replace("\\", "/")
+            if not written or written.startswith("#"):
+                continue
+            folder, _, name = written.rpartition("/")
+            path = os.path.join(folders.get(folder, ""), name)
+            if folder not in folders or not os.path.exists(path):
+                found = locate(written, bases)
+                if found is None:
+                    message, cure = f"names {written[:200]}, which is not there", "Correct the path"
+                    self.problems.append(
+                        Problem(str(file), line, "missing-image", "error", message, cure)
+                    )
+                    continue
+                path, folders[folder] = str(found), str(found.parent)
+            yield path

@@ -1,0 +1,142 @@
+"""Recognising a dataset by its layout."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxwright.arrays import objects
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import MANIFEST, Folder, stem
+from boxwright.datasets.formats import clips, coco, darknet, darknet_results, ultralytics, voc
+from boxwright.datasets.pairing import without_split_folders
+from boxwright.datasets.predictions import aligned, read_label_folders, read_results
+from boxwright.datasets.reading import Reading
+from boxwright.errors import FileError
+from boxwright.files import read_json
+
+MANIFEST_VERSION = 1
+
+_FILES = "Pass a project's folder, or its data.yaml, .data, train.txt, COCO .json or VOC .xml"
+
+
+def read_any(path: Path, reading: Reading, truth: Dataset | None = None) -> Dataset:
+    """Whatever is at `path`. With `truth`, as predictions on its images."""
+    if path.suffix.lower() == ".json" and path.is_file():
+        content = read_json(path, coco.MAX_JSON_BYTES, darknet_results.with_paths_escaped)
+        if isinstance(content, list):
+            return read_results(path, content, truth, reading)
+        if not isinstance(content, dict):
+            raise FileError(path, "is neither COCO annotations nor a list of results", _FILES)
+        root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+        found = coco.read(path, content, root, reading)
+    elif not path.is_dir():
+        found = _read_file(path, reading)
+    else:
+        folders = reading.listings.walk(str(path))
+        has_texts = any(folder.texts for folder in folders)
+        if truth is not None and has_texts and not any(folder.images for folder in folders):
+            return read_label_folders(path, folders, truth, reading)
+        found = _read_folder(path, folders, reading)
+    found = _with_clips(found)
+    return found if truth is None else aligned(found, truth)
+
+
+def _read_file(path: Path, reading: Reading) -> Dataset:
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        return ultralytics.read(ultralytics.DataYaml(path), reading)
+    if suffix == ".data":
+        return darknet.read_data(path, reading)
+    if suffix == ".txt":
+        return darknet.read_lists([path], reading)
+    if suffix == ".xml":
+        root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+        return voc.read(root, [str(path)], reading, whole_folder=False)
+    raise FileError(path, "is not a dataset", _FILES)
+
+
+def _read_folder(root: Path, folders: list[Folder], reading: Reading) -> Dataset:
+    """A file that describes the dataset goes first; then YOLO labels, COCO and VOC."""
+    top = folders[0]
+    if (
+        len(top.folders) == 1
+        and not (top.images or top.texts or top.others or top.names_files)
+        and len(folders) > 1
+    ):
+        inner = folders[1]  # An archive often unpacks into one folder more.
+        if inner.with_suffix(".yaml", ".yml", ".data"):
+            top = inner
+    yamls = [path for path in top.with_suffix(".yaml", ".yml") if ultralytics.is_data_yaml(path)]
+    described = (
+        [path for path in yamls if Path(path).stem.lower() == "data"]
+        or yamls
+        or top.with_suffix(".data")
+    )
+    if len(described) > 1:
+        listed = " and ".join(Path(path).name for path in described[:4])
+        raise FileError(
+            root, f"holds {listed}, which may describe different data", "Pass one of them"
+        )
+    if described and yamls:
+        data = ultralytics.DataYaml(Path(described[0]))
+        if data.splits():
+            return ultralytics.read(data, reading)
+        reading = replace(reading, names=reading.names or data.names())
+    elif described:
+        return darknet.read_data(Path(described[0]), reading)
+
+    if not _has_yolo_labels(folders):
+        files = [
+            path
+            for f in folders
+            for path in f.with_suffix(".json")
+            if coco.is_annotation_file(path)
+        ]
+        if files:
+            return _read_coco_files(root, files, reading)
+        xmls = [f.with_suffix(".xml") for f in folders]
+        files = [
+            path for paths in xmls if any(map(voc.is_annotation_file, paths)) for path in paths
+        ]
+        if files:
+            return voc.read(root, files, reading)
+    if lists := darknet.lists_in(top):
+        return darknet.read_lists(lists, reading)
+    return clips.read(root, reading)
+
+
+def _has_yolo_labels(folders: list[Folder]) -> bool:
+    texts = {key for folder in folders for key in folder.texts}
+    return any(stem(name) in texts for folder in folders for name in folder.images)
+
+
+def _read_coco_files(root: Path, files: list[str], reading: Reading) -> Dataset:
+    parts = []
+    for file in files:
+        content = read_json(file, coco.MAX_JSON_BYTES)
+        parts.append(coco.read(Path(file), content, root, reading))
+    dataset = Dataset.concatenate(parts)
+    if len(set(dataset.images.path)) < sum(len(set(part.images.path)) for part in parts):
+        raise FileError(root, "holds several COCO files for the same images", "Pass one of them")
+    return dataset
+
+
+def _with_clips(dataset: Dataset) -> Dataset:
+    """With the splits that its folders show, and the clips that our export recorded."""
+    images = dataset.images
+    pairs = without_split_folders(images.clip.tolist(), images.split.tolist())
+    clip_names, splits = (objects([pair[column] for pair in pairs]) for column in (0, 1))
+    if (manifest := dataset.root / MANIFEST).is_file():
+        content = read_json(manifest, coco.MAX_JSON_BYTES)
+        if not isinstance(content, dict) or content.get("version") != MANIFEST_VERSION:
+            raise FileError(
+                manifest, "is damaged, or from a later Boxwright", "Upgrade, or delete it"
+            )
+        recorded = content.get("clips")
+        if isinstance(recorded, dict) and recorded:
+            stems = (Path(path).stem for path in images.path)
+            clip_names = np.array(
+                [str(recorded.get(*pair)) for pair in zip(stems, clip_names, strict=True)], object
+            )
+    return replace(dataset, images=replace(images, clip=clip_names, split=splits))

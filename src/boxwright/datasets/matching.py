@@ -1,0 +1,50 @@
+"""Matching files that were named elsewhere, such as predictions, to a dataset's images."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import stem
+
+_NOT_A_CLIP = frozenset({"images", "jpegimages", "labels", "annotations", ".", "..", ""})
+
+
+def match_images(dataset: Dataset, paths: Sequence[str]) -> Array:
+    """The image that each path stands for, or -1. No image is matched twice.
+
+    A path must have the image's stem. Of several such images it takes the one whose folders end
+    most like its own. If any path shows its clip that way, all must: otherwise `part_001` of a
+    clip that the dataset lacks would pass for `part_001` of another.
+    """
+    by_ending = defaultdict(list)
+    for image, (path, clip) in enumerate(
+        zip(dataset.images.path, dataset.images.clip, strict=True)
+    ):
+        parts = _parts(path)
+        endings = {parts[-length:] for length in range(1, len(parts) + 1)}
+        for ending in endings | {(*clip.casefold().split("/"), parts[-1])}:
+            by_ending[ending].append(image)
+
+    found, lengths = np.full(len(paths), -1), np.zeros(len(paths), int)
+    for row, parts in enumerate(map(_parts, paths)):
+        for length in range(len(parts), 0, -1):
+            if candidates := by_ending.get(parts[-length:]):
+                if len(candidates) == 1:
+                    found[row], lengths[row] = candidates[0], length
+                break
+    if (lengths > 1).any():
+        found[lengths == 1] = -1
+    longest = np.zeros(len(dataset) + 1, int)
+    np.maximum.at(longest, found, lengths)
+    found[lengths < longest[found]] = -1
+    found[np.bincount(found + 1)[found + 1] > 1] = -1
+    return found
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    *folders, name = Path(path).as_posix().casefold().replace("\\", "/").split("/")
+    return (*(folder for folder in folders if folder not in _NOT_A_CLIP), stem(name))

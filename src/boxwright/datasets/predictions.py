@@ -1,0 +1,183 @@
+"""A detector's saved output, read onto the images of the dataset that it was run on."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwright.arrays import Array, gather_ranges, objects, offsets_of
+from boxwright.datasets.class_names import ClassNames
+from boxwright.datasets.dataset import Dataset, Images
+from boxwright.datasets.folders import Folder
+from boxwright.datasets.formats import darknet_results
+from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
+from boxwright.datasets.label_boxes import checked_dataset
+from boxwright.datasets.label_lines import LabelRows
+from boxwright.datasets.matching import match_images
+from boxwright.datasets.problems import Problem
+from boxwright.datasets.reading import PixelBoxes, Reading
+from boxwright.detections.batch import DetectionsBatch
+from boxwright.errors import FileError
+from boxwright.masks.coco_rle import shape_of
+from boxwright.masks.runs import MAX_SIDE
+
+_NO_IMAGE_CURE = "Pass the dataset that the model was run on"
+
+
+def read_results(
+    file: Path, content: list[Any], truth: Dataset | None, reading: Reading
+) -> Dataset:
+    """A JSON list: COCO results, or Darknet's `result.json`."""
+    records = records_in(file, {"results": content}, "results")
+    if not records or "objects" not in records[0]:
+        return _coco_results(file, records, truth, reading)
+    if truth is None:
+        return darknet_results.read(
+            file, records, darknet_results.images_on_disk(file, records, reading)
+        )
+    names = darknet_results.file_names(records)
+    matches = match_images(truth, names)
+    frames = [frame for frame, image in zip(records, matches, strict=True) if image >= 0]
+    found = darknet_results.read(file, frames, _blank(truth, file).take(matches[matches >= 0]))
+    found.problems.extend(_unmatched(names, matches))
+    return _placed(found, matches[matches >= 0], truth, file, covers_all=False)
+
+
+def read_label_folders(
+    root: Path, folders: list[Folder], truth: Dataset, reading: Reading
+) -> Dataset:
+    """Label files without their images. No file means no detections, as Ultralytics saves them."""
+    files = [folder.join(name) for folder in folders for name in folder.texts.values()]
+    matches = match_images(truth, files)
+    images, rows, ends = _blank(truth, root).take(matches[matches >= 0]), LabelRows(), [0]
+    matched = [file for file, image in zip(files, matches, strict=True) if image >= 0]
+    for row, file in enumerate(reading.progress(matched, "Reading labels", len(matched))):
+        images.label_path[row], images.labelled[row] = file, rows.read(file, images.path[row])
+        ends.append(len(rows.lines))
+    listed = ClassNames.from_files([f.join(name) for f in folders for name in f.names_files])
+    names = reading.names or (listed if listed.names else ClassNames(truth.class_names))
+    found = checked_dataset(root, "labels", images, np.array(ends), rows, names)
+    found.problems.extend(_unmatched(files, matches))
+    return _placed(found, matches[matches >= 0], truth, root, covers_all=True)
+
+
+def aligned(found: Dataset, truth: Dataset) -> Dataset:
+    """A dataset with images of its own, on the images of `truth`."""
+    paths = found.images.path.tolist()
+    matches = match_images(truth, paths)
+    kept = replace(found, problems=found.problems + _unmatched(paths, matches))[matches >= 0]
+    matches = matches[matches >= 0]
+    differs = (kept.images.size_wh != truth.images.size_wh[matches]).any(axis=1)
+    for path in kept.images.path[differs]:
+        message = "differs in size from the image of that name in the truth"
+        kept.problems.append(Problem(path, None, "size-mismatch", "error", message, _NO_IMAGE_CURE))
+    kept.images.labelled[differs] = False
+    return _placed(kept, matches, truth, found.root, covers_all=False)
+
+
+def _coco_results(
+    file: Path, records: list[dict[str, Any]], truth: Dataset | None, reading: Reading
+) -> Dataset:
+    ids = list(dict.fromkeys(as_id(record.get("image_id")) for record in records))
+    if truth is None:
+        images, names = _images_from_ids(file, records, ids), []
+    else:
+        images, names = (
+            replace(_blank(truth, file), id=_ids_of(truth, ids, file)),
+            truth.class_names,
+        )
+    boxes = PixelBoxes()
+    names = reading.names.names if reading.names else names
+    names = add_records(boxes, file, records, images, names, reading.progress, scored=True)
+    found = boxes.dataset(
+        file.parent if truth is None else truth.root, "coco-results", names, images
+    )
+    if truth is None:
+        unknown = images.size_wh[:, 0] == MAX_SIDE
+        reach = np.ones_like(images.size_wh)
+        np.maximum.at(
+            reach,
+            found.batch.frame_index,
+            np.ceil(found.batch.detections.xyxy[:, 2:]).astype(np.int64),
+        )
+        images.size_wh[unknown] = reach[unknown]
+        message = "does not say which images it is for, so their names and sizes are stand-ins"
+        cure = "Read it with load_predictions, beside its dataset"
+        found.problems.append(Problem(str(file), None, "missing-image", "warning", message, cure))
+    return found
+
+
+def _ids_of(truth: Dataset, wanted: list[Any], file: Path) -> Array:
+    """The truth's image ids. Where it has none, Ultralytics' rule holds: the id is the stem."""
+    ids = truth.images.id
+    if None not in ids and len(set(ids)) == len(ids):
+        return ids
+    stems = [Path(path).stem for path in truth.images.path]
+    known = set(wanted)
+    by_stem = [int(stem) if stem.isdecimal() and stem not in known else stem for stem in stems]
+    if len(set(by_stem)) < len(by_stem) or (wanted and set(by_stem).isdisjoint(wanted)):
+        cause = (
+            f"names its images by id, and {truth.root} has no ids, nor file names that match them"
+        )
+        raise FileError(file, cause, "Pass as the truth the COCO file that the ids come from")
+    return objects(by_stem)
+
+
+def _images_from_ids(file: Path, records: list[dict[str, Any]], ids: list[Any]) -> Images:
+    sizes = {
+        as_id(record.get("image_id")): shape_of(record["segmentation"])[::-1]
+        for record in records
+        if isinstance(record.get("segmentation"), dict)
+    }
+    ids = [image_id for image_id in ids if image_id is not None]
+    rows = [
+        (str(i), str(file), file.stem, "", sizes.get(i, (MAX_SIDE, MAX_SIDE)), True) for i in ids
+    ]
+    return Images.from_rows(rows, ids)
+
+
+def _blank(truth: Dataset, source: Path) -> Images:
+    """The truth's images, as labelled by `source`."""
+    count = len(truth)
+    return replace(
+        truth.images, label_path=np.full(count, str(source), object), labelled=np.ones(count, bool)
+    )
+
+
+def _unmatched(names: list[str], matches: Array) -> list[Problem]:
+    message = "matches no image of the truth by clip and file name, or more than one"
+    return [
+        Problem(names[row], None, "unknown-image", "error", message, _NO_IMAGE_CURE)
+        for row in np.flatnonzero(matches < 0).tolist()
+    ]
+
+
+def _placed(
+    found: Dataset, matches: Array, truth: Dataset, source: Path, covers_all: bool
+) -> Dataset:
+    """`found`, whose image i is the truth's `matches[i]`, with the truth's images and class ids.
+
+    Unless the format `covers_all` images by leaving out those without detections, an image that
+    it does not mention was not looked at, and is not `labelled`.
+    """
+    images, counts = _blank(truth, source), np.zeros(len(truth), np.int64)
+    images.labelled[:] = covers_all
+    images.labelled[matches], images.label_path[matches] = (
+        found.images.labelled,
+        found.images.label_path,
+    )
+    counts[matches] = found.batch.counts
+    rows, _ = gather_ranges(found.batch.offsets, np.argsort(matches))
+    batch = DetectionsBatch(found.batch.detections[rows], offsets_of(counts))
+    placed = replace(found._with_rows(batch, rows), root=truth.root, images=images)
+    if any(_is_numbered(dataset) for dataset in (found, truth)):
+        pairs = itertools.zip_longest(truth.class_names, placed.class_names, fillvalue="")
+        return replace(placed, class_names=[ours or theirs for ours, theirs in pairs])
+    return placed.with_class_ids_of(truth.class_names)
+
+
+def _is_numbered(dataset: Dataset) -> bool:
+    """Without real names on both sides, ids are all that classes can be matched by."""
+    return all(name == f"class_{class_id}" for class_id, name in dataset.classes.items())

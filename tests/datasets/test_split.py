@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from projects import LINE, one_image, texture, write
+from strategies import seeds
+
+import boxwright as bw
+from boxwright.datasets.balance import assign_groups
+
+
+def test_pcb_clips_stay_whole_and_classes_balanced(pcb):
+    result = bw.split_dataset(pcb, 0.2, 0.1, find_duplicates=False)
+    assert sorted(clip for name in result.shares for clip in result[name].clips) == pcb.clips
+    for name, share in result.shares.items():
+        assert np.bincount(result[name].class_id) / np.bincount(pcb.class_id) == pytest.approx(
+            share, abs=0.04
+        )
+
+
+def test_a_pattern_keeps_twins_together_and_the_seed_decides(pcb):
+    a, again, b = (
+        bw.split_dataset(pcb, pattern=r"^(\d+)_", seed=n, find_duplicates=False) for n in (1, 1, 2)
+    )
+    splits = a.dataset.images.split
+    assert (splits[::2] == splits[1::2]).all()
+    assert (splits == again.dataset.images.split).all()
+    assert (splits != b.dataset.images.split).any()
+    assert np.bincount(a["val"].class_id) / np.bincount(pcb.class_id) == pytest.approx(
+        0.2, abs=0.02
+    )
+    assert a.shared_clips
+
+
+@settings(max_examples=30)
+@given(seeds, st.sampled_from([3, 4, 12, 300]))
+def test_no_split_is_empty(rng, count):
+    contents = np.ceil(rng.exponential(size=(count, 3)) ** 4)
+    assert set(assign_groups(contents, np.ones(3), np.array([0.9, 0.09, 0.01]), 0)) == {0, 1, 2}
+
+
+def test_a_leak_is_reported_and_grouping_by_duplicates_closes_it(cli, tmp_path):
+    files = {f"{clip}/{i}.png": texture(i) for clip in "ab" for i in range(5)}
+    project = write(tmp_path / "p", files | {name[:-3] + "txt": LINE for name in files})
+    assert "Leak: 5 image(s) look the same" in cli("split", project, "o1", "--to", "coco").out
+    ran = cli("split", project, "o2", "--to", "coco", "--by", "duplicates", "--json")
+    assert (ran.json["leaks"]["look_alikes"], ran.json["splits"]["val"]["images"]) == ([], 2)
+
+
+@pytest.mark.parametrize("to", ["clips", "darknet", "ultralytics", "coco", "voc"])
+def test_splits_and_clips_read_back(cli, tmp_path, to):
+    files = {f"clip{i}/p.png": texture(i) for i in range(10)}
+    project = write(tmp_path / "p", files | {name[:-3] + "txt": LINE for name in files})
+    assert cli("split", project, "out", "--to", to, "--test", "0.1").code == 0
+    back = bw.load_dataset(tmp_path / "out")
+    assert [len(back.filter(splits=name)) for name in ("train", "val", "test")] == [7, 2, 1]
+    assert (back.clips, back.problems) == (bw.load_dataset(project).clips, [])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "--pattern"),
+        ({"val": 20}, "shares"),
+        ({"pattern": "(x)"}, "nothing in a.png"),
+        ({"pattern": "("}, "not a regular"),
+    ],
+)
+def test_errors(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        bw.split_dataset(bw.load_dataset(one_image(tmp_path)), **options)
