@@ -130,8 +130,8 @@ def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> li
         if not isinstance(class_id, int) or not 0 <= class_id < MAX_CLASSES or class_id in by_id:
             cause = f"category id {class_id!r} is repeated, or not from 0 to {MAX_CLASSES - 1:,}"
             raise FileError(file, cause, "Give each category its own whole number")
-        name = category.get("name")
-        by_id[class_id] = f"class_{class_id}" if name in (None, "") else str(name)
+        name = "" if category.get("name") is None else str(category["name"]).strip()
+        by_id[class_id] = name or f"class_{class_id}"
     return [by_id.get(class_id, "") for class_id in range(max(by_id, default=-1) + 1)]
 
 

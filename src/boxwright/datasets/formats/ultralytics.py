@@ -87,7 +87,7 @@ class DataYaml:
         return ClassNames(names, str(self.file))
 
     def _composed(self) -> yaml.Node | None:
-        text = read_text(self.file, MAX_YAML_BYTES).replace("\t", "  ")
+        text = read_text(self.file, MAX_YAML_BYTES).replace("\t", "  ").replace(":\xa0", ": ")
         try:
             depth = 0
             for event in yaml.parse(text, yaml.SafeLoader):

@@ -47,7 +47,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 def is_annotation_file(path: str) -> bool:
     """Whether an XML file is VOC's, and not a project's or another tool's."""
     return bool(
-        re.search(rb"(?i)<(!DOCTYPE )?annotation\b", read_start(path, 4096).replace(b"\0", b""))
+        re.search(rb"(?i)<(!DOCTYPE )?annotation\b|^$", read_start(path, 4096).replace(b"\0", b""))
     )
 
 
