@@ -23,7 +23,8 @@ bench: $(VENV)/.with-bench
 
 # Fuzzes the RLE parser, then runs the kernels' tests under AddressSanitizer and UBSan. Needs GCC.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py
+KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py \
+	tests/runtime/test_prepare.py
 FUZZ_ROUNDS ?= 500000
 sanitize:
 	mkdir -p build

@@ -55,5 +55,6 @@ private:
 
 void bind_boxes(nb::module_& module);
 void bind_masks(nb::module_& module);
+void bind_pixels(nb::module_& module);
 
 }  // namespace bw

@@ -55,6 +55,14 @@ void box_overlap(In<double, -1, 4> a, In<double, -1, 4> b, bool over_smaller,
                    columns, over_smaller, out.data());
 }
 
+void link_groups(In<double, -1, 4> xyxy, Classes classes, double gap, Out<int64_t, -1> leader) {
+    const size_t count = xyxy.shape(0);
+    require(gap >= 0, "gap must be 0 or more pixels");
+    require(classes.size() == count && leader.size() == count, "one class and one leader per box");
+    const ReleaseGilIfLarge released(count);
+    link_boxes(load_boxes(xyxy.data(), count).get(), classes.data(), count, gap, leader.data());
+}
+
 }  // namespace
 
 void bind_boxes(nb::module_& module) {
@@ -67,6 +75,7 @@ void bind_boxes(nb::module_& module) {
     module.def("nms_rows", nms_rows<float>, exact, any, exact);
     module.def("nms_rows", nms_rows<double>, any, any, exact);
     module.def("soft_nms", soft_nms_columns, any, any, optional, any, any, exact);
+    module.def("link_boxes", link_groups, any, any, any, exact);
     module.def("box_overlap", box_overlap, any, any, any, exact);
 }
 

@@ -13,4 +13,5 @@ NB_MODULE(_native, module) {
     });
     bw::bind_boxes(module);
     bw::bind_masks(module);
+    bw::bind_pixels(module);
 }

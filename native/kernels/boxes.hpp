@@ -12,6 +12,10 @@ void nms(const Frame& frame, double threshold, bool* keep);
 // its class by exp(-IoU^2 / sigma). A row that sinks under `min_score` takes no turn.
 void soft_nms(const Frame& frame, double sigma, double min_score, double* scores);
 
+// Links boxes of one class whose space between is at most `gap` on both axes, and gives each row
+// the lowest row of its connected group.
+void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double gap, int64_t* leader);
+
 // Fills the row-major matrix `out` with IoU, or with intersection over the smaller area.
 void overlap_matrix(const Box* a, size_t rows, const Box* b, size_t columns, bool over_smaller,
                     double* out);

@@ -22,8 +22,13 @@ if TYPE_CHECKING:
     from boxwright.datasets.export import export_dataset
     from boxwright.datasets.load import load_dataset, load_predictions
     from boxwright.datasets.split import split_dataset
+    from boxwright.detections.mini_boxes import combine_mini_boxes
     from boxwright.media.images import read_image
+    from boxwright.media.video import VideoWriter
     from boxwright.render.draw import draw_detections, draw_masks
+    from boxwright.runtime.frames import read_frames
+    from boxwright.runtime.models.load import load_model
+    from boxwright.runtime.tiles import detect_tiled
 
 __version__ = "0.1.0"
 
@@ -35,18 +40,23 @@ __all__ = [
     "Detections",
     "DetectionsBatch",
     "Position",
+    "VideoWriter",
     "analyze_grid",
     "box_iou",
     "box_statistics",
     "calculate_anchors",
     "check_dataset",
+    "combine_mini_boxes",
     "convert_boxes",
+    "detect_tiled",
     "draw_detections",
     "draw_masks",
     "export_dataset",
     "load_dataset",
+    "load_model",
     "load_predictions",
     "non_max_suppression",
+    "read_frames",
     "read_image",
     "split_dataset",
 ]
@@ -54,15 +64,20 @@ __all__ = [
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
+    "VideoWriter": "media.video",
     "analyze_grid": "analysis.grid",
     "box_statistics": "analysis.box_stats",
     "calculate_anchors": "analysis.anchors",
     "check_dataset": "datasets.checks.check",
+    "combine_mini_boxes": "detections.mini_boxes",
+    "detect_tiled": "runtime.tiles",
     "draw_detections": "render.draw",
     "draw_masks": "render.draw",
     "export_dataset": "datasets.export",
     "load_dataset": "datasets.load",
+    "load_model": "runtime.models.load",
     "load_predictions": "datasets.load",
+    "read_frames": "runtime.frames",
     "read_image": "media.images",
     "split_dataset": "datasets.split",
 }

@@ -106,6 +106,11 @@ def offsets_of(counts: Any) -> Array:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]).astype(np.int64, copy=False)
 
 
+def owners(offsets: Array) -> Array:
+    """For each position, the range of `offsets` that it lies in."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
 def gather_ranges(offsets: Array, picked: Array) -> tuple[Array, Array]:
     """The positions in the `picked` ranges of `offsets`, and the offsets of the result."""
     starts = offsets[picked]

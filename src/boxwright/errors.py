@@ -43,3 +43,13 @@ class OutputExistsError(BoxwrightError, FileExistsError):
 
 class MissingDependencyError(BoxwrightError, ImportError):
     """An optional package is needed and not installed."""
+
+
+def did_you_mean(given: str, known: list[str]) -> str:
+    """The end of a message about a wrong name: the nearest right one, or else a list of them."""
+    import difflib
+
+    close = difflib.get_close_matches(given, known, 1)
+    return (
+        f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known[:20]) or 'none'}"
+    )

@@ -87,18 +87,24 @@ def refuse_to_replace(path: Path, force: bool) -> None:
         raise OutputExistsError(f"{path} already exists. Choose another name, or pass --force")
 
 
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yields a hidden name to write to. Only if the block succeeds does it become `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = aside(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_file(path: StrPath, content: str | bytes) -> None:
     """Write aside, then rename into place."""
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = aside(target)
-    try:
+    with new_file(Path(path)) as partial:
         partial.write_bytes(
             content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
         )
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -162,3 +168,10 @@ def made_unique(names: Iterable[str]) -> list[str]:
             last[key] += 1
         unique.append(name if last[key] == 1 else f"{name}_{last[key]}")
     return unique
+
+
+def output_names(images: Iterable[tuple[str, str]]) -> list[str]:
+    """`<clip>/<stem>` for each clip and image path: safe as a relative path, and unique."""
+    return made_unique(
+        "/".join(map(safe_name, [*clip.split("/"), Path(path).stem])) for clip, path in images
+    )

@@ -6,7 +6,9 @@ import boxwright as bw
 from boxwright.cli.app import app
 
 
-@pytest.mark.parametrize("name", [c.name or c.callback.__name__ for c in app.registered_commands])
+@pytest.mark.parametrize(
+    "name", [c.callback.__name__.replace("_", "-") for c in app.registered_commands]
+)
 def test_help_has_an_example_and_json(cli, name):
     ran = cli(name, "--help")
     assert ran.code == 0

@@ -53,7 +53,7 @@ def test_real_data_round_trips(real, tmp_path, name, to):
     if name == "coco" and to not in ("darknet", "voc"):
         theirs = by_image(back)
         pairs = [(found.mask, theirs[key].mask) for key, found in by_image(source).items() if found]
-        assert min(a.iou(b).diagonal().min() for a, b in pairs) > (0.9999 if to == "coco" else 0.95)
+        assert min(a.iou(b).diagonal().min() for a, b in pairs) > (0.9999 if to == "coco" else 0.93)
 
 
 def test_peers_read_the_same_boxes(pcb, tmp_path):

@@ -34,3 +34,13 @@ def soft_nms(xyxy, scores, classes, sigma, least):
             rest = [i for i in waiting if classes[i] == classes[row]]
             scores[rest] *= np.exp(-(overlap(xyxy[[row]], xyxy[rest])[0] ** 2) / sigma)
     return scores
+
+
+def linked_groups(xyxy, classes, gap):
+    """The sets of rows that are connected by spaces of at most `gap`."""
+    from scipy.sparse.csgraph import connected_components
+
+    space = np.maximum(xyxy[:, None, :2] - xyxy[:, 2:], xyxy[:, :2] - xyxy[:, None, 2:])
+    links = (space <= gap).all(axis=2) & (classes[:, None] == classes)
+    count, labels = connected_components(links, directed=False)
+    return {frozenset(np.flatnonzero(labels == label).tolist()) for label in range(count)}

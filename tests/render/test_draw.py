@@ -1,5 +1,9 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reference.pixels import with_frame
+from strategies import image_shapes
 
 import boxwright as bw
 from boxwright.detections.class_colors import class_color
@@ -41,3 +45,13 @@ def test_labels_grow_with_the_image():
         return bw.draw_detections(np.zeros((side, side), np.uint8), found).any(axis=(1, 2)).sum()
 
     assert label_height(4000) > 4 * label_height(700)
+
+
+@given(image_shapes, st.lists(st.integers(-9, 50), min_size=4, max_size=4), st.integers(0, 5))
+def test_frames_match_the_plain_twin(shape, box, thickness):
+    image = np.zeros((*shape, 3), np.uint8)
+    drawn = bw.draw_detections(image, bw.Detections([box]), False, thickness=thickness)
+    reach = 2 * max(image.shape)
+    assert np.array_equal(
+        drawn, with_frame(image, np.clip(box, -reach, reach), class_color(0), thickness)
+    )

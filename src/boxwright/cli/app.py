@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 import boxwright
-from boxwright.cli import anchors, boxes, check, convert, demo, grid, report, split
+from boxwright.cli import (
+    anchors,
+    boxes,
+    check,
+    convert,
+    demo,
+    detect,
+    export_onnx,
+    grid,
+    report,
+    split,
+)
 from boxwright.cli.output import complain
 from boxwright.errors import BoxwrightError
 
@@ -28,6 +39,8 @@ for command in (
     anchors.anchors,
     split.split,
     convert.convert,
+    detect.detect,
+    export_onnx.export_onnx,
 ):
     app.command()(command)
 

@@ -18,7 +18,13 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOG_LINES = 2
 _MAX_TABLE_ROWS = 40
-_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
+_STYLES = {
+    "error": "bold red",
+    "warning": "yellow",
+    "note": "cyan",
+    "fix": "bold red",
+    "check": "yellow",
+}
 
 
 def _console(stderr: bool = False) -> Console:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from boxwright.analysis.report import Report
 from boxwright.cli.output import progress
-from boxwright.files import new_pictures_folder, write_file
+from boxwright.errors import OutputExistsError
+from boxwright.files import new_pictures_folder, read_start, write_file
 
 
 def write_page(report: Report, folder: Path, *, with_charts: bool = True, notice: str = "") -> Path:
@@ -18,6 +19,15 @@ def write_page(report: Report, folder: Path, *, with_charts: bool = True, notice
             for section in charts.values():
                 for name, png in section.items():
                     write_file(pictures / f"{name}.png", png)
+    return write_index(folder, report_page(report, charts, notice=notice, progress=progress))
+
+
+def write_index(folder: Path, html: str) -> Path:
+    """Write `index.html`, over none but an earlier page of ours."""
     page = folder / "index.html"
-    write_file(page, report_page(report, charts, notice=notice, progress=progress))
+    if page.exists() and b'content="Boxwright"' not in read_start(page, 1024):
+        raise OutputExistsError(
+            f"{page} is not a page of Boxwright's. Choose another output folder"
+        )
+    write_file(page, html)
     return page

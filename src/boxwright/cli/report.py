@@ -68,5 +68,8 @@ def show_findings(result: Report, page: Path) -> None:
     dataset = result.dataset
     say(f"{len(dataset):,} images, {len(dataset.class_id):,} boxes, {len(dataset.clips):,} clips.")
     for finding in result.findings:
-        say(f"{finding.title}. {finding.action}", finding.level)
+        say(
+            f"{finding.title}. {finding.action}",
+            {"error": "fix", "warning": "check"}.get(finding.level, "note"),
+        )
     say(f"Report: {page}")

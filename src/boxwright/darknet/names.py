@@ -14,13 +14,13 @@ _NUMBERED = re.compile(r"(\d{1,6})\s*[\s:,;=]\s*(\S.*)")
 def read_names(path: StrPath) -> list[str]:
     """The names, with "" for an empty line between them, since Darknet gives that line an id.
 
-    Lines that start with `# ` are notes. A list numbered from 0 (`0: scratch`) loses its numbers.
+    `#` starts a note, except as in `#8 screw`. A list numbered from 0 loses its numbers.
     """
     text = read_text(path, MAX_NAMES_BYTES)
     if "\0" in text:
         raise FileError(path, "is not UTF-8 text", "Save it as UTF-8")
     lines = [line.strip() for line in text.splitlines()]
-    names = [line for line in lines if not line.startswith("# ")]
+    names = [line for line in lines if not re.match(r"#+(\s|[^\W\d]|$)", line)]
     while names and not names[-1]:
         names.pop()
     numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
@@ -32,7 +32,7 @@ def read_names(path: StrPath) -> list[str]:
 def names_text(names: Sequence[str]) -> str:
     """The file for these names. One that would read back as a note or in quotes is quoted."""
     lines = [" ".join(name.splitlines()).strip() for name in names]
-    odd = [line.startswith(("# ", '"')) for line in lines]
+    odd = [line.startswith(("#", '"')) for line in lines]
     if len(lines) > 1 and all(map(_NUMBERED.fullmatch, lines)) and lines[0].startswith("0"):
         odd[0] = True
     quoted = ('"{}"'.format(line.replace('"', '""')) for line in lines)

@@ -15,7 +15,12 @@ MAX_CLASSES = 100_000
 def is_names_file(name: str) -> bool:
     """Whether a file of this name lists classes."""
     name = name.lower()
-    return name.endswith(".names") or name in ("classes.txt", "names.txt", "_darknet.labels")
+    return name.endswith(".names") or name in (
+        "classes.txt",
+        "names.txt",
+        "labels.txt",
+        "_darknet.labels",
+    )
 
 
 def filled(names: Sequence[str]) -> list[str]:
@@ -33,8 +38,12 @@ class ClassNames:
 
     @classmethod
     def from_files(cls, files: Sequence[str]) -> Self:
+        """What several files agree on."""
+        return cls.agreed([cls(read_names(file), file, is_lines=True) for file in files])
+
+    @classmethod
+    def agreed(cls, found: Sequence[Self]) -> Self:
         """The longest of several lists. They must agree as far as each goes."""
-        found = [cls(read_names(file), file, is_lines=True) for file in files]
         longest = max(found, key=lambda entry: len(entry.names), default=cls())
         for other in found:
             for class_id, (a, b) in enumerate(zip(other.names, longest.names, strict=False)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -16,8 +15,8 @@ from boxwright.datasets.problems import Problem
 from boxwright.detections.adapters.reading import named
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
-from boxwright.errors import InputError
-from boxwright.files import made_unique, safe_name
+from boxwright.errors import InputError, did_you_mean
+from boxwright.files import output_names
 from boxwright.masks.coco_segmentation import from_segmentations
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.media.images import read_image
@@ -152,10 +151,7 @@ class Dataset:
 
         No two are equal, even where letter case does not count.
         """
-        return made_unique(
-            "/".join(map(safe_name, [*clip.split("/"), Path(path).stem]))
-            for clip, path in zip(self.images.clip, self.images.path, strict=True)
-        )
+        return output_names(zip(self.images.clip, self.images.path, strict=True))
 
     def filter(
         self,
@@ -322,6 +318,4 @@ def _several(values: Any) -> list[Any]:
 def _known(name: str, known: list[str], what: str) -> str:
     if name in known:
         return name
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known[:20])}"
-    raise InputError(f"the dataset has no {what} {name!r}. {hint}")
+    raise InputError(f"the dataset has no {what} {name!r}. {did_you_mean(name, known)}")

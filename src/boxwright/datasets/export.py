@@ -97,6 +97,14 @@ def check_destination(dataset: Dataset, destination: Path, force: bool) -> None:
         sources = (*(Path(folder).resolve() for folder in folders), *linked)
         if any(source.is_relative_to(destination.resolve()) for source in sources):
             raise OutputExistsError(f"{destination} holds the source data. Choose another folder")
+        is_in_source = destination.resolve().is_relative_to(dataset.root.resolve())
+        if (
+            is_in_source
+            and destination.is_dir()
+            and any(destination.iterdir())
+            and not (destination / MANIFEST).exists()
+        ):
+            raise OutputExistsError(f"{destination} is a part of the source. Choose another folder")
         if Path.cwd().is_relative_to(destination.resolve()):
             raise OutputExistsError(
                 f"{destination} holds the working folder. Choose another folder"

@@ -38,6 +38,7 @@ class Folder:
     others: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     is_our_output: bool = False
+    is_export: bool = False
 
     def join(self, name: str) -> str:
         """The path of something in this folder."""
@@ -98,7 +99,7 @@ def _list(path: str) -> Folder:
         if name[0] == "." or name in _LITTER:
             folder.is_our_output |= name == PICTURES_MARKER
         elif name == MANIFEST:
-            folder.is_our_output = True
+            folder.is_our_output = folder.is_export = True
         elif is_folder:
             folder.folders.append(name)
         elif suffix in _SUFFIXES:

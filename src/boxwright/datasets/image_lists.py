@@ -13,6 +13,7 @@ from boxwright.datasets.pairing import Pairing
 from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import Reading
 from boxwright.files import MB, read_text
+from boxwright.media.images import IMAGE_SUFFIXES
 
 MAX_LIST_BYTES = 500 * MB
 
@@ -27,10 +28,18 @@ def locate(written: str, bases: list[Path]) -> Path | None:
 
 def _guesses(written: str, bases: list[Path]) -> Iterator[Path]:
     path = Path(written.replace("\\", "/"))
-    yield from (Path(os.path.abspath(base / path)) for base in bases)
     parts = path.parts[-16:]
-    for start in range(1, len(parts)):
-        yield Path(os.path.abspath(bases[0].joinpath(*parts[start:])))
+    as_written = [base / path for base in bases]
+    tails = [bases[0].joinpath(*parts[start:]) for start in range(1, len(parts) - 1)]
+    # A last part alone proves little: a missing `valid/images` is not the `images` that is there.
+    name = [bases[0] / path.name] if path.suffix and len(parts) > 1 else []
+    if path.is_absolute() and not path.is_relative_to(bases[0]):
+        # A copied dataset still names the original. Its own files are the ones that were asked for.
+        is_image = path.suffix.lower() in IMAGE_SUFFIXES
+        guesses = tails + (as_written + name if is_image else name + as_written)
+    else:
+        guesses = as_written + tails + name
+    return (Path(os.path.abspath(guess)) for guess in guesses)
 
 
 class SplitImages:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.arrays import Array, offsets_of
+from boxwright.arrays import Array, offsets_of, owners
 from boxwright.datasets.class_names import MAX_CLASSES, ClassNames
 from boxwright.datasets.dataset import Dataset, Images
 from boxwright.datasets.folders import ImageFile
@@ -46,7 +46,7 @@ def checked_dataset(
     """The sound rows as a dataset, in which image i has the rows `offsets[i]:offsets[i + 1]`."""
     rows.settle_seven_fields()
     values, lines = np.array(rows.values).reshape(-1, 5), np.array(rows.lines, np.int64)
-    image_of = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    image_of = owners(offsets)
     confidence = _column(rows.confidence, len(lines), 1.0)
     sound = np.ones(len(lines), bool)
     problems = rows.problems
@@ -120,6 +120,14 @@ def checked_dataset(
     batch = DetectionsBatch(detections, offsets_of(sound)[offsets])
     images = replace(images, labelled=labelled)
     shapes = None
+    if 2 * len(rows.polygons) <= len(lines):
+        message = "was read as a polygon, though most lines are boxes"
+        cure = "Check that it is not two lines run together"
+        for row in (row for row in rows.polygons if sound[row]):
+            label, image = images.label_path[image_of[row]], images.path[image_of[row]]
+            problems.append(
+                Problem(label, int(lines[row]), "odd-polygon", "warning", message, cure, image)
+            )
     if rows.polygons:
         shapes = np.full(len(lines), None)
         for row, points in rows.polygons.items():

@@ -88,14 +88,25 @@ class LabelRows:
         elif titles:
             message = "starts with a title, which was skipped but which trainers cannot read"
             report(titles[0], "title-line", "warning", message, "Delete the line")
+        if len(self.lines) == first_row and not errors and any("#" in line for line in lines):
+            message = "holds only a note, and so counts as a good part"
+            report(1, "only-a-note", "warning", message, "Empty the file if that is right")
         return not errors
 
     def _add_row(self, numbers: list[float], line: int) -> None:
         row, count, last = len(self.lines), len(numbers), numbers[-1]
         if count < 5:
             raise _BadLine(f"has {count} field{'s' * (count > 1)}, and a box needs 5", _FORM)
+        if count % 10 == 0 and all(number % 1 == 0 for number in numbers[::5]):
+            raise _BadLine(f"has {count // 5} boxes on one line", "Give each box its own line")
         # A track id is whole. Over 1 it cannot be a coordinate, unless the line is in pixels.
-        tracked = count >= 7 and count % 2 and last % 1 == 0 and last > 1 and numbers[-2] <= 1
+        tracked = (
+            count >= 7
+            and count % 2
+            and last % 1 == 0
+            and (last > 1 or last == -1)
+            and numbers[-2] <= 1
+        )
         if tracked:
             self.tracker_id[row] = numbers.pop()
         elif count == 7 and last in (0, 1):
@@ -157,7 +168,12 @@ def _is_heading(fields: list[str]) -> bool:
 def _is_title(fields: list[str]) -> bool:
     """Whether a line above the first box is words. Names of other columns than ours are refused."""
     numeric = [bool(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?|nan", text)) for text in fields]
-    if numeric[0] or "\0" in "".join(fields) or sum(numeric) >= 3:
+    if (
+        numeric[0]
+        or "\0" in "".join(fields)
+        or sum(numeric) >= 3
+        or any(t.startswith("0.") for t in fields)
+    ):
         return False
     columns = [text for text in fields if re.match(r"(?i)[xy](\d|min|max|_|$)|c[xy]|[wh]$", text)]
     if len(columns) >= 2 and not _is_heading(fields):

@@ -26,6 +26,8 @@ def label_texts(export: Export, *, polygons: bool, confidence: bool = False) -> 
         extents = np.reshape([[*ring.min(axis=0), *ring.max(axis=0)] for ring in rings], (-1, 4))
         moved = (np.abs(extents - xyxy) > 0.01).any(axis=1).sum()
         export.lose(moved, "boxes will read back as the extent of their mask, which differs")
+        joined = sum(isinstance(s, Mapping) or len(s or ()) > 1 for s in dataset.segmentations)
+        export.lose(joined, "masks in pixels or in several parts became one outline each")
         shares = (ring / size for ring, size in zip(rings, size_wh, strict=True))
         rows = [share.ravel().tolist() for share in shares]
     else:

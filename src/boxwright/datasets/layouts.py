@@ -1,5 +1,6 @@
 """Recognising a dataset by its layout."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,13 +8,22 @@ import numpy as np
 
 from boxwright.arrays import objects
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import MANIFEST, Folder, stem
-from boxwright.datasets.formats import clips, coco, darknet, darknet_results, ultralytics, voc
+from boxwright.datasets.folders import MANIFEST, SPLITS, Folder, stem
+from boxwright.datasets.formats import (
+    clips,
+    coco,
+    darknet,
+    darknet_results,
+    records,
+    ultralytics,
+    voc,
+)
 from boxwright.datasets.pairing import without_split_folders
 from boxwright.datasets.predictions import aligned, read_label_folders, read_results
+from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import Reading
 from boxwright.errors import FileError
-from boxwright.files import read_json
+from boxwright.files import read_json, read_start
 
 MANIFEST_VERSION = 1
 
@@ -30,14 +40,16 @@ def read_any(path: Path, reading: Reading, truth: Dataset | None = None) -> Data
             raise FileError(path, "is neither COCO annotations nor a list of results", _FILES)
         root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
         found = coco.read(path, content, root, reading)
+    elif (saved := records.file_at(path)) is not None:
+        found = records.read(saved, reading)
     elif not path.is_dir():
         found = _read_file(path, reading)
     else:
         folders = reading.listings.walk(str(path))
-        has_texts = any(folder.texts for folder in folders)
-        if truth is not None and has_texts and not any(folder.images for folder in folders):
+        if truth is not None and _is_labels_alone(folders):
             return read_label_folders(path, folders, truth, reading)
         found = _read_folder(path, folders, reading)
+        found.problems.extend(_left_behind(found, folders, reading))
     found = _with_clips(found)
     return found if truth is None else aligned(found, truth)
 
@@ -82,9 +94,13 @@ def _read_folder(root: Path, folders: list[Folder], reading: Reading) -> Dataset
         data = ultralytics.DataYaml(Path(described[0]))
         if data.splits():
             return ultralytics.read(data, reading)
-        reading = replace(reading, names=reading.names or data.names())
+        reading = replace(reading, names=data.names(reading))
     elif described:
         return darknet.read_data(Path(described[0]), reading)
+
+    above = root.parent / "data.yaml"  # One split of a Roboflow export, given alone.
+    if root.name.lower() in SPLITS and above.is_file() and not top.names_files:
+        reading = replace(reading, names=ultralytics.DataYaml(above).names(reading))
 
     if not _has_yolo_labels(folders):
         files = [
@@ -107,8 +123,45 @@ def _read_folder(root: Path, folders: list[Folder], reading: Reading) -> Dataset
 
 
 def _has_yolo_labels(folders: list[Folder]) -> bool:
-    texts = {key for folder in folders for key in folder.texts}
-    return any(stem(name) in texts for folder in folders for name in folder.images)
+    """Empty files do not count: beside VOC's or COCO's labels they would hide every defect."""
+    stems = {stem(name) for folder in folders for name in folder.images}
+    labels = (f.join(name) for f in folders for key, name in f.texts.items() if key in stems)
+    return any(read_start(label, 64).strip() for label in labels)
+
+
+def _is_labels_alone(folders: list[Folder]) -> bool:
+    """Saved predictions: label files, or `labels` with nothing in it; perhaps beside pictures."""
+    top = folders[0]
+    if any(f.images for f in folders):
+        return "labels" in top.folders and not any(f.images for f in folders[1:])
+    is_empty = not any(f.others for f in folders) and any(
+        Path(f.path).name == "labels" for f in folders
+    )
+    return is_empty or any(f.texts for f in folders)
+
+
+def _left_behind(dataset: Dataset, folders: list[Folder], reading: Reading) -> Iterator[Problem]:
+    """What lies in the folder and was not loaded, unless another problem has said so."""
+    known = {*dataset.images.path, *(problem.file for problem in dataset.problems)}
+    is_yolo = dataset.format not in ("coco", "voc")
+    for folder in folders:
+        count = sum(folder.join(name) not in known for name in folder.images)
+        if (
+            count
+            and folder.path not in known
+            and not Path(folder.path).name.startswith("Segmentation")
+        ):
+            message = f"holds {count:,} image(s) that the dataset does not name: not loaded"
+            cure = "Add them to it, or move them away"
+            yield Problem(folder.path, None, "unlisted-images", "warning", message, cure)
+        if is_yolo and any(map(voc.is_annotation_file, folder.with_suffix(".xml")[:3])):
+            message, cure = "holds VOC labels, but the YOLO labels were read", "Keep one format"
+            yield Problem(folder.path, None, "two-formats", "warning", message, cure)
+        for path in map(folder.join, folder.folders):
+            if reading.listings[path].is_export:
+                message = "is a dataset that Boxwright wrote: not loaded"
+                cure = f"Move it away, or delete its {MANIFEST} to make it a part of this one"
+                yield Problem(path, None, "nested-export", "warning", message, cure)
 
 
 def _read_coco_files(root: Path, files: list[str], reading: Reading) -> Dataset:

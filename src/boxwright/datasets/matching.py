@@ -13,12 +13,12 @@ from boxwright.datasets.folders import stem
 _NOT_A_CLIP = frozenset({"images", "jpegimages", "labels", "annotations", ".", "..", ""})
 
 
-def match_images(dataset: Dataset, paths: Sequence[str]) -> Array:
+def match_images(dataset: Dataset, paths: Sequence[str], *, by_clip: bool = False) -> Array:
     """The image that each path stands for, or -1. No image is matched twice.
 
     A path must have the image's stem. Of several such images it takes the one whose folders end
-    most like its own. If any path shows its clip that way, all must: otherwise `part_001` of a
-    clip that the dataset lacks would pass for `part_001` of another.
+    most like its own. If any path shows its clip that way, or with `by_clip`, all must: otherwise
+    `part_001` of a clip that the dataset lacks would pass for `part_001` of another.
     """
     by_ending = defaultdict(list)
     for image, (path, clip) in enumerate(
@@ -36,7 +36,7 @@ def match_images(dataset: Dataset, paths: Sequence[str]) -> Array:
                 if len(candidates) == 1:
                     found[row], lengths[row] = candidates[0], length
                 break
-    if (lengths > 1).any():
+    if by_clip or (lengths > 1).any():
         found[lengths == 1] = -1
     longest = np.zeros(len(dataset) + 1, int)
     np.maximum.at(longest, found, lengths)

@@ -1,6 +1,7 @@
 """Pairing images with their label files, and noticing when that went wrong."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from boxwright.files import read_bytes
 
 IMAGE_FOLDERS = ("images", "jpegimages")
 
-_NOT_LABELS = ("readme", "license", "licence", "notes", "train", "val", "test", "requirements")
+_NOT_LABELS = re.compile(r"(?i)readme.*|licen[cs]e|notes|train|val|valid|test|requirements")
 
 
 def images_part(parts: tuple[str, ...]) -> int | None:
@@ -98,7 +99,7 @@ class Pairing:
             stems = {stem(name) for name in folder.images}
             for key, name in folder.texts.items():
                 path = folder.join(name)
-                if path in self._owners or key in stems or key.lower().startswith(_NOT_LABELS):
+                if path in self._owners or key in stems or _NOT_LABELS.fullmatch(key):
                     continue
                 cure = "Restore the image, or delete the label file"
                 self._report(path, "orphan-label", "warning", "has no image", cure)
@@ -136,6 +137,11 @@ class Pairing:
         nearby = [os.path.join(folder.path, name) for name in folder.folders]
         if at >= len(self._root.parts) or parts[at].lower() in IMAGE_FOLDERS:
             parent = self._listings[str(Path(*parts[:at]))]
+            if (
+                parts[at].lower() not in IMAGE_FOLDERS
+                and images_part(tuple(parent.folders)) is not None
+            ):
+                return  # Masks or previews beside `images`, which the labels belong to.
             nearby += [os.path.join(parent.join(name), *parts[at + 1 :]) for name in parent.folders]
         stems = {stem(name) for name in folder.images}
         for other in map(self._listings.__getitem__, nearby):

@@ -50,16 +50,29 @@ def read_label_folders(
 ) -> Dataset:
     """Label files without their images. No file means no detections, as Ultralytics saves them."""
     files = [folder.join(name) for folder in folders for name in folder.texts.values()]
-    matches = match_images(truth, files)
+    # A folder under the root that is not `labels` names a clip, and must then be the image's.
+    names_clips = any(
+        f.texts and set(Path(f.path).relative_to(root).parts) - {"labels"} for f in folders
+    )
+    matches = match_images(truth, files, by_clip=names_clips)
     images, rows, ends = _blank(truth, root).take(matches[matches >= 0]), LabelRows(), [0]
     matched = [file for file, image in zip(files, matches, strict=True) if image >= 0]
     for row, file in enumerate(reading.progress(matched, "Reading labels", len(matched))):
         images.label_path[row], images.labelled[row] = file, rows.read(file, images.path[row])
         ends.append(len(rows.lines))
     listed = ClassNames.from_files([f.join(name) for f in folders for name in f.names_files])
-    names = reading.names or (listed if listed.names else ClassNames(truth.class_names))
+    names = reading.names or (
+        listed if listed.names else ClassNames([] if _is_numbered(truth) else truth.class_names)
+    )
     found = checked_dataset(root, "labels", images, np.array(ends), rows, names)
     found.problems.extend(_unmatched(files, matches))
+    for clip in sorted(set(truth.clips) - set(images.clip)):
+        message = (
+            f"has no file for any image of the clip {clip}, so all count as without detections"
+        )
+        found.problems.append(
+            Problem(str(root), None, "absent-clip", "warning", message, "Check that it was run")
+        )
     return _placed(found, matches[matches >= 0], truth, root, covers_all=True)
 
 
@@ -80,6 +93,13 @@ def aligned(found: Dataset, truth: Dataset) -> Dataset:
 def _coco_results(
     file: Path, records: list[dict[str, Any]], truth: Dataset | None, reading: Reading
 ) -> Dataset:
+    if truth is not None and None in truth.images.id and all("file_name" in r for r in records):
+        names = list(dict.fromkeys(str(record["file_name"]) for record in records))
+        rows = dict(zip(names, match_images(truth, names).tolist(), strict=True))
+        known = {name: name if row < 0 else row for name, row in rows.items()}
+        records = [record | {"image_id": known[str(record["file_name"])]} for record in records]
+        numbered = replace(truth, images=replace(truth.images, id=objects(range(len(truth)))))
+        return _coco_results(file, records, numbered, reading)
     ids = list(dict.fromkeys(as_id(record.get("image_id")) for record in records))
     if truth is None:
         images, names = _images_from_ids(file, records, ids), []
@@ -175,7 +195,13 @@ def _placed(
     if any(_is_numbered(dataset) for dataset in (found, truth)):
         pairs = itertools.zip_longest(truth.class_names, placed.class_names, fillvalue="")
         return replace(placed, class_names=[ours or theirs for ours, theirs in pairs])
-    return placed.with_class_ids_of(truth.class_names)
+    placed = placed.with_class_ids_of(truth.class_names)
+    for class_id in np.unique(placed.class_id[placed.class_id >= len(truth.class_names)]).tolist():
+        message = f"has the class {placed.class_names[class_id]!r}, which the truth lacks"
+        placed.problems.append(
+            Problem(str(source), None, "unknown-class", "warning", message, "Check the names")
+        )
+    return placed
 
 
 def _is_numbered(dataset: Dataset) -> bool:

@@ -99,7 +99,7 @@ def split_dataset(
     if count < len(shares):
         raise InputError(
             f"{count} group(s) of labelled images cannot fill {len(shares)} splits. "
-            "Group them more finely, with --pattern or --by duplicates"
+            "Group them more finely, with --pattern, --by duplicates or --by image"
         )
 
     of_group = assign_groups(

@@ -36,7 +36,7 @@ class Export:
         images = self.dataset.images
         stems = [safe_name(Path(path).stem) for path in images.path]
         # Trainers take some names for their own files, and so do we.
-        taken = {"classes", "names"}
+        taken = {"classes", "names", "labels"}
         if len(taken | {stem.casefold() for stem in stems}) < len(stems) + len(taken):
             self.notes.append("File names repeat, so each image's name now starts with its clip.")
             stems = [

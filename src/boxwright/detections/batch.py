@@ -8,7 +8,15 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from boxwright.arrays import Array, Index, as_integers, gather_ranges, offsets_of, selected_rows
+from boxwright.arrays import (
+    Array,
+    Index,
+    as_integers,
+    gather_ranges,
+    offsets_of,
+    owners,
+    selected_rows,
+)
 from boxwright.boxes.suppress import nms_keep
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
@@ -54,7 +62,7 @@ class DetectionsBatch:
     @property
     def frame_index(self) -> Array:
         """The frame of each row."""
-        return np.repeat(np.arange(len(self)), self.counts)
+        return owners(self.offsets)
 
     def filter(self, keep: Any) -> Self:
         """The rows whose flag in `keep` is set. Every frame stays."""

@@ -16,9 +16,11 @@ from boxwright.arrays import (
     as_integers,
     as_numbers,
     as_size,
+    owners,
     selected_rows,
     widened,
 )
+from boxwright.boxes.combine import Groups, Pooling, enclosing, linked, pooled, ranked_groups
 from boxwright.boxes.geometry import Position, box_area, box_points
 from boxwright.boxes.suppress import nms_keep, soft_nms_scores
 from boxwright.detections import columns
@@ -301,6 +303,94 @@ class Detections:
         """`with_nms`, by the IoU of the masks instead of the boxes."""
         keep = self._masks("mask NMS")._nms_keep(*self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
+
+    # Combining
+
+    def with_combined(
+        self,
+        gap: float,
+        class_agnostic: bool = False,
+        *,
+        confidence: Pooling = "max",
+        max_size: float | None = None,
+        min_fragments: int = 1,
+    ) -> Self:
+        """The Mini-Box Combiner: each group of nearby boxes becomes the box that encloses it.
+
+        Two boxes of one class link when the space between them is at most `gap` pixels on both
+        axes; touching is 0. A group takes the class, track and data of its best member, and the
+        union of its masks. The result, its order included, does not depend on the input's order.
+
+        Args:
+            gap: the largest space that links two boxes.
+            class_agnostic: link boxes of any classes.
+            confidence: the group's is the `max` of its members', their `mean`, or their mean
+                weighted by `area`.
+            max_size: only boxes whose longer side is under this link. Larger ones are no
+                fragments, and pass through as they are.
+            min_fragments: groups of fewer fragments are dropped.
+
+        >>> pieces = Detections([[0, 0, 9, 4], [12, 2, 20, 6], [80, 0, 90, 4]], [1, 1, 1])
+        >>> pieces.with_combined(gap=3).xyxy.tolist()
+        [[0, 0, 20, 6], [80, 0, 90, 4]]
+        """
+        return self._joined(self._groups(gap, class_agnostic, max_size, min_fragments), confidence)
+
+    def combined_members(
+        self,
+        gap: float,
+        class_agnostic: bool = False,
+        *,
+        max_size: float | None = None,
+        min_fragments: int = 1,
+    ) -> list[Array]:
+        """For each row of `with_combined`, the rows that it was made of, best first."""
+        rows, offsets = self._groups(gap, class_agnostic, max_size, min_fragments)
+        return np.split(rows, offsets[1:])[:-1]
+
+    def combined_footprints(
+        self,
+        gap: float,
+        class_agnostic: bool = False,
+        *,
+        image_shape: tuple[int, int] | None = None,
+        max_size: float | None = None,
+        min_fragments: int = 1,
+    ) -> CompactMask:
+        """For each row of `with_combined`, the union of its members' masks, or else boxes."""
+        rows, offsets = self._groups(gap, class_agnostic, max_size, min_fragments)
+        masks = self.mask
+        if masks is None:
+            if image_shape is None:
+                raise MissingFieldError("without masks, footprints need the image_shape (H, W)")
+            masks = CompactMask.from_boxes(self.xyxy, image_shape)
+        return masks[rows].union_by(owners(offsets))
+
+    def _groups(
+        self, gap: float, class_agnostic: bool, max_size: float | None, min_fragments: int
+    ) -> Groups:
+        self.__post_init__()
+        classes = None if class_agnostic else self.class_id
+        leader = linked(self.xyxy, classes, gap, max_size, min_fragments)
+        return ranked_groups(leader, self.xyxy, self._merits())
+
+    def _merits(self) -> list[Array]:
+        """What makes a row the best of its group, most weighty first and lowest best."""
+        merits = [] if self.confidence is None else [-self.confidence.astype(float)]
+        merits += [-self.area, *([] if self.class_id is None else [self.class_id]), *self.xyxy.T]
+        others = [np.asarray(c) for c in (self.tracker_id, *self.data.values()) if c is not None]
+        plain = (c for c in others if c.dtype != object and 0 < c.size <= 4 * len(c))
+        return merits + [part for c in plain for part in c.reshape(len(c), -1).T]
+
+    def _joined(self, groups: Groups, pooling: Pooling = "max") -> Self:
+        """One row per group."""
+        rows, offsets = groups
+        joined = self._take(rows[offsets[:-1]])
+        joined.xyxy = enclosing(self.xyxy, groups)
+        joined.confidence = pooled(self.confidence, self.area, groups, pooling)
+        if self.mask is not None:
+            joined.mask = self.mask[rows].union_by(owners(offsets))
+        return joined
 
     def _masks(self, purpose: str) -> CompactMask:
         self._check_lengths()

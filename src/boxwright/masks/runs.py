@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwright import _native
-from boxwright.arrays import Array, as_size, offsets_of
+from boxwright.arrays import Array, as_size, offsets_of, owners
 from boxwright.errors import InputError
 
 MAX_SIDE = 1_000_000
@@ -30,7 +30,7 @@ class Runs(NamedTuple):
 
     def owners(self) -> Array:
         """The mask of each run."""
-        return np.repeat(np.arange(self.mask_count), np.diff(self.starts))
+        return owners(self.starts)
 
     def of_one(self, mask: int) -> "Runs":
         """One mask, without a copy."""

@@ -35,17 +35,18 @@ def draw_detections(
     canvas = color_canvas(image, out)
     if detections.mask is not None:
         draw_masks(canvas, detections, bgr=bgr, out=canvas)
-    texts = default_labels(detections) if labels is True else labels or []
+    texts = (
+        default_labels(detections) if labels is True else [(str(text),) for text in labels or ()]
+    )
     if labels is not False and len(texts) != len(detections):
         raise InputError(f"{len(texts)} labels were given for {len(detections)} boxes")
     usual_thickness, text_size = pen_sizes(canvas)
-    thickness = usual_thickness if thickness is None else thickness
+    thickness = usual_thickness if thickness is None else max(thickness, 0)
     colors, corners = colors_of(detections), pixel_corners(detections.xyxy, canvas)
-    for box, color in zip(corners, colors, strict=True):
-        outline(canvas, box, color[::-1] if bgr else color, thickness)
-    for box, color, text in zip(corners, colors, texts, strict=False):
-        if text:
-            _put_label(canvas, box, label_tile(str(text), text_size, color, bgr), thickness)
+    _native.draw_frames(corners, _as_bytes(colors, bgr), thickness, canvas)
+    for box, color, parts in zip(corners.tolist(), colors, texts, strict=False):
+        if tiles := [label_tile(part, text_size, color, bgr) for part in parts if part]:
+            _put_label(canvas, box, np.concatenate(tiles, axis=1), thickness)
     return canvas
 
 
@@ -66,7 +67,7 @@ def draw_masks(
             raise InputError(
                 f"the masks are for an image of shape {masks.image_shape}, not {canvas.shape[:2]}"
             )
-        colors = np.array(colors_of(detections), np.uint8)[:, :: -1 if bgr else 1]
+        colors = _as_bytes(colors_of(detections), bgr)
         _native.blend_masks(*masks._runs, colors, round(opacity * 256), canvas)
     return canvas
 
@@ -103,37 +104,26 @@ def colors_of(detections: Detections) -> list[Color]:
     return [class_color(class_id) for class_id in ids]
 
 
-def default_labels(detections: Detections) -> list[str]:
-    """Such as `#7 scratch 0.93`, with the parts that the detections have."""
+def _as_bytes(colors: list[Color], bgr: bool) -> Array:
+    return np.array([color[::-1] for color in colors] if bgr else colors, np.uint8).reshape(-1, 3)
+
+
+def default_labels(detections: Detections) -> list[tuple[str, ...]]:
+    """Such as `#7 scratch 0.93`, in parts, since a part repeats far more often than the whole."""
     parts = []
     if detections.tracker_id is not None:
         parts.append([f"#{track}" for track in detections.tracker_id.tolist()])
     if (names := detections.data.get("class_name", detections.class_id)) is not None:
-        parts.append([str(name) for name in names])
+        parts.append([str(name) for name in np.asarray(names).tolist()])
     if detections.confidence is not None:
         parts.append([f"{score:.2f}" for score in detections.confidence.tolist()])
-    return [" ".join(row) for row in zip(*parts, strict=True)] or [""] * len(detections)
+    return list(zip(*parts, strict=True)) or [()] * len(detections)
 
 
-def pixel_corners(xyxy: Array, canvas: Array) -> list[list[int]]:
-    """Whole-pixel corners, held near the canvas so that no slice wraps around."""
+def pixel_corners(xyxy: Array, canvas: Array) -> Array:
+    """Whole-pixel corners, held near the canvas."""
     reach = 2 * max(canvas.shape)
-    return np.rint(np.clip(xyxy.astype(np.float64), -reach, reach)).astype(np.int64).tolist()
-
-
-def outline(canvas: Array, box: Sequence[int], color: Color, thickness: int) -> None:
-    """A frame just outside the box, so that it hides no pixel of a small defect."""
-    height, width = canvas.shape[:2]
-    x1, y1, x2, y2 = box
-    if x2 < 0 or y2 < 0 or x1 > width or y1 > height:
-        return
-    # At the image's edge there is no outside, and the frame moves in.
-    left, top = max(x1 - thickness, 0), max(y1 - thickness, 0)
-    right, bottom = min(x2 + thickness, width), min(y2 + thickness, height)
-    canvas[top : top + thickness, left:right] = color
-    canvas[max(bottom - thickness, 0) : bottom, left:right] = color
-    canvas[top:bottom, left : left + thickness] = color
-    canvas[top:bottom, max(right - thickness, 0) : right] = color
+    return np.rint(np.clip(xyxy.astype(np.float64), -reach, reach)).astype(np.int64)
 
 
 def paste(canvas: Array, tile: Array, x: int, y: int) -> None:

@@ -14,14 +14,14 @@ Color = tuple[int, int, int]
 _LONGEST_LABEL = 60
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=8192)
 def label_tile(text: str, size: int, background: Color, bgr: bool = False) -> Array:
     """`text`, `size` pixels high, in black or white on a colour. The array is read-only."""
     runs = [
         (piece, _font(file, size)) for piece, file in font_runs(printable(text, _LONGEST_LABEL))
     ]
     widths = [font.getlength(piece) for piece, font in runs]
-    margin = max(size // 4, 2)
+    margin = max(size // 6, 2)
     tile = Image.new("RGB", (math.ceil(sum(widths)) + 2 * margin, round(size * 1.35)), background)
     is_light = np.dot(background, (0.299, 0.587, 0.114)) > 150
     pen, x = ImageDraw.Draw(tile), float(margin)

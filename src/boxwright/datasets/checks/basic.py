@@ -1,5 +1,6 @@
 """The checks that are quick enough to run on every load."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +16,14 @@ _ROUNDING_PIXELS = 1.0
 
 def basic_problems(dataset: Dataset) -> list[Problem]:
     """Images without labels, boxes outside their image or without area, and repeated boxes."""
-    return [*_unlabelled(dataset), *_outside(dataset), *_flat(dataset), *_duplicates(dataset)]
+    return [
+        *_listed_twice(dataset),
+        *_normalised(dataset),
+        *_unlabelled(dataset),
+        *_outside(dataset),
+        *_flat(dataset),
+        *_duplicates(dataset),
+    ]
 
 
 def box_problems(
@@ -47,6 +55,33 @@ def box_problems(
             strict=True,
         )
     ]
+
+
+def _listed_twice(dataset: Dataset) -> list[Problem]:
+    """Each entry has only some of the image's boxes, perhaps none, so neither is `labelled`."""
+    images = dataset.images
+    twice = {path for path, count in Counter(images.path.tolist()).items() if count > 1}
+    images.labelled[
+        [row for row, path in enumerate(images.path) if path in twice] if twice else []
+    ] = False
+    message, cure = "has two sets of labels", "Merge them, or correct the file name in one"
+    return [Problem(path, None, "two-labels", "error", message, cure, path) for path in twice]
+
+
+def _normalised(dataset: Dataset) -> list[Problem]:
+    xyxy = dataset.batch.detections.xyxy
+    if (
+        dataset.format not in ("coco", "voc")
+        or not len(xyxy)
+        or xyxy.max() > 2
+        or not (xyxy % 1).any()
+    ):
+        return []
+    message = (
+        "has all its boxes within two pixels of the corner: they look like shares of the image"
+    )
+    cure = "Multiply them by the image's width and height"
+    return [Problem(str(dataset.root), None, "normalised-coordinates", "error", message, cure)]
 
 
 def _unlabelled(dataset: Dataset) -> list[Problem]:

@@ -45,14 +45,16 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
     if "images" not in content:
         raise FileError(file, "has no list of images", "Pass a COCO annotation file")
     boxes, records = PixelBoxes(), records_in(file, content, "images")
-    words = re.split(
-        r"[^a-z]+", f"{file.stem} {file.parent.name if file.stem[0] == '_' else ''}".lower()
+    is_nested = file.parent.name.lower() != "annotations" and (
+        file.parent != root or file.stem[0] == "_"
     )
+    words = re.split(r"[^a-z]+", f"{file.stem} {file.parent.name * is_nested}".lower())
     split = next((SPLITS[word] for word in words if word in SPLITS), "")
     names = [str(record.get("file_name", "")).replace("\\", "/") for record in records]
     folder = _images_folder(file, names, reading)
     clips = {
-        sub: _clip(sub, split or file.stem) for sub in {name.rpartition("/")[0] for name in names}
+        sub: _clip(sub, split or (clip_of(str(file.parent), root) if is_nested else file.stem))
+        for sub in {name.rpartition("/")[0] for name in names}
     }
     on_disk = os.path.exists if folder else lambda _: False
 
@@ -122,8 +124,6 @@ def _images_folder(file: Path, names: list[str], reading: Reading) -> Path | Non
 
 
 def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> list[str]:
-    if reading.names:
-        return reading.names.names
     by_id: dict[int, str] = {}
     for category in records_in(file, content, "categories"):
         class_id = as_id(category.get("id"))
@@ -132,6 +132,13 @@ def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> li
             raise FileError(file, cause, "Give each category its own whole number")
         name = "" if category.get("name") is None else str(category["name"]).strip()
         by_id[class_id] = name or f"class_{class_id}"
+    if reading.names and len(reading.names.names) == len(by_id):
+        by_id = dict(zip(sorted(by_id), reading.names.names, strict=True))  # Ids rarely start at 0.
+    elif reading.names:
+        if by_id and len(reading.names.names) != max(by_id) + 1:
+            cause = f"has {len(by_id)} categories, which do not fit the {reading.names.describe()}"
+            raise FileError(file, cause, "Give one name for each category, by rising id")
+        return reading.names.names
     return [by_id.get(class_id, "") for class_id in range(max(by_id, default=-1) + 1)]
 
 

@@ -12,7 +12,8 @@ from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import Reading
 from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
-from boxwright.files import MB, read_text
+from boxwright.files import MB, read_start, read_text
+from boxwright.media.images import IMAGE_SUFFIXES
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".tiff")
 
@@ -21,8 +22,14 @@ def lists_in(folder: Folder) -> list[Path]:
     """`train.txt` and its like, unless they are the labels of images so named."""
     images = {stem(name) for name in folder.images}
     keys = [key for key in folder.texts if key.lower() in SPLITS and key not in images]
+    keys = [key for key in keys if _names_images(folder.join(folder.texts[key]))]
     keys.sort(key=lambda key: list(SPLITS).index(key.lower()))
     return [Path(folder.join(folder.texts[key])) for key in keys]
+
+
+def _names_images(file: str) -> bool:
+    start = read_start(file, 4096).lower().replace(b"\0", b"")
+    return any(suffix.encode() in start for suffix in IMAGE_SUFFIXES)
 
 
 def read_lists(lists: list[Path], reading: Reading) -> Dataset:

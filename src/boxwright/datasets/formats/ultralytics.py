@@ -26,7 +26,7 @@ MAX_YAML_DEPTH = 32
 
 def is_data_yaml(path: str) -> bool:
     """Whether a YAML file describes a dataset, and not a model or a training run."""
-    pattern = rb"(?im)(^|[{,])\W*(train|val|names)\W*:"
+    pattern = rb"(?im)(^|[{,])\W*(train|names)\W*:"
     return Path(path).stem.lower() == "data" or bool(re.search(pattern, read_start(path, 65536)))
 
 
@@ -47,6 +47,9 @@ class DataYaml:
                 raise self._error(key, f"has {name} twice", "Delete one")
             if value.tag != "tag:yaml.org,2002:null":
                 self._entries[name] = value
+        if "kpt_shape" in self._entries:
+            cause = "describes keypoints, whose lines would be misread as polygons"
+            raise self._error(self._entries["kpt_shape"], cause, "Export the boxes alone")
 
     def splits(self) -> list[tuple[str, str, int]]:
         """Each split's name, a path written for it, and that path's line."""
@@ -65,9 +68,24 @@ class DataYaml:
         written = self._text(self._entries["path"])
         stated = [base / written.replace("\\", "/") for base in (here, here.parent, Path.cwd())]
         found = [path for path in stated if path.is_dir()][:1]
-        return [*found, here]
+        # A copied dataset's `path` may still name the original, so the file's own folder goes first.
+        return (
+            [*found, here]
+            if found and found[0].resolve().is_relative_to(here.resolve())
+            else [here, *found]
+        )
 
-    def names(self) -> ClassNames:
+    def names(self, reading: Reading) -> ClassNames:
+        """The caller's names; else the file's, which a list of names beside it must agree with."""
+        if reading.names:
+            return reading.names
+        folder, own = reading.listings[str(self.file.parent)], self._own_names()
+        files = [folder.join(name) for name in folder.names_files]
+        if "names" not in self._entries and files:
+            return ClassNames.from_files(files)
+        return ClassNames.agreed([own, ClassNames.from_files(files)])
+
+    def _own_names(self) -> ClassNames:
         """`names`, a list or a map from ids, which must agree with `nc`."""
         node, count = self._entries.get("names"), self._entries.get("nc")
         if isinstance(node, yaml.MappingNode):
@@ -145,7 +163,7 @@ def read(data: DataYaml, reading: Reading) -> Dataset:
     if not images:
         detail = f" ({images.problems[0].message})" if images.problems else ""
         raise FileError(data.file, f"leads to no images{detail}", "Correct `path` and `train`")
-    return images.dataset("ultralytics", reading.names or data.names())
+    return images.dataset("ultralytics", data.names(reading))
 
 
 def write(export: Export) -> None:

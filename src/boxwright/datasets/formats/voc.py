@@ -157,17 +157,21 @@ class _ImageFinder:
     def _places(self, folder: str) -> list[Folder]:
         listings, parts = self._reading.listings, Path(folder).parts
         if self._reading.images_folder:
-            return [listings[str(self._reading.images_folder)]]
+            return self._with_subfolders(str(self._reading.images_folder))
         at = max(
             (i for i, part in enumerate(parts) if part.lower() == "annotations"),
             default=len(parts) - 1,
         )
         parent = listings[str(Path(*parts[:at] or parts))]
         mirrors = [name for name in parent.folders if name.lower() in ("jpegimages", "images")]
-        return [
-            listings[folder],
-            *(listings[os.path.join(parent.join(name), *parts[at + 1 :])] for name in mirrors),
-        ]
+        mirrored = (os.path.join(parent.join(name), *parts[at + 1 :]) for name in mirrors)
+        return [listings[folder], *(f for path in mirrored for f in self._with_subfolders(path))]
+
+    def _with_subfolders(self, path: str) -> list[Folder]:
+        """Images are often sorted into a folder per class. That is safe while no stem repeats."""
+        folders = self._reading.listings.walk(path)
+        stems = [stem(name) for folder in folders for name in folder.images]
+        return folders if len(set(stems)) == len(stems) else folders[:1]
 
 
 def _parsed(file: str) -> tuple[Element, list[int]]:

@@ -1,0 +1,39 @@
+// The kernels on images.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace bw {
+
+// Interleaved pixels of 1 or 3 channels. Rows may lie apart; `row_stride` counts values.
+template <class T>
+struct Picture {
+    const T* pixels;
+    int width, height, channels;
+    ptrdiff_t row_stride;
+};
+
+// How one plane of a network's input is made: offset + the sum of weight[c] * channel c.
+struct PlaneRule {
+    float weight[3], offset, padding;
+};
+
+// Float planes, one after another, and the window in them that the picture is resized into.
+struct Planes {
+    float* values;
+    int width, height, count;
+    int left, top, inner_width, inner_height;
+};
+
+// Resizes bilinearly, with pixel centres placed as OpenCV places them; pads, scales and
+// transposes, all in one pass.
+void prepare_input(const Picture<uint8_t>& picture, const PlaneRule* rules, const Planes& out);
+void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules, const Planes& out);
+
+// Draws a frame just outside the box x1, y1, x2, y2 on a three-channel image. At the image's edge
+// there is no outside, and the frame moves in.
+void draw_frame(const int64_t* box, const uint8_t* color, int64_t thickness, int64_t width,
+                int64_t height, uint8_t* image);
+
+}  // namespace bw

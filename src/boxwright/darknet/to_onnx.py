@@ -1,0 +1,208 @@
+"""Translates a Darknet network into an ONNX graph.
+
+The graph decodes its heads itself, and gives `output0` in YOLOv5's layout: rows of centre and size
+in input pixels, objectness and class probabilities.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.darknet.cfg import Section
+from boxwright.darknet.network import Head, Network, sources, strides_xy, window
+from boxwright.extras import require
+
+_OPSET, _IR_VERSION = 13, 7
+_LAYERS = ("convolutional", "maxpool", "route", "shortcut", "upsample", "dropout", "yolo")
+# Options that change what a layer computes, with the values at which they do nothing.
+_IDLE_OPTIONS = {
+    **dict.fromkeys(
+        ("antialiasing", "binary", "xnor", "maxpool_depth", "flipped", "coordconv"), "0"
+    ),
+    **dict.fromkeys(("dontload", "dontloadscales", "cbn", "sway", "rotate", "stretch"), "0"),
+    **dict.fromkeys(("dilation", "scale"), "1"),
+    "weights_type": "none",
+    "share_index": "",
+}
+
+
+def to_onnx(
+    network: Network, weights: Mapping[int, tuple[Array, Array]], metadata: Mapping[str, str]
+) -> bytes:
+    """The serialised model. Its input `images` is (1, channels, H, W), RGB or grey, from 0 to 1."""
+    graph = _Graph()
+    outputs: list[str] = []
+    for index, layer in enumerate(network.layers):
+        previous = outputs[-1] if outputs else "images"
+        outputs.append(_translated(graph, network, index, layer, previous, outputs, weights))
+    rows = [_decoded(graph, network, head, outputs[head.layer]) for head in network.heads]
+    graph.nodes.append(graph.helper.make_node("Concat", rows, ["output0"], axis=1))
+
+    helper, (width, height), floats = graph.helper, network.size_wh, graph.onnx.TensorProto.FLOAT
+    count = sum(len(head.mask) * head.grid_wh[0] * head.grid_wh[1] for head in network.heads)
+    source = helper.make_tensor_value_info("images", floats, [1, network.channels, height, width])
+    result = helper.make_tensor_value_info(
+        "output0", floats, [1, count, 5 + network.heads[0].classes]
+    )
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "darknet", [source], [result], graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="boxwright",
+    )
+    helper.set_model_props(model, dict(metadata))
+    return bytes(model.SerializeToString())
+
+
+def check_supported(network: Network) -> None:
+    """Raises, by name, for a layer or an option that is not translated."""
+    for layer in network.layers:
+        if layer.name not in _LAYERS:
+            raise layer.error(
+                "is a layer that Boxwright cannot run", f"It runs: {', '.join(_LAYERS)}"
+            )
+        for key, idle in _IDLE_OPTIONS.items():
+            if layer.values.get(key, idle) != idle:
+                raise layer.error(
+                    f"{key} is an option that Boxwright cannot run", "Train without it", key
+                )
+    for head in network.heads:
+        needed = len(head.mask) * (5 + head.classes)
+        if (
+            network.shapes[head.layer].channels != needed
+            or head.classes != network.heads[0].classes
+        ):
+            raise network.layers[head.layer].error(
+                f"needs filters={needed} before it, and the same classes as every other head",
+                "Use the cfg that the weights were trained with",
+            )
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.onnx = require("onnx", "detect")
+        self.helper = self.onnx.helper
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def __call__(
+        self, operator: str, *inputs: str | Array | float | list[int], **attributes: Any
+    ) -> str:
+        """Adds a node, and returns its output's name. Lists become int64 constants."""
+        name = f"{operator}_{len(self.nodes)}"
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        self.nodes.append(self.helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def _constant(self, value: Any) -> str:
+        name = f"constant_{len(self.constants)}"
+        array = np.asarray(value, np.int64 if isinstance(value, list) else np.float32)
+        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        return name
+
+
+def _translated(
+    graph: _Graph,
+    network: Network,
+    index: int,
+    layer: Section,
+    previous: str,
+    outputs: list[str],
+    weights: Mapping[int, tuple[Array, Array]],
+) -> str:
+    if layer.name in ("convolutional", "maxpool"):
+        size, padding = window(layer)
+        geometry = {
+            "kernel_shape": [size, size],
+            "strides": strides_xy(layer)[::-1],
+            "pads": [padding // 2] * 2 + [padding - padding // 2] * 2,
+        }
+        if layer.name == "maxpool":
+            return graph("MaxPool", previous, **geometry)
+        result = graph(
+            "Conv", previous, *weights[index], group=layer.integer("groups", 1), **geometry
+        )
+        return _activated(graph, layer, result, "logistic")
+    if layer.name == "route":
+        groups, group = layer.integer("groups", 1), layer.integer("group_id", 0)
+        if group >= groups:
+            raise layer.error("group_id is not under groups", "Correct it", "group_id")
+        parts = []
+        for source in sources(layer, "layers", index):
+            share = network.shapes[source].channels // groups
+            part = outputs[source]
+            parts.append(
+                part
+                if groups == 1
+                else graph("Slice", part, [group * share], [(group + 1) * share], [1])
+            )
+        return parts[0] if len(parts) == 1 else graph("Concat", *parts, axis=1)
+    if layer.name == "shortcut":
+        for source in sources(layer, "from", index):
+            if network.shapes[source] != network.shapes[index]:
+                raise layer.error(
+                    "adds layers of different shapes, which Boxwright cannot run",
+                    "Train without it",
+                )
+            previous = graph("Add", previous, outputs[source])
+        return _activated(graph, layer, previous, "linear")
+    if layer.name == "upsample":
+        scales = np.array([1, 1, *[layer.integer("stride", 2)] * 2])
+        rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return graph("Resize", previous, "", scales, mode="nearest", **rule)
+    return previous
+
+
+def _activated(graph: _Graph, layer: Section, x: str, default: str) -> str:
+    match layer.values.get("activation", default):
+        case "linear":
+            return x
+        case "leaky":
+            return graph("LeakyRelu", x, alpha=0.1)
+        case "relu":
+            return graph("Relu", x)
+        case "logistic":
+            return graph("Sigmoid", x)
+        case "swish":
+            return graph("Mul", x, graph("Sigmoid", x))
+        case "mish":
+            # tanh(softplus(x)) is 2 / (1 + (1 - sigmoid(x))^2) - 1, and ONNX Runtime has a
+            # vectorised sigmoid but no such softplus.
+            rest = graph("Sub", 1.0, graph("Sigmoid", x))
+            return graph(
+                "Mul",
+                x,
+                graph("Sub", graph("Div", 2.0, graph("Add", graph("Mul", rest, rest), 1.0)), 1.0),
+            )
+        case name:
+            raise layer.error(
+                f"activation={name} is one that Boxwright cannot run",
+                "Train with leaky or mish",
+                "activation",
+            )
+
+
+def _decoded(graph: _Graph, network: Network, head: Head, raw: str) -> str:
+    layer, (columns, rows) = network.layers[head.layer], head.grid_wh
+    new_coords, scale = layer.integer("new_coords", 0), layer.number("scale_x_y", 1)
+    cell = np.array(network.size_wh) / head.grid_wh
+    corners = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1).reshape(-1, 1, 2)
+    anchors, values = head.anchors[list(head.mask)], 5 + head.classes
+
+    raw = graph(
+        "Reshape",
+        graph("Transpose", raw, perm=[0, 2, 3, 1]),
+        [rows * columns, len(anchors), values],
+    )
+    squashed = raw if new_coords else graph("Sigmoid", raw)
+    shift, size = graph("Slice", squashed, [0], [2], [2]), graph("Slice", raw, [2], [4], [2])
+    centre = graph("Add", graph("Mul", shift, scale * cell), (corners - (scale - 1) / 2) * cell)
+    size = (
+        graph("Mul", graph("Mul", size, size), 4 * anchors)
+        if new_coords
+        else graph("Mul", graph("Exp", size), anchors)
+    )
+    scores = graph("Slice", squashed, [4], [values], [2])
+    return graph("Reshape", graph("Concat", centre, size, scores, axis=2), [1, -1, values])

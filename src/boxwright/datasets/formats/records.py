@@ -1,0 +1,106 @@
+"""`detections.jsonl`: one record per frame, as `boxwright detect` writes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from boxwright.datasets.class_names import MAX_CLASSES
+from boxwright.datasets.dataset import Dataset, ImageRow, Images
+from boxwright.datasets.problems import Problem
+from boxwright.datasets.reading import BadRecord, PixelBoxes, Reading
+from boxwright.detections.container import Detections
+from boxwright.detections.plain import from_plain, to_plain
+from boxwright.errors import FileError
+from boxwright.journal import read_records
+from boxwright.masks.runs import checked_shape
+
+FILE_NAME = "detections.jsonl"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class FrameRecord:
+    """What was found in one frame. With an `error` nothing is known, and `detections` is None.
+
+    `frame` counts from 0; `time` is seconds into a video, or None.
+    """
+
+    frame: int
+    file: str
+    clip: str
+    time: float | None
+    size_wh: tuple[int, int] | None
+    detections: Detections | None
+    error: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """The stored form."""
+        return {
+            "version": VERSION,
+            **{key: getattr(self, key) for key in ("frame", "file", "clip", "time")},
+            "size": self.size_wh,
+            "detections": None if self.detections is None else to_plain(self.detections),
+            "error": self.error,
+        }
+
+
+def file_at(path: Path) -> Path | None:
+    """The records that `path` names: the file itself, or a run's folder."""
+    file = path / FILE_NAME if path.is_dir() else path
+    return file if file.suffix.lower() == ".jsonl" and file.is_file() else None
+
+
+def read_frames(file: Path) -> Iterator[FrameRecord]:
+    """Each record, one at a time."""
+    for number, record in enumerate(read_records(file, VERSION), 1):
+        try:
+            failed = record["error"] is not None
+            yield FrameRecord(
+                int(record["frame"]),
+                str(record["file"]),
+                str(record["clip"]),
+                None if record["time"] is None else float(record["time"]),
+                None if failed else checked_shape(record["size"]),
+                None if failed else from_plain(list(record["detections"])),
+                record["error"],
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise FileError(
+                file, f"is not a frame's record ({error})", "Run `boxwright detect` again", number
+            ) from None
+
+
+def read(file: Path, reading: Reading) -> Dataset:
+    """The frames as a dataset. A video's are named `<video>/<frame>.jpg`."""
+    boxes, rows, names = PixelBoxes(), list[ImageRow](), dict[int, str]()
+    for line, record in enumerate(reading.progress(read_frames(file), "Reading records", None), 1):
+        name = record.file if record.time is None else f"{record.clip}/{record.frame:06}.jpg"
+        if record.detections is None or record.size_wh is None:
+            message = f"{name} was not looked at: {record.error}"
+            boxes.problems.append(
+                Problem(str(file), line, "failed-frame", "warning", message, "Run it again")
+            )
+            continue
+        for row in to_plain(record.detections):
+            class_id = row.get("class_id", 0)
+            try:
+                if not 0 <= class_id < MAX_CLASSES:
+                    raise BadRecord("bad-class", f"class_id is {class_id}", "Run it again")
+                boxes.add(
+                    len(rows),
+                    class_id,
+                    row["xyxy"],
+                    confidence=row.get("confidence"),
+                    segmentation=row.get("mask"),
+                )
+                names[class_id] = row.get("class_name", f"class_{class_id}")
+            except BadRecord as bad:
+                boxes.refuse(bad, str(file), "", line)
+                boxes.spoilt.add(len(rows))
+        path = str((reading.images_folder or file.parent) / name)
+        rows.append((path, str(file), record.clip, "", record.size_wh, True))
+    class_names = [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
+    if reading.names and len(reading.names.names) >= len(class_names):
+        class_names = reading.names.names
+    return boxes.dataset(file.parent, "detections", class_names, Images.from_rows(rows))

@@ -1,0 +1,103 @@
+"""A run over a whole source into `detections.jsonl`, which can be killed and resumed."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from boxwright.datasets.formats.records import FILE_NAME, FrameRecord, read_frames
+from boxwright.errors import InputError, OutputExistsError
+from boxwright.files import MB, read_json, write_file
+from boxwright.journal import Journal
+from boxwright.progress import Progress
+from boxwright.runtime.frames import Source
+from boxwright.runtime.pipeline import Pipeline
+
+SETTINGS_NAME = "run.json"
+SETTINGS_VERSION = 1
+
+
+@dataclass
+class Totals:
+    """What a run found, resumed frames included."""
+
+    frames: int = 0
+    detections: int = 0
+    errors: int = 0
+    first_error: str | None = None
+    classes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, record: FrameRecord) -> None:
+        """Count one frame."""
+        self.frames += 1
+        if record.detections is None:
+            self.errors += 1
+            self.first_error = self.first_error or record.error
+        elif record.detections:
+            self.detections += len(record.detections)
+            self.classes.update(record.detections.data["class_name"].tolist())
+
+
+def run_detection(
+    source: Source,
+    pipeline: Pipeline,
+    folder: Path,
+    *,
+    resume: bool,
+    force: bool,
+    progress: Progress,
+) -> Totals:
+    """Write one record per frame, in order. Resuming needs the same source, model and settings."""
+    file, settings, totals = folder / FILE_NAME, _settings(source, pipeline), Totals()
+    if resume and force:
+        raise InputError("--resume goes on and --force starts over: pass one of them")
+    if file.exists() and not (resume or force):
+        raise OutputExistsError(f"{file} exists. Pass --resume to go on, or --force to start over")
+    with Journal(file) as journal:
+        if resume and file.stat().st_size:
+            _check_same(read_json(folder / SETTINGS_NAME, 20 * MB), settings)
+            for record in read_frames(file):
+                still = source.stills[totals.frames : totals.frames + 1]
+                if record.frame != totals.frames or (
+                    source.stills and [s.name for s in still] != [record.file]
+                ):
+                    raise InputError(
+                        f"the source has changed at {record.file}, so it cannot be resumed"
+                    )
+                totals.add(record)
+        else:
+            journal.clear()
+            write_file(folder / SETTINGS_NAME, json.dumps(settings, indent=2) + "\n")
+        left = source.count and max(source.count - totals.frames, 0)
+        for frame in progress(source.frames(totals.frames), "Detecting", left):
+            record = pipeline.record(frame)
+            journal.append(record.as_json())
+            totals.add(record)
+    return totals
+
+
+def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:
+    model = pipeline.model
+    settings = {
+        "version": SETTINGS_VERSION,
+        "source": source.path.name,
+        "video_bytes": source.fps and source.path.stat().st_size,
+        "model": model.sha256,
+        **{
+            key: getattr(model, key)
+            for key in ("layout", "size_wh", "confidence", "iou", "bits", "class_names")
+        },
+        **{key: getattr(pipeline, key) for key in ("tile", "overlap", "gap")},
+    }
+    return json.loads(json.dumps(settings))
+
+
+def _check_same(earlier: Any, now: dict[str, Any]) -> None:
+    if changed := [
+        key for key in now if not isinstance(earlier, dict) or earlier.get(key) != now[key]
+    ]:
+        raise InputError(
+            f"the earlier run had another {', '.join(changed)}. Use the same, "
+            "or pass --force to start over"
+        )

@@ -1,0 +1,120 @@
+"""Frames from an image, a folder, a dataset or a video."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import Listings
+from boxwright.datasets.load import load_dataset
+from boxwright.datasets.pairing import clip_of, without_split_folders
+from boxwright.errors import BoxwrightError, FileError, NotFoundError
+from boxwright.files import StrPath
+from boxwright.media.images import IMAGE_SUFFIXES, read_image
+from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
+from boxwright.threads import read_ahead
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One picture of a source. If it could not be read, `image` is None and `error` says why.
+
+    `name` is its file's path from the source; `time` is seconds into a video, or None.
+    """
+
+    index: int
+    path: Path
+    name: str
+    clip: str
+    time: float | None
+    image: Array | None
+    error: str | None = None
+
+
+class Still(NamedTuple):
+    """One image file of a source, not yet read."""
+
+    path: str
+    name: str
+    clip: str
+
+    def read(self, index: int) -> Frame:
+        """Decode it. An unreadable file gives a frame with an error."""
+        place = index, Path(self.path), self.name, self.clip, None
+        try:
+            return Frame(*place, read_image(self.path))
+        except BoxwrightError as error:
+            return Frame(*place, None, str(error))
+
+
+class Source:
+    """What a path holds: a video, or `stills` in a fixed order. `count` is None if not known."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.stills: list[Still] = []
+        self.dataset: Dataset | None = None
+        self.fps: float | None = None
+        self.count: int | None
+        if not self.path.exists():
+            raise NotFoundError(f"{path}: no such file or folder")
+        if self.path.is_file() and self.path.suffix.lower() in VIDEO_SUFFIXES:
+            self.fps, self.count = video_facts(self.path)
+            return
+        if self.path.is_dir():
+            self.stills = stills_under(self.path)
+        elif self.path.suffix.lower() in IMAGE_SUFFIXES:
+            self.stills = [
+                Still(
+                    str(self.path), self.path.name, clip_of(str(self.path.parent), self.path.parent)
+                )
+            ]
+        else:
+            self.dataset = dataset = load_dataset(self.path, strict=False)
+            clips = dict(zip(dataset.images.path, dataset.images.clip, strict=True))
+            # An image that could not be loaded still needs its error on record.
+            clips |= {p.file: "" for p in dataset.problems if p.kind == "unreadable-image"}
+            self.stills = [Still(file, dataset.name_of(file), clip) for file, clip in clips.items()]
+        self.count = len(self.stills)
+        if not self.stills:
+            raise FileError(
+                path, "holds no images", "Pass an image, a folder of them, a dataset or a video"
+            )
+
+    def frames(self, start: int = 0) -> Iterator[Frame]:
+        """The frames from number `start` on. The next few are decoded while one is in use."""
+        if self.fps is None:
+            return read_ahead((self.stills[i].read(i) for i in range(start, len(self.stills))), 2)
+        place = self.path, self.path.name, self.path.stem
+        return read_ahead(
+            Frame(index, *place, time, None, found)
+            if isinstance(found, str)
+            else Frame(index, *place, time, found)
+            for index, (time, found) in enumerate(decode_video(self.path, start), start)
+        )
+
+
+def stills_under(root: Path) -> list[Still]:
+    """Every image under a folder, but for hidden ones and those that Boxwright drew or exported."""
+    folders = [folder for folder in Listings().walk(str(root)) if folder.images]
+    clips = without_split_folders(
+        [clip_of(folder.path, root) for folder in folders], [""] * len(folders)
+    )
+    start = len(os.path.join(root, ""))
+    return [
+        Still(folder.join(name), folder.join(name)[start:].replace(os.sep, "/"), clip)
+        for folder, (clip, _) in zip(folders, clips, strict=True)
+        for name in folder.images
+    ]
+
+
+def read_frames(source: StrPath) -> Iterator[Frame]:
+    """The frames of an image, a folder, a dataset or a video, in flat memory.
+
+    Each has `image`, `index`, `name`, `clip` and `time`. One that cannot be read has `error`
+    instead of `image`, and the rest go on. Video needs the `detect` extra.
+    """
+    return Source(source).frames()

@@ -1,0 +1,76 @@
+"""Small models on disk, for tests."""
+
+import struct
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from boxwright.darknet.network import read_network, window
+
+
+def write_random_weights(cfg, path):
+    """Scaled so that the signal neither dies nor explodes, even in a deep network."""
+    rng, network, parts = np.random.default_rng(0), read_network(cfg), []
+    for index, layer in enumerate(network.layers):
+        if layer.name == "convolutional":
+            filters, channels = (
+                network.shapes[index].channels,
+                network.shapes[index - 1].channels if index else network.channels,
+            )
+            inputs = channels // layer.integer("groups", 1) * window(layer)[0] ** 2
+            parts.append(rng.normal(0, 0.2, filters))
+            if layer.integer("batch_normalize", 0):
+                parts += [
+                    rng.uniform(0.8, 1.2, filters),
+                    rng.normal(0, 0.1, filters),
+                    rng.uniform(0.8, 1.2, filters),
+                ]
+            parts.append(rng.standard_normal(filters * inputs, np.float32) * inputs**-0.5)
+    path.write_bytes(struct.pack("<3iq", 0, 2, 5, 0) + np.concatenate(parts, dtype="<f4").tobytes())
+    return path
+
+
+def write_fixed_model(path, outputs, metadata=(), shape=(1, 3, 64, 64), extra_input=None):
+    """An ONNX file that gives the same outputs for every image."""
+    arrays = {name: np.asarray(value, np.float32)[None] for name, value in outputs.items()}
+    nodes = [
+        helper.make_node("Constant", [], [name], value=numpy_helper.from_array(a))
+        for name, a in arrays.items()
+    ]
+    inputs = [helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, shape)]
+    if extra_input:
+        inputs.append(helper.make_tensor_value_info(extra_input, onnx.TensorProto.INT64, (1, 2)))
+    results = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, a.shape)
+        for name, a in arrays.items()
+    ]
+    model = helper.make_model(
+        helper.make_graph(nodes, "fixed", inputs, results),
+        opset_imports=[helper.make_opsetid("", 13)],
+        ir_version=7,
+    )
+    helper.set_model_props(model, dict(metadata))
+    onnx.save(model, path)
+    return path
+
+
+def write_spot_finder(folder):
+    """A Darknet model for 64x64 grey input. It reports a 16x16 `spot` in each bright cell."""
+    cfg = "[net]\nwidth=64\nheight=64\nchannels=1\n[maxpool]\nsize=16\nstride=16\npadding=0\n"
+    cfg += (
+        "[convolutional]\nfilters=6\nactivation=linear\n[yolo]\nanchors=16,16\nclasses=1\nnum=1\n"
+    )
+    (folder / "spots.cfg").write_text(cfg)
+    (folder / "spots.names").write_text("spot\n")
+    values = np.array([0, 0, 0, 0, -15, 9, 0, 0, 0, 0, 20, 0], "<f4")
+    (folder / "spots.weights").write_bytes(struct.pack("<3iq", 0, 2, 5, 0) + values.tobytes())
+    return folder / "spots.cfg"
+
+
+def spot_image(*cells):
+    """A frame for the spot finder, bright in the given (column, row) cells."""
+    image = np.zeros((64, 64), np.uint8)
+    for column, row in cells:
+        image[16 * row + 4 : 16 * row + 12, 16 * column + 4 : 16 * column + 12] = 255
+    return image

@@ -1,0 +1,24 @@
+"""Plain NumPy twins of the image kernels."""
+
+import numpy as np
+
+
+def resized(image, size_wh):
+    out = image.astype(float)
+    for axis, size in enumerate(size_wh[::-1]):
+        old = out.shape[axis]
+        at = (np.arange(size) + 0.5) * old / size - 0.5
+        out = np.apply_along_axis(lambda line: np.interp(at, np.arange(old), line), axis, out)  # noqa: B023
+    return out
+
+
+def with_frame(image, box, color, thickness):
+    (height, width), (x1, y1, x2, y2), out = image.shape[:2], box, image.copy()
+    if x2 >= 0 and y2 >= 0 and x1 <= width and y1 <= height:
+        y, x = np.indices((height, width))
+        inward = np.minimum(
+            np.minimum(x - max(x1 - thickness, 0), min(x2 + thickness, width) - 1 - x),
+            np.minimum(y - max(y1 - thickness, 0), min(y2 + thickness, height) - 1 - y),
+        )
+        out[(inward >= 0) & (inward < thickness)] = color
+    return out
