@@ -16,7 +16,9 @@ from boxwright.masks.compact_mask import CompactMask
 if TYPE_CHECKING:
     from boxwright.analysis.anchors import calculate_anchors
     from boxwright.analysis.box_stats import box_statistics
+    from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.tuning.tune import tune
     from boxwright.datasets.checks.check import check_dataset
     from boxwright.datasets.dataset import Dataset
     from boxwright.datasets.export import export_dataset
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from boxwright.media.video import VideoWriter
     from boxwright.render.draw import draw_detections, draw_masks
     from boxwright.runtime.frames import read_frames
+    from boxwright.runtime.inspection.recipe import Recipe
     from boxwright.runtime.models.load import load_model
     from boxwright.runtime.tiles import detect_tiled
 
@@ -40,6 +43,7 @@ __all__ = [
     "Detections",
     "DetectionsBatch",
     "Position",
+    "Recipe",
     "VideoWriter",
     "analyze_grid",
     "box_iou",
@@ -51,6 +55,7 @@ __all__ = [
     "detect_tiled",
     "draw_detections",
     "draw_masks",
+    "evaluate",
     "export_dataset",
     "load_dataset",
     "load_model",
@@ -59,11 +64,13 @@ __all__ = [
     "read_frames",
     "read_image",
     "split_dataset",
+    "tune",
 ]
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
+    "Recipe": "runtime.inspection.recipe",
     "VideoWriter": "media.video",
     "analyze_grid": "analysis.grid",
     "box_statistics": "analysis.box_stats",
@@ -73,6 +80,7 @@ _LAZY = {
     "detect_tiled": "runtime.tiles",
     "draw_detections": "render.draw",
     "draw_masks": "render.draw",
+    "evaluate": "analysis.evaluation.evaluate",
     "export_dataset": "datasets.export",
     "load_dataset": "datasets.load",
     "load_model": "runtime.models.load",
@@ -80,6 +88,7 @@ _LAZY = {
     "read_frames": "runtime.frames",
     "read_image": "media.images",
     "split_dataset": "datasets.split",
+    "tune": "analysis.tuning.tune",
 }
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.

@@ -28,6 +28,34 @@ def prepare_input(
     image: _Array, rules: _Array, left: int, top: int, width: int, height: int, out: _Array, /
 ) -> None: ...
 def draw_frames(boxes: _Array, colors: _Array, thickness: int, image: _Array, /) -> None: ...
+def match(
+    truth_starts: _Array,
+    truth_xyxy: _Array,
+    truth_classes: _Array,
+    truth_sizes: _Array,
+    crowd: _Array,
+    starts: _Array,
+    xyxy: _Array,
+    classes: _Array,
+    sizes: _Array,
+    scores: _Array,
+    overlaps: _Array | None,
+    thresholds: _Array,
+    ranges: _Array,
+    out: _Array,
+    /,
+) -> None: ...
+def accumulate(
+    outcomes: _Array,
+    scores: _Array,
+    rows: _Array,
+    truth_counts: _Array,
+    recalls: _Array,
+    caps: _Array,
+    precision: _Array,
+    hits: _Array,
+    /,
+) -> None: ...
 def box_overlap(a: _Array, b: _Array, over_smaller: bool, out: _Array, /) -> None: ...
 
 # Masks are (runs, starts): (m, 3) int32 rows x, top, bottom, and where each mask's runs start.

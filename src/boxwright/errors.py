@@ -18,7 +18,7 @@ class FileError(InputError):
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return f"{place}: {self.cause}. {self.cure}."
+        return f"{place}: {self.cause}. {self.cure}{'.' * (not self.cure.endswith('?'))}"
 
 
 class MissingFieldError(InputError, AssertionError):

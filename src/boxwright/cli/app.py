@@ -15,10 +15,13 @@ from boxwright.cli import (
     convert,
     demo,
     detect,
+    evaluate,
     export_onnx,
     grid,
+    inspect,
     report,
     split,
+    tune,
 )
 from boxwright.cli.output import complain
 from boxwright.errors import BoxwrightError
@@ -40,6 +43,9 @@ for command in (
     split.split,
     convert.convert,
     detect.detect,
+    evaluate.evaluate,
+    tune.tune,
+    inspect.inspect,
     export_onnx.export_onnx,
 ):
     app.command()(command)

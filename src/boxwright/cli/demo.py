@@ -2,11 +2,21 @@
 
 from pathlib import Path
 
+from boxwright.analysis.evaluation.evaluate import evaluate as score
 from boxwright.analysis.report import build_report
-from boxwright.cli import options
+from boxwright.analysis.tuning.account import account
+from boxwright.analysis.tuning.tune import tune as choose_threshold
+from boxwright.cli import evaluate, inspect, options, report, tune
 from boxwright.cli.output import open_result, progress, say, show_json
-from boxwright.cli.report import publish, show_findings
-from boxwright.datasets.load import load_dataset
+from boxwright.datasets.formats.records import FILE_NAME
+from boxwright.datasets.load import load_dataset, load_predictions
+from boxwright.files import new_pictures_folder
+from boxwright.runtime.frames import Source
+from boxwright.runtime.inspection.inspector import Inspector
+from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection.rules import Parts
+from boxwright.runtime.inspection.saved import saved_detector
+from boxwright.synthetic import predictions
 from boxwright.synthetic.project import CFG_NAME, NOTICE, write_project
 
 
@@ -15,19 +25,45 @@ def demo(
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
-    """Generate a synthetic inspection project and report on it. Nothing is downloaded.
+    """Generate a synthetic project and predictions; report, review, tune and inspect on them.
+
+    Nothing is downloaded.
 
     Example: boxwright demo -o demo --show
     """
-    project = output / "synthetic-plates"
+    project, decisions = output / "synthetic-plates", output / "decisions"
     write_project(project, progress)
-    result = build_report(load_dataset(project), cfg=project / CFG_NAME)
-    page = publish(result, output, NOTICE)
+    dataset = load_dataset(project)
+    result = build_report(dataset, cfg=project / CFG_NAME)
+    page = report.publish(result, output, NOTICE)
+
+    notice = f"{NOTICE} {predictions.NOTICE}"
+    with new_pictures_folder(decisions) as folder:
+        predictions.write_predictions(dataset, folder / FILE_NAME)
+    found = load_predictions(decisions / FILE_NAME, dataset)
+    evaluation, tuning = score(dataset, found), choose_threshold(dataset, found, max_escape=0.05)
+    review_page = evaluate.publish(evaluation, decisions / "review", notice)
+    tune.write_recipe(tuning, found, Parts(), decisions / "recipe.toml", notice)
+    tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
+    source = Source(project)
+    inspector = Inspector(
+        Recipe.load(decisions / "recipe.toml"), *saved_detector(source, decisions / FILE_NAME, None)
+    )
+    inspect.record(inspector.inspect_source(source, progress), decisions / "verdicts")
+    summary, verdicts_page = inspect.publish(decisions / "verdicts", project.name, notice)
+
     if as_json:
-        show_json(result.as_json() | {"synthetic": True})
+        parts = {
+            "evaluation": evaluation.as_json(),
+            "tuning": tuning.as_json(),
+            "verdicts": summary.as_json(),
+        }
+        show_json(result.as_json() | {"synthetic": True} | parts)
     else:
-        say(NOTICE)
-        say(f"Project: {project}")
-        show_findings(result, page)
+        say(f"{NOTICE}\nProject: {project}")
+        report.show_findings(result, page)
+        say(f"\n{predictions.NOTICE}\nAP50 {evaluation.ap50:.3f}. Review: {review_page}")
+        say("\n".join([*account(tuning)[:2], f"Threshold: {tuning_page}", ""]))
+        inspect.show_summary(summary, verdicts_page)
     if show:
         open_result(page)

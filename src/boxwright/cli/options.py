@@ -8,7 +8,7 @@ import typer
 
 from boxwright.cli.output import complain, progress
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.load import load_dataset
+from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.errors import InputError
 
 DEFAULT_OUTPUT = Path("boxwright-out")
@@ -17,6 +17,16 @@ Project = Annotated[
     Path,
     typer.Argument(
         metavar="PROJECT", help="The dataset: clips, Darknet, Ultralytics, COCO or VOC."
+    ),
+]
+Truth = Annotated[
+    Path, typer.Argument(metavar="TRUTH", help="The labelled dataset, in any format.")
+]
+Predictions = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PREDICTIONS",
+        help="detections.jsonl, COCO or Darknet results, or six-column labels.",
     ),
 ]
 Names = Annotated[
@@ -122,3 +132,23 @@ def load(
             f"warning(s) in {project}. The first: {dataset.problems[0]}"
         )
     return dataset
+
+
+def load_found(path: Path, truth: Dataset, skip_errors: bool) -> Dataset:
+    """Predictions on the truth's images. Those that match no image are for the caller to report."""
+    found = load_predictions(path, truth, strict=False, progress=progress)
+    errors = [problem for problem in found.problems if problem.severity == "error"]
+    unsound = [problem for problem in errors if problem.kind != "unknown-image"]
+    if unsound and not skip_errors:
+        raise InputError(f"{unsound[0]}\n--skip-errors goes on without what is unsound.")
+    if errors and not len(found.class_id):
+        raise InputError(f"{errors[0]}\nNo prediction is left.")
+    if unsound:
+        complain(f"Note: {len(unsound):,} error(s) in {path}. The first: {unsound[0]}")
+    return found
+
+
+def exit_if_unmatched(found: Dataset) -> None:
+    """Exit with 1 if some predictions were for images that the truth lacks."""
+    if any(problem.kind == "unknown-image" for problem in found.problems):
+        raise typer.Exit(1)

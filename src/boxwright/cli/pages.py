@@ -23,8 +23,12 @@ def write_page(report: Report, folder: Path, *, with_charts: bool = True, notice
 
 
 def write_index(folder: Path, html: str) -> Path:
-    """Write `index.html`, over none but an earlier page of ours."""
-    page = folder / "index.html"
+    """Write a folder's `index.html`."""
+    return write_own_page(folder / "index.html", html)
+
+
+def write_own_page(page: Path, html: str) -> Path:
+    """Write a page, over none but an earlier one of ours."""
     if page.exists() and b'content="Boxwright"' not in read_start(page, 1024):
         raise OutputExistsError(
             f"{page} is not a page of Boxwright's. Choose another output folder"

@@ -32,3 +32,17 @@ def numbered(keys: Sequence[object] | Array) -> Array:
     """Equal keys get equal numbers, from 0 in order of appearance."""
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+
+
+def part_names(
+    paths: Sequence[str] | Array, clips: Sequence[str] | Array, by: str, pattern: str | None
+) -> list[str]:
+    """The part that each image shows. A pattern never joins two clips: both may have a part 1."""
+    if by not in ("image", "clip") or (pattern and by == "clip"):
+        raise InputError("a part is an image, or a clip, or the images that share a pattern")
+    if pattern:
+        return [
+            f"{clip}/{key}"
+            for clip, key in zip(clips, keys_by_pattern(paths, pattern), strict=True)
+        ]
+    return list(clips if by == "clip" else paths)

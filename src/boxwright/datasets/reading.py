@@ -92,6 +92,8 @@ class PixelBoxes:
     spoilt: set[int] = field(default_factory=set)
     _values: "array[float]" = field(default_factory=lambda: array("d"))
     _optional: dict[str, dict[int, Any]] = field(default_factory=dict)
+    _table: Array | None = None
+    _whole: dict[str, Array] = field(default_factory=dict)
 
     def add(
         self, image: int, class_id: int, xyxy: list[float], line: int = 0, **extra: Any
@@ -105,6 +107,12 @@ class PixelBoxes:
                 self._optional.setdefault(key, {})[len(self._values) // 7] = value
         self._values.fromlist([image, class_id, line, *xyxy])
 
+    def add_columns(
+        self, image: Array, class_id: Array, xyxy: Array, extra: dict[str, Array]
+    ) -> None:
+        """All boxes at once, in place of `add`. They are not checked."""
+        self._table, self._whole = np.column_stack([image, class_id, 0 * image, xyxy]), extra
+
     def refuse(self, bad: BadRecord, file: str, where: str, line: int | None = None) -> None:
         """Record an error about one record."""
         kind, cause, cure = bad.args
@@ -112,16 +120,19 @@ class PixelBoxes:
 
     def dataset(self, root: Path, layout: str, class_names: list[str], images: Images) -> Dataset:
         """The boxes by image, in the order that they came. `spoilt` images are not `labelled`."""
-        values = np.array(self._values).reshape(-1, 7)
+        values = np.array(self._values).reshape(-1, 7) if self._table is None else self._table
         image, class_id, lines = values[:, :3].T.astype(np.int64)
         order = np.argsort(image, kind="stable")
         xyxy = values[:, 3:]
         defaults = {
             "confidence": np.ones(len(values)),
-            "segmentation": np.full(len(values), None),
+            "segmentation": np.full(len(values) * ("segmentation" in self._optional), None),
             "area": (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1),
         }
-        columns: dict[str, Array] = {}
+        columns = {
+            key: c[order].astype(float if key in defaults else bool)
+            for key, c in self._whole.items()
+        }
         for key, by_row in self._optional.items():
             column = defaults.get(key, np.zeros(len(values), bool))
             column[list(by_row)] = objects(list(by_row.values()))

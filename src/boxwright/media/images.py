@@ -55,13 +55,13 @@ large_images_allowed = _PillowLimitLifted()
 
 
 @contextmanager
-def opened(path: StrPath) -> Iterator[Image.Image]:
+def opened(path: StrPath, content: bytes | None = None) -> Iterator[Image.Image]:
     """The image, not yet decoded. Whatever goes wrong with it becomes an error naming the file."""
     try:
         # Given a name instead of a file, Pillow maps raw TIFFs, and scrambles the rotated ones.
         with (
             large_images_allowed,
-            open(path, "rb") as file,
+            open(path, "rb") if content is None else io.BytesIO(content) as file,
             Image.open(file, formats=_FORMATS) as image,
         ):
             if image.width * image.height > MAX_PIXELS:
@@ -98,6 +98,12 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
 def read_image(path: StrPath) -> Array:
     """Upright pixels: (H, W, 3) RGB or (H, W) grey. 16-bit grey keeps its values."""
     with opened(path) as image:
+        return _pixels(image)
+
+
+def decode_image(content: bytes, path: StrPath) -> Array:
+    """As `read_image`, from bytes that were read from `path`."""
+    with opened(path, content) as image:
         return _pixels(image)
 
 

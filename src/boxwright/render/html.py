@@ -8,6 +8,8 @@ import jinja2
 
 from boxwright.render.fonts import printable
 
+MAX_TABLE_ROWS = 200
+
 
 def data_url(content: bytes) -> str:
     """A PNG or JPEG as the value of `src`."""

@@ -13,11 +13,10 @@ from boxwright.progress import Progress, silent
 from boxwright.render import dataset_charts
 from boxwright.render.chart_style import hex_color
 from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved, varied_images
-from boxwright.render.html import render_page
+from boxwright.render.html import MAX_TABLE_ROWS, render_page
 from boxwright.render.pictures import close_up
 from boxwright.threads import map_ahead
 
-MAX_TABLE_ROWS = 200
 _CLOSE_UPS = 4
 _IMAGES_PER_FINDING = 24
 

@@ -1,12 +1,15 @@
 """The records that COCO's annotation files and result files share: one box or mask each."""
 
+import itertools
 import re
 from collections.abc import Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from boxwright.arrays import Array
 from boxwright.datasets.class_names import MAX_CLASSES
 from boxwright.datasets.dataset import Images
 from boxwright.datasets.reading import BadRecord, PixelBoxes, number
@@ -20,7 +23,7 @@ from boxwright.progress import Progress
 def records_in(file: Path, content: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
     """A top-level list of objects; empty if it is absent."""
     records = content.get(key, [])
-    if not isinstance(records, list) or not all(type(record) is dict for record in records):
+    if not isinstance(records, list) or not set(map(type, records)) <= {dict}:
         raise FileError(file, f"`{key}` is not a list of objects", "Export it again")
     return records
 
@@ -47,7 +50,8 @@ def add_records(
     """Add each record to the image with its `image_id`. Returns the names, made up if none."""
     index = {image_id: row for row, image_id in enumerate(images.id.tolist())}
     known = {class_id for class_id, name in enumerate(class_names) if name}
-    used = set()
+    used = _add_plain(boxes, records, index, known, scored)
+    records = [] if used else records
     for place, record in enumerate(progress(records, "Reading boxes", len(records)), 1):
         image, class_id = index.get(as_id(record.get("image_id"))), as_id(record.get("category_id"))
         try:
@@ -65,7 +69,11 @@ def add_records(
                 _box(record.get("bbox"), extent),
                 segmentation=shape,
                 confidence=number(score, "score") if scored or score is not None else None,
-                area=None if area is None else number(area, "area"),
+                area=_result_area(record)
+                if scored
+                else None
+                if area is None
+                else number(area, "area"),
                 iscrowd=None if record.get("iscrowd") in (None, 0, "0", "false", "") else True,
             )
             used.add(class_id)
@@ -76,6 +84,61 @@ def add_records(
     if known:
         return class_names
     return [f"class_{i}" * (i in used) for i in range(max(used, default=-1) + 1)]
+
+
+def _add_plain(
+    boxes: PixelBoxes,
+    records: list[dict[str, Any]],
+    index: dict[Any, int],
+    known: set[int],
+    scored: bool,
+) -> set[int]:
+    """Most files are sound boxes without masks, and are taken a column at a time.
+
+    Returns the class ids in use; none if the records must be read, and judged, one by one.
+    """
+
+    def column(key: str) -> Array:
+        return np.fromiter(map(itemgetter(key), records), float, len(records))
+
+    keys = set().union(*records)
+    try:
+        if "segmentation" in keys and any(record.get("segmentation") for record in records):
+            return set()
+        bboxes = list(map(itemgetter("bbox"), records))
+        if set(map(len, bboxes)) != {4} or set(map(type, bboxes)) != {list}:
+            return set()
+        xywh = np.fromiter(itertools.chain.from_iterable(bboxes), float, 4 * len(records)).reshape(
+            -1, 4
+        )
+        image = np.fromiter(
+            map(index.__getitem__, map(itemgetter("image_id"), records)), float, len(records)
+        )
+        class_id = column("category_id")
+        wanted = (
+            {"confidence": "score"}
+            if scored
+            else {"confidence": "score", "area": "area", "iscrowd": "iscrowd"}
+        )
+        extra = {name: column(key) for name, key in wanted.items() if scored or key in keys}
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return set()
+    used = set(np.unique(class_id).tolist())
+    is_finite = all((np.abs(values) < 1e15).all() for values in (xywh, *extra.values()))
+    if not (is_finite and used <= known and (xywh[:, 2:] >= 0).all()):
+        return set()
+    if not extra.get("iscrowd", xywh).any():
+        extra.pop("iscrowd", None)
+    xywh[:, 2:] += xywh[:, :2]
+    boxes.add_columns(image, class_id, xywh, extra)
+    return set(map(int, used))
+
+
+def _result_area(record: dict[str, Any]) -> float | None:
+    """As in pycocotools, a result's size is its box's, and its mask's only if it has no box."""
+    if record.get("bbox") or not isinstance(record.get("segmentation"), dict):
+        return None
+    return float(CompactMask.from_coco_rle([record["segmentation"]]).area[0])
 
 
 def _id_of(record: dict[str, Any]) -> str:

@@ -68,7 +68,7 @@ class DataYaml:
         written = self._text(self._entries["path"])
         stated = [base / written.replace("\\", "/") for base in (here, here.parent, Path.cwd())]
         found = [path for path in stated if path.is_dir()][:1]
-        # A copied dataset's `path` may still name the original, so the file's own folder goes first.
+        # A copy's `path` may still name the original, so the file's own folder goes first.
         return (
             [*found, here]
             if found and found[0].resolve().is_relative_to(here.resolve())

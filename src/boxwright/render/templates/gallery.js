@@ -40,8 +40,9 @@ function drawBox(picture, image, box, withLabel) {
   const group = svg(picture, "g", { class: `box ${box.style ?? ""} ${faint ? "faint" : ""}` });
   svg(group, "rect", { x: x1, y: y1, width: x2 - x1, height: y2 - y1, stroke: color });
   if (!withLabel) return;
+  const below = box.style === "dashed" && y2 < 0.97 * image.size[1];
   const size = Math.max(...image.size) / 52;
-  const y = y1 > 1.4 * size ? y1 - 0.4 * size : y2 + 1.1 * size;
+  const y = y1 > 1.4 * size && !below ? y1 - 0.4 * size : y2 + 1.1 * size;
   const atRight = x1 > 0.8 * image.size[0];
   const text = svg(group, "text", {
     x: atRight ? x2 : x1, y, "font-size": size, stroke: color, "stroke-width": size / 3,

@@ -1,0 +1,1 @@
+"""How good a detector's boxes and masks are: match, then accumulate, then review."""

@@ -1,0 +1,178 @@
+"""`evaluate`: a detector's boxes or masks against the labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from boxwright.analysis.evaluation.coco_figures import (
+    COCO_CAP,
+    RANGES,
+    THRESHOLDS,
+    CocoFigures,
+    accumulate,
+)
+from boxwright.analysis.evaluation.match import Matches, crowds_of, match
+from boxwright.analysis.evaluation.pairs import paired
+from boxwright.analysis.evaluation.review import Review, f1_of, review_at
+from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.errors import InputError
+from boxwright.files import StrPath
+
+_NO_CAP = 2**62
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """COCO's figures, and on demand a review of the mistakes at one confidence.
+
+    `stats` has the twelve figures by name. `warnings` say what could not be paired or was cut.
+    """
+
+    truth: Dataset
+    found: Dataset
+    masks: bool
+    stats: dict[str, float]
+    warnings: list[str]
+    figures: CocoFigures
+    matches: Matches
+    _confidence: float | None
+
+    @property
+    def ap(self) -> float:
+        """Average precision over IoU 0.5 to 0.95."""
+        return self.stats["ap"]
+
+    @property
+    def ap50(self) -> float:
+        """Average precision at IoU 0.5."""
+        return self.stats["ap50"]
+
+    @property
+    def ap75(self) -> float:
+        """Average precision at IoU 0.75."""
+        return self.stats["ap75"]
+
+    @cached_property
+    def review(self) -> Review:
+        """Hits, misses, false alarms and wrong classes."""
+        return review_at(self.truth, self.found, self.matches, self._confidence, self.masks)
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain data. `confusion` lists its cells that are not 0; None stands for background."""
+        truth, found, review, names = self.truth, self.found, self.review, self.found.class_names
+        clips, clip = np.unique(truth.images.clip, return_inverse=True)
+        per_class = self._rates(truth.class_id, found.class_id, len(names))
+        per_clip = self._rates(
+            clip[truth.batch.frame_index], clip[found.batch.frame_index], len(clips)
+        )
+        curves = dict(
+            zip(self.figures.class_ids.tolist(), self.figures.precision[:, 0], strict=True)
+        )
+        return {
+            **self.stats,
+            "kind": "masks" if self.masks else "boxes",
+            "images": len(truth),
+            "confidence": review.confidence,
+            **self._rates(0 * truth.class_id, 0 * found.class_id, 1)[0],
+            "misses": len(review.misses),
+            "false_alarms": len(review.false_alarms),
+            "wrong_classes": len(review.wrong_class),
+            "possible_missing_labels": len(review.possible_missing_labels),
+            "classes": [
+                {"class_id": i, "name": names[i], **rates}
+                | {
+                    "ap": float(curves[i].mean()) if i in curves else None,
+                    "ap50": float(curves[i][0].mean()) if i in curves else None,
+                }
+                for i, rates in enumerate(per_class)
+                if rates["truths"] or rates["detections"]
+            ],
+            "clips": [{"name": name, **rates} for name, rates in zip(clips, per_clip, strict=True)],
+            "confusion": [
+                {
+                    "truth": names[a] if a >= 0 else None,
+                    "predicted": names[b] if b >= 0 else None,
+                    "count": count,
+                }
+                for (a, b), count in self.confusion().items()
+            ],
+            "warnings": self.warnings,
+        }
+
+    def confusion(self) -> dict[tuple[int, int], int]:
+        """Counts by true and predicted class id, where -1 is background."""
+        review, labels, guesses = self.review, self.truth.class_id, self.found.class_id
+        cells = [
+            (guesses[review.hits], guesses[review.hits]),
+            (labels[review.wrong_class[:, 1]], guesses[review.wrong_class[:, 0]]),
+            (labels[review.misses], np.full(len(review.misses), -1)),
+            (np.full(len(review.false_alarms), -1), guesses[review.false_alarms]),
+        ]
+        pairs, counts = np.unique(np.hstack(cells), axis=1, return_counts=True)
+        return {(a, b): count for a, b, count in zip(*pairs.tolist(), counts.tolist(), strict=True)}
+
+    def _rates(self, truth_group: Array, found_group: Array, count: int) -> list[dict[str, Any]]:
+        review = self.review
+        kept = np.concatenate([review.hits, review.false_alarms, review.wrong_class[:, 0]])
+        members = truth_group[~crowds_of(self.truth)], found_group[kept], found_group[review.hits]
+        return [
+            {
+                "truths": truths,
+                "detections": detections,
+                "hits": hits,
+                "precision": hits / detections if detections else None,
+                "recall": hits / truths if truths else None,
+                "f1": float(f1_of(hits / max(detections, 1), hits / max(truths, 1)))
+                if truths + detections
+                else None,
+            }
+            for truths, detections, hits in zip(
+                *(np.bincount(m, minlength=count).tolist() for m in members), strict=True
+            )
+        ]
+
+
+def evaluate(
+    truth: Dataset | StrPath,
+    predictions: Dataset | StrPath,
+    *,
+    masks: bool = False,
+    confidence: float | None = None,
+    max_detections: int | None = COCO_CAP,
+) -> Evaluation:
+    """Score predictions against labels, as pycocotools does.
+
+    Args:
+        truth: a dataset or its path. Its unlabelled images are left out, with a warning.
+        predictions: a dataset or a path that `load_predictions` reads.
+        masks: compare masks instead of boxes.
+        confidence: where precision, recall and mistakes are counted. By default, at the best F1.
+        max_detections: COCO's cap for each image and class; None lifts it.
+    """
+    if not (confidence is None or 0 <= confidence <= 1) or not (
+        max_detections is None or max_detections > 0
+    ):
+        raise InputError("confidence must be from 0 to 1, and max_detections over 0")
+    truth, found, warnings = paired(truth, predictions)
+    if not (labelled := truth.images.labelled).all():
+        truth, found = truth[labelled], found[labelled]
+    if not len(truth):
+        raise InputError(f"{truth.root} has no labelled image to evaluate on")
+    for side, name in ((truth, "the truth has"), (found, "the predictions have")):
+        if masks and len(side.class_id) and side.segmentations is None:
+            raise InputError(f"{name} no masks: evaluate the boxes instead")
+
+    cap = min(max_detections or _NO_CAP, _NO_CAP)
+    matches = match(truth, found, THRESHOLDS, RANGES, masks=masks)
+    if cut := int((matches.rank >= cap).sum()):
+        warnings.append(
+            f"The cap of {cap} detections for each image and class cut {cut:,} from the AP and AR "
+            "figures. Lift it with --max-detections 0, or max_detections=None."
+        )
+    figures = accumulate(truth, found, matches, cap)
+    return Evaluation(
+        truth, found, masks, figures.summary(), warnings, figures, matches, confidence
+    )

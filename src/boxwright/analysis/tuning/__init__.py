@@ -1,0 +1,1 @@
+"""Choosing thresholds by what matters to a plant: bad parts passed and good parts rejected."""

@@ -1,0 +1,102 @@
+"""The search for thresholds. A part is rejected by any score at or over its class's threshold."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxwright.arrays import Array
+
+# Prices of an escape in false rejects. Trading at each lets one class give where another gains.
+_PRICES = (0.1, 0.3, 1, 3, 10, 30)
+_MAX_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A limit on one rate, under which the other is made least; or a cost for each mistake."""
+
+    max_escape: float | None = None
+    max_false_reject: float | None = None
+    escape_cost: float | None = None
+    false_reject_cost: float | None = None
+
+    def ranking(
+        self, escapes: Any, false_rejects: Any, bad: int, good: int
+    ) -> tuple[Any, Any, Any]:
+        """Three keys, lowest best. The first is by how many parts the limit is broken."""
+        if self.max_escape is not None:
+            return np.maximum(escapes - _allowed(self.max_escape, bad), 0), false_rejects, escapes
+        if self.max_false_reject is not None:
+            return (
+                np.maximum(false_rejects - _allowed(self.max_false_reject, good), 0),
+                escapes,
+                false_rejects,
+            )
+        return (
+            0 * escapes,
+            escapes * self.escape_cost + false_rejects * self.false_reject_cost,
+            escapes,
+        )
+
+
+def _allowed(share: float, total: int) -> int:
+    return math.floor(share * total + 1e-9)
+
+
+def curve(scores: Array, is_bad: Array, top: float) -> tuple[Array, Array, Array]:
+    """The thresholds that matter, rising to `top`, with the escapes and false rejects at each.
+
+    Only a bad part's score can be best: any other can be raised to the next one for free.
+    """
+    bad, good = np.sort(scores[is_bad]), np.sort(scores[~is_bad])
+    cuts = np.append(bad[bad > -np.inf], top)
+    return cuts, bad.searchsorted(cuts), len(good) - good.searchsorted(cuts)
+
+
+def mistakes(scores: Array, is_bad: Array, thresholds: Array) -> tuple[Array, Array]:
+    """Flags the escapes and the false rejects, given (parts, classes) scores."""
+    rejected = (scores >= thresholds).any(axis=1)
+    return is_bad & ~rejected, ~is_bad & rejected
+
+
+def choose(scores: Array, is_bad: Array, goal: Goal, top: float) -> Array:
+    """One threshold for each column of `scores`: exact for one column, a local best for more."""
+    totals = int(is_bad.sum()), int((~is_bad).sum())
+
+    def best_cut(column: Array, still_open: Array, aim: Goal) -> float:
+        cuts, escapes, false_rejects = curve(column[still_open], is_bad[still_open], top)
+        false_rejects += (~is_bad & ~still_open).sum()
+        best = np.arange(len(cuts))
+        for key in aim.ranking(escapes, false_rejects, *totals):
+            best = best[key[best] == key[best].min()]
+        return float(cuts[best[0]])
+
+    def descend(thresholds: Array, aim: Goal) -> Array:
+        thresholds = thresholds.copy()
+        votes = (scores >= thresholds).sum(axis=1)
+        for _ in range(_MAX_ROUNDS):
+            before = thresholds.copy()
+            for number, column in enumerate(scores.T):
+                votes -= column >= thresholds[number]
+                cut = best_cut(column, votes == 0, aim)
+                # Go no higher than it takes to pass those good parts: the class still has defects
+                # to find, on parts that here happen to have others too.
+                passed = column[~is_bad & (votes == 0) & (column < cut)].max(initial=-np.inf)
+                thresholds[number] = min(cut, max(np.nextafter(passed, np.inf), min(cut, common)))
+                votes += column >= thresholds[number]
+            if np.array_equal(before, thresholds):
+                break
+        return thresholds
+
+    def rank(thresholds: Array) -> tuple[Any, ...]:
+        escapes, false_rejects = mistakes(scores, is_bad, thresholds)
+        return goal.ranking(escapes.sum(), false_rejects.sum(), *totals)
+
+    common = best_cut(scores.max(axis=1), np.ones(len(scores), bool), goal)
+    start = np.full(scores.shape[1], common)
+    if len(start) == 1:
+        return start
+    traded = [descend(start, Goal(escape_cost=price, false_reject_cost=1)) for price in _PRICES]
+    return min([start, *(descend(thresholds, goal) for thresholds in [start, *traded])], key=rank)

@@ -1,0 +1,231 @@
+"""`tune`: the threshold for a plant's goal, and an honest account of what it will do."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
+from boxwright.analysis.evaluation.pairs import paired
+from boxwright.analysis.tuning.bounds import LEVEL, rate, samples_needed
+from boxwright.analysis.tuning.search import Goal, choose, curve, mistakes
+from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.groups import numbered, part_names
+from boxwright.errors import InputError
+from boxwright.files import StrPath
+
+_MAX_FOLDS = 12
+_MAX_TUNED_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choice, and its mistakes on the parts that it was chosen on.
+
+    `threshold` is the best single one. `thresholds` has each class's by name; they all equal it
+    unless they were tuned per class. `curve` holds thresholds, escapes and false rejects.
+    """
+
+    threshold: float
+    thresholds: dict[str, float]
+    escapes: int
+    false_rejects: int
+    goal_met: bool
+    warnings: list[str]
+    curve: tuple[Array, Array, Array]
+    details: dict[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain data."""
+        keys = ("threshold", "thresholds", "escapes", "false_rejects", "goal_met")
+        return (
+            {key: getattr(self, key) for key in keys} | self.details | {"warnings": self.warnings}
+        )
+
+
+def tune(
+    truth: Dataset | StrPath,
+    predictions: Dataset | StrPath,
+    *,
+    max_escape: float | None = None,
+    max_false_reject: float | None = None,
+    escape_cost: float | None = None,
+    false_reject_cost: float | None = None,
+    per_class: bool = False,
+    by: Literal["image", "clip"] = "image",
+    pattern: str | None = None,
+) -> Tuning:
+    """Choose the score at or over which a part is rejected. Give one limit, or both costs.
+
+    Args:
+        truth: a dataset or its path. A part is bad if it has a box, and good only if all its
+            images are labelled and have none.
+        predictions: a dataset or a path that `load_predictions` reads.
+        max_escape: the share of bad parts that may pass.
+        max_false_reject: the share of good parts that may be rejected.
+        escape_cost: what one escape costs, in the mix of good and bad parts that the data has.
+        false_reject_cost: what one false reject costs.
+        per_class: give each class its own threshold.
+        by: whether a part is an image or a clip.
+        pattern: in place of `by`: a part is the images of a clip whose names give the same first
+            group of this regular expression.
+    """
+    goal = _checked(Goal(max_escape, max_false_reject, escape_cost, false_reject_cost))
+    truth, found, warnings = paired(truth, predictions)
+    if found.batch.detections.confidence is None and len(found.class_id):
+        raise InputError("the predictions have no scores to put a threshold on")
+    truth, found, part = _judgeable(truth, found, by, pattern, warnings)
+    count, class_ids = part.max(initial=-1) + 1, np.array(list(found.classes), int)
+    is_bad = np.bincount(part, truth.batch.counts, count) > 0
+    if is_bad.all() or not is_bad.any():
+        kind = "bad" if count and not is_bad.any() else "good"
+        raise InputError(
+            f"the truth has no {kind} parts, and a threshold weighs one kind against the other"
+        )
+    if per_class and len(class_ids) > _MAX_TUNED_CLASSES:
+        raise InputError(f"thresholds are tuned per class for up to {_MAX_TUNED_CLASSES} classes")
+
+    column_of = np.zeros(len(found.class_names), int)
+    column_of[class_ids] = np.arange(len(class_ids)) * per_class
+    scores, confidence = np.full((count, column_of.max() + 1), -np.inf), scores_of(found)
+    np.maximum.at(
+        scores.ravel(),
+        part[found.batch.frame_index] * scores.shape[1] + column_of[found.class_id],
+        confidence,
+    )
+    top = max(float(np.nextafter(confidence.max(initial=0), np.inf)), 1.0)
+    best = scores.max(axis=1, keepdims=True)
+    common = choose(best, is_bad, goal, top)
+    chosen = choose(scores, is_bad, goal, top) if per_class else common
+    escaped, rejected = mistakes(scores, is_bad, chosen)
+    escapes, false_rejects, bad = int(escaped.sum()), int(rejected.sum()), int(is_bad.sum())
+
+    clip, clips = np.zeros(count, int), list(dict.fromkeys(truth.images.clip.tolist()))
+    clip[part] = numbered(truth.images.clip)
+    columns = [
+        np.bincount(clip, flags).astype(int).tolist()
+        for flags in (is_bad, ~is_bad, escaped, rejected)
+    ]
+    classes, caught = _defects(
+        truth, found.keep_boxes(confidence >= chosen[column_of[found.class_id]]), part
+    )
+    details = {
+        "goal": {key: value for key, value in asdict(goal).items() if value is not None},
+        "per_class": per_class,
+        "bad_parts": bad,
+        "good_parts": int(count) - bad,
+        "confidence_level": LEVEL,
+        "escape_rate": rate(escapes, bad),
+        "false_reject_rate": rate(false_rejects, int(count) - bad),
+        "held_out": _held_out(scores, is_bad, clip, goal, top),
+        "more_bad_parts_needed": None
+        if max_escape is None
+        else samples_needed(escapes, bad, max_escape),
+        "caught_by_false_alarm_only": int((is_bad & ~escaped & ~caught).sum()),
+        "defects": sum(entry["defects"] for entry in classes),
+        "missed_defects": sum(entry["missed"] for entry in classes),
+        "classes": classes,
+        "clips": [
+            dict(
+                zip(
+                    ("name", "bad_parts", "good_parts", "escapes", "false_rejects"),
+                    row,
+                    strict=True,
+                )
+            )
+            for row in zip(clips, *columns, strict=True)
+        ],
+    }
+    goal_met = not goal.ranking(escapes, false_rejects, bad, int(count) - bad)[0]
+    if not goal_met:
+        warnings.append(
+            f"No threshold meets the goal: {escapes:,} bad part(s) have no detection at all. "
+            "Save the predictions with a lower confidence, or improve the model."
+        )
+    if details["held_out"] is None:
+        warnings.append("Too few clips have bad parts to hold any out, so these figures flatter.")
+    thresholds = {name: float(chosen[column_of[i]]) for i, name in found.classes.items()}
+    return Tuning(
+        float(common[0]),
+        thresholds,
+        escapes,
+        false_rejects,
+        goal_met,
+        warnings,
+        curve(best[:, 0], is_bad, top),
+        details,
+    )
+
+
+def _checked(goal: Goal) -> Goal:
+    given = {key: value for key, value in asdict(goal).items() if value is not None}
+    if set(given) not in (
+        {"max_escape"},
+        {"max_false_reject"},
+        {"escape_cost", "false_reject_cost"},
+    ):
+        raise InputError(
+            "give --max-escape, or --max-false-reject, or --escape-cost with --false-reject-cost"
+        )
+    if not all(
+        0 < value < np.inf if "cost" in key else 0 <= value < 1 for key, value in given.items()
+    ):
+        raise InputError("a limit is a share under 1, such as 0.01 for 1%, and a cost is over 0")
+    return goal
+
+
+def _judgeable(
+    truth: Dataset, found: Dataset, by: str, pattern: str | None, warnings: list[str]
+) -> tuple[Dataset, Dataset, Array]:
+    """The images of the parts whose state and scores are both known, and each one's part."""
+    images = truth.images
+    part = (
+        np.arange(len(truth))
+        if by == "image" and not pattern
+        else numbered(part_names(images.path, images.clip, by, pattern))
+    )
+    is_bad, unlabelled, uncovered = (
+        np.bincount(part, flags) > 0
+        for flags in (truth.batch.counts, ~images.labelled, ~found.images.labelled)
+    )
+    unknown = uncovered | (unlabelled & ~is_bad)
+    if not unknown.any():
+        return truth, found, part
+    warnings.append(f"{unknown.sum():,} part(s) with such images count as neither good nor bad.")
+    keep = ~unknown[part]
+    return truth[keep], found[keep], np.unique(part[keep], return_inverse=True)[1]
+
+
+def _defects(truth: Dataset, kept: Dataset, part: Array) -> tuple[list[dict[str, Any]], Array]:
+    """Misses by class, and which parts have a detection on a defect. Any class rejects a part."""
+    matches = match(truth, kept, any_class=True)
+    missed = ~crowds_of(truth)
+    totals = np.bincount(truth.class_id[missed], minlength=len(kept.class_names))
+    missed[matches.truth[matches.is_hit]] = False
+    misses = np.bincount(truth.class_id[missed], minlength=len(totals))
+    caught = np.bincount(part[kept.batch.frame_index], matches.truth >= 0, part.max() + 1) > 0
+    return [
+        {"name": name, "defects": int(totals[i]), "missed": int(misses[i])}
+        for i, name in kept.classes.items()
+    ], caught
+
+
+def _held_out(
+    scores: Array, is_bad: Array, clip: Array, goal: Goal, top: float
+) -> dict[str, Any] | None:
+    """Every clip judged by thresholds that were chosen without it."""
+    fold = clip % _MAX_FOLDS
+    if len(np.unique(fold[is_bad])) < 2:
+        return None
+    escapes = false_rejects = 0
+    for held in (fold == number for number in range(fold.max() + 1)):
+        escaped, rejected = mistakes(
+            scores[held], is_bad[held], choose(scores[~held], is_bad[~held], goal, top)
+        )
+        escapes, false_rejects = escapes + int(escaped.sum()), false_rejects + int(rejected.sum())
+    return {
+        "folds": int(fold.max()) + 1,
+        "escape_rate": rate(escapes, int(is_bad.sum())),
+        "false_reject_rate": rate(false_rejects, int((~is_bad).sum())),
+    }

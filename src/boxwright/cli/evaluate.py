@@ -1,0 +1,91 @@
+"""`boxwright evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwright.analysis.evaluation import evaluate as evaluation
+from boxwright.analysis.evaluation.coco_figures import COCO_CAP
+from boxwright.cli import options
+from boxwright.cli.output import as_json_text, open_result, progress, say, show_json, show_table
+from boxwright.cli.pages import write_index
+from boxwright.files import write_file
+
+
+def evaluate(
+    truth: options.Truth,
+    predictions: options.Predictions,
+    output: options.OptionalOutput = None,
+    masks: Annotated[bool, typer.Option("--masks", help="Compare masks instead of boxes.")] = False,
+    confidence: Annotated[
+        float | None,
+        typer.Option(metavar="SCORE", help="Where mistakes are counted. Default: at the best F1."),
+    ] = None,
+    max_detections: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="COCO's cap for each image and class; 0 lifts it."),
+    ] = COCO_CAP,
+    names: options.Names = None,
+    images: options.ImagesFolder = None,
+    one_based: options.OneBased = False,
+    skip_errors: options.SkipErrors = False,
+    as_json: options.Json = False,
+    show: options.Show = False,
+) -> None:
+    """Score predictions against labels, and with -o show the mistakes, worst first.
+
+    Exits with 1 if some predictions match no image.
+
+    Example: boxwright evaluate project out/detections.jsonl -o review
+    """
+    labels = options.load(truth, names, skip_errors, images, one_based)
+    found = options.load_found(predictions, labels, skip_errors)
+    result = evaluation.evaluate(
+        labels, found, masks=masks, confidence=confidence, max_detections=max_detections or None
+    )
+    page = (
+        publish(result, output or options.DEFAULT_OUTPUT / "evaluate") if output or show else None
+    )
+    figures = result.as_json()
+    if as_json:
+        show_json(figures)
+    else:
+        say(
+            "  ".join(
+                f"{name.upper()} {result.stats[name]:.4f}"
+                for name in ("ap", "ap50", "ap75", "ar100")
+            )
+        )
+        columns = {
+            "Class": "name",
+            "Labels": "truths",
+            "Precision": "precision",
+            "Recall": "recall",
+            "F1": "f1",
+            "AP50": "ap50",
+        }
+        show_table(
+            list(columns), [[row[key] for key in columns.values()] for row in figures["classes"]]
+        )
+        say(
+            "At confidence {confidence:.3f}: {misses:,} misses, {false_alarms:,} false alarms, {wrong_classes:,} wrong classes.".format(
+                **figures
+            )
+        )
+        for warning in result.warnings:
+            say(warning, "warning")
+        if page:
+            say(f"Review: {page}")
+    if page and show:
+        open_result(page)
+    options.exit_if_unmatched(found)
+
+
+def publish(result: evaluation.Evaluation, folder: Path, notice: str = "") -> Path:
+    """Write `index.html` and `evaluation.json`. Returns the page."""
+    from boxwright.render.review_page import review_page
+
+    page = write_index(folder, review_page(result, notice=notice, progress=progress))
+    write_file(folder / "evaluation.json", as_json_text(result.as_json()) + "\n")
+    return page

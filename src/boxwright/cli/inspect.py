@@ -1,0 +1,188 @@
+"""`boxwright inspect`."""
+
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwright.arrays import Array
+from boxwright.cli import model_options, options
+from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
+from boxwright.cli.pages import write_index
+from boxwright.errors import InputError
+from boxwright.files import PICTURES_MARKER, write_file
+from boxwright.journal import Journal
+from boxwright.media.images import encode_picture
+from boxwright.render.pictures import labelled_picture
+from boxwright.runtime.frames import Frame, Source
+from boxwright.runtime.inspection import verdicts
+from boxwright.runtime.inspection.inspector import Inspector
+from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection.saved import saved_detector
+from boxwright.runtime.inspection.watch import watch as watch_folder
+from boxwright.runtime.models.load import load_model
+from boxwright.runtime.pipeline import Pipeline
+
+_PICTURE_SIDE = 4096
+
+
+def inspect(
+    source: model_options.Source,
+    recipe: Annotated[
+        Path, typer.Option("--recipe", metavar="FILE", help="The rules, as `tune` writes them.")
+    ],
+    model: model_options.OptionalModelFile = None,
+    detections: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Saved predictions, in place of a model.")
+    ] = None,
+    output: options.Output = options.DEFAULT_OUTPUT / "inspect",
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Go on taking new images until stopped.")
+    ] = False,
+    idle_exit: Annotated[
+        float | None,
+        typer.Option(
+            min=0, metavar="SECONDS", help="With --watch: stop after this long without work."
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Skip the parts that are already on record.")
+    ] = False,
+    weights: model_options.Weights = None,
+    names: options.Names = None,
+    layout: model_options.Layout = None,
+    size: options.Size = None,
+    provider: model_options.Provider = "cpu",
+    as_json: options.Json = False,
+    show: options.Show = False,
+) -> None:
+    """Give every part a PASS, FAIL or ERROR, and append it to verdicts.jsonl.
+
+    Also writes verdicts.csv, a picture of each failing part, and a summary page. The counts and
+    the exit code, 1 if any part did not pass, cover all records in the folder.
+
+    Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
+    """
+    rules = Recipe.load(recipe)
+    if (model is None) == (detections is None) or (watch and not (model and source.is_dir())):
+        raise InputError("give either --model or --detections; --watch needs a folder and a model")
+    frames = None if watch else Source(source)
+    if model:
+        run, size_wh = rules.running, options.parse_size(size)
+        loaded = load_model(
+            model,
+            weights,
+            confidence=rules.lowest_threshold,
+            iou=run.iou,
+            names=names,
+            layout=layout,
+            size_wh=size_wh,
+            bits=run.bits,
+            provider=provider,
+        )
+        rules.check_classes(loaded.class_names)
+        pipeline = Pipeline(loaded, run.tile, run.overlap)
+        inspector = Inspector(rules, lambda frame: pipeline(_pixels(frame)), loaded.sha256)
+    else:
+        assert frames is not None
+        assert detections is not None
+        inspector = Inspector(rules, *saved_detector(frames, detections, names))
+
+    if (resume or watch) and (output / verdicts.FILE_NAME).exists():
+        inspector.done = set(
+            map(verdicts.identity, verdicts.read_verdicts(output / verdicts.FILE_NAME))
+        )
+    if frames is None:
+        with _stop_request(idle_exit) as should_stop:
+            record(_announced(watch_folder(source.absolute(), inspector, should_stop)), output)
+    else:
+        record(inspector.inspect_source(frames, progress), output)
+
+    summary, page = publish(output, source.resolve().name)
+    figures = summary.as_json()
+    if as_json:
+        show_json(figures)
+    else:
+        show_summary(summary, page)
+    if show:
+        open_result(page)
+    if figures["pass"] < figures["parts"]:
+        raise typer.Exit(1)
+
+
+def record(results: Iterable[verdicts.Inspected], folder: Path) -> None:
+    """Each record goes to disk first, and then its pictures."""
+    with Journal(folder / verdicts.FILE_NAME, durable=True) as journal:
+        write_file(folder / "failed" / PICTURES_MARKER, "")
+        for entry, shots in results:
+            journal.append(entry)
+            for image, shot in zip(entry["images"], shots, strict=True):
+                if image["picture"] and shot.image is not None and shot.counted is not None:
+                    picture = labelled_picture(shot.image, shot.counted, _PICTURE_SIDE)
+                    write_file(folder / image["picture"], encode_picture(picture)[0])
+
+
+def publish(folder: Path, title: str, notice: str = "") -> tuple[verdicts.Summary, Path]:
+    """Write the CSV and the summary page from all records."""
+    from boxwright.render.decision_pages import verdicts_page
+
+    summary = verdicts.Summary()
+    for entry in verdicts.read_verdicts(folder / verdicts.FILE_NAME):
+        summary.add(entry)
+    verdicts.write_csv(folder / "verdicts.csv", verdicts.read_verdicts(folder / verdicts.FILE_NAME))
+    return summary, write_index(folder, verdicts_page(summary, folder, title, notice))
+
+
+def show_summary(summary: verdicts.Summary, page: Path) -> None:
+    """The counts, the causes and the latest error."""
+    figures = summary.as_json()
+    say(
+        "{parts:,} parts: {pass:,} PASS, {fail:,} FAIL, {error:,} ERROR.".format(**figures)
+        + f" Yield {figures['yield'] or 0:.1%}."
+    )
+    if summary.causes:
+        show_table(("Cause", "Parts"), summary.causes.most_common())
+    if errors := [entry for entry in summary.recent if entry["error"]]:
+        say(f"{errors[-1]['part']}: {errors[-1]['error']}", "error")
+    say(f"Summary: {page}")
+
+
+def _pixels(frame: Frame) -> Array:
+    assert frame.image is not None
+    return frame.image
+
+
+def _announced(results: Iterable[verdicts.Inspected]) -> Iterator[verdicts.Inspected]:
+    """Each verdict on stderr, once it is on record."""
+    for result in results:
+        yield result
+        complain(
+            f"{result.record['verdict']} {result.record['part']} {verdicts.reasons(result.record)}"
+        )
+
+
+@contextmanager
+def _stop_request(idle_exit: float | None) -> Iterator[Callable[[bool], bool]]:
+    """Ctrl-C and a service manager's TERM let the part in hand finish and the summary follow."""
+    asked, busy_at = list[int](), time.monotonic()
+
+    def should_stop(is_idle: bool) -> bool:
+        nonlocal busy_at
+        busy_at = busy_at if is_idle else time.monotonic()
+        return bool(asked) or (
+            is_idle and idle_exit is not None and time.monotonic() - busy_at >= idle_exit
+        )
+
+    before = {
+        number: signal.signal(number, lambda caught, _: asked.append(caught))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield should_stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

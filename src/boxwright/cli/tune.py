@@ -1,0 +1,136 @@
+"""`boxwright tune`."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from boxwright.analysis.tuning import tune as tuning
+from boxwright.analysis.tuning.account import account
+from boxwright.cli import options
+from boxwright.cli.output import open_result, say, show_json, show_table
+from boxwright.cli.pages import write_own_page
+from boxwright.datasets.dataset import Dataset
+from boxwright.errors import InputError
+from boxwright.files import refuse_to_replace, write_file
+from boxwright.runtime.inspection.recipe_file import recipe_text
+from boxwright.runtime.inspection.rules import Parts
+
+
+def tune(
+    truth: options.Truth,
+    predictions: options.Predictions,
+    max_escape: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of bad parts, may pass.")
+    ] = None,
+    max_false_reject: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of good parts, may be rejected.")
+    ] = None,
+    escape_cost: Annotated[
+        float | None, typer.Option(metavar="COST", help="Of one bad part passed.")
+    ] = None,
+    false_reject_cost: Annotated[
+        float | None, typer.Option(metavar="COST", help="Of one good part rejected.")
+    ] = None,
+    per_class: Annotated[
+        bool, typer.Option("--per-class", help="Give each class its own threshold.")
+    ] = False,
+    by: Annotated[
+        Literal["image", "clip"], typer.Option(case_sensitive=False, help="What one part is.")
+    ] = "image",
+    pattern: options.Pattern = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="Write the recipe here, and a page beside it."
+        ),
+    ] = None,
+    force: options.Force = False,
+    names: options.Names = None,
+    images: options.ImagesFolder = None,
+    one_based: options.OneBased = False,
+    skip_errors: options.SkipErrors = False,
+    as_json: options.Json = False,
+    show: options.Show = False,
+) -> None:
+    """Choose the threshold by escapes and false rejects per part, and write a recipe.
+
+    Exits with 1 if no threshold meets the goal, or some predictions match no image.
+
+    Example: boxwright tune project out/detections.jsonl --max-escape 0.01 -o recipe.toml
+    """
+    if output:
+        if output.suffix.lower() != ".toml":
+            raise InputError(f"-o names the recipe, and {output} must end in .toml")
+        refuse_to_replace(output, force)
+    labels = options.load(truth, names, skip_errors, images, one_based)
+    found = options.load_found(predictions, labels, skip_errors)
+    result = tuning.tune(
+        labels,
+        found,
+        max_escape=max_escape,
+        max_false_reject=max_false_reject,
+        escape_cost=escape_cost,
+        false_reject_cost=false_reject_cost,
+        per_class=per_class,
+        by=by,
+        pattern=pattern,
+    )
+    page = None
+    if output:
+        write_recipe(result, found, Parts(by, pattern), output)
+    if output or show:
+        page = publish(
+            result,
+            labels,
+            output.with_suffix(".html") if output else options.DEFAULT_OUTPUT / "tune/index.html",
+        )
+    if as_json:
+        show_json(result.as_json())
+    else:
+        _show(result)
+        for written in filter(None, (output, page)):
+            say(f"Wrote {written}")
+    if page and show:
+        open_result(page)
+    options.exit_if_unmatched(found)
+    if not result.goal_met:
+        raise typer.Exit(1)
+
+
+def write_recipe(
+    result: tuning.Tuning, found: Dataset, parts: Parts, file: Path, notice: str = ""
+) -> None:
+    """The recipe, headed by what it did on the data."""
+    sentences = [
+        "A Boxwright recipe. On the data that it was tuned on:",
+        *account(result),
+        *result.warnings,
+        notice,
+    ]
+    notes = [line for sentence in sentences for line in textwrap.wrap(sentence, 96)]
+    ids = {name: class_id for class_id, name in found.classes.items()}
+    write_file(file, recipe_text(result.threshold, result.thresholds, ids, parts, notes))
+
+
+def publish(result: tuning.Tuning, labels: Dataset, page: Path, notice: str = "") -> Path:
+    """Write the page with the charts."""
+    from boxwright.render.decision_pages import tuning_page
+
+    return write_own_page(page, tuning_page(result, labels.root.name, account(result), notice))
+
+
+def _show(result: tuning.Tuning) -> None:
+    say("\n".join(account(result)))
+    rows = [
+        (c["name"], result.thresholds[c["name"]], c["defects"], c["missed"])
+        for c in result.details["classes"]
+    ]
+    show_table(("Class", "Threshold", "Defects", "Missed"), rows)
+    show_table(
+        ("Clip", "Bad parts", "Good parts", "Escapes", "False rejects"),
+        [tuple(c.values()) for c in result.details["clips"]],
+    )
+    for warning in result.warnings:
+        say(warning, "warning")

@@ -1,0 +1,107 @@
+"""Charts of a detector's quality, of the choice of a threshold, and of verdicts."""
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from boxwright.analysis.evaluation.coco_figures import RECALLS
+from boxwright.analysis.evaluation.evaluate import Evaluation
+from boxwright.analysis.evaluation.review import f1_of, score_curve
+from boxwright.analysis.tuning.tune import Tuning
+from boxwright.render.chart_style import (
+    AMBER,
+    BLUE,
+    GREEN,
+    INK,
+    RED,
+    add_legend,
+    as_png,
+    hex_color,
+    new_chart,
+    user_text,
+)
+
+_MAX_LINES = 10
+_MAX_POINTS = 2000
+_MAX_BARS = 12
+
+
+def evaluation_charts(evaluation: Evaluation) -> dict[str, bytes]:
+    """Precision against recall by class, and both against the confidence."""
+    figures = evaluation.figures
+    curves = figures.precision[:, 0, 0]
+    worst = np.argsort(curves.mean(axis=1), kind="stable")[:_MAX_LINES]
+    title = "Precision against recall at IoU 0.5" + ": worst classes" * (len(curves) > _MAX_LINES)
+    by_class = new_chart(title, "recall", "precision")
+    ids = figures.class_ids[worst].tolist()
+    lines = [
+        by_class.plot(RECALLS, curve, color=hex_color(i))[0]
+        for curve, i in zip(curves[worst], ids, strict=True)
+    ]
+    add_legend(by_class, lines, (evaluation.found.class_names[i] for i in ids), loc="lower left")
+
+    by_score = new_chart("What the confidence decides", "confidence")
+    points = score_curve(evaluation.truth, evaluation.found, evaluation.matches)
+    cuts, precision, recall = (values[:: len(values) // _MAX_POINTS + 1] for values in points)
+    series = {
+        "precision": (precision, BLUE),
+        "recall": (recall, AMBER),
+        "F1": (f1_of(precision, recall), GREEN),
+    }
+    lines = [by_score.plot(cuts, values, color=color)[0] for values, color in series.values()]
+    lines.append(
+        by_score.axvline(evaluation.review.confidence, color=INK, linestyle="--", linewidth=1)
+    )
+    add_legend(by_score, lines, [*series, "reviewed"], loc="lower left")
+    for axes in (by_class, by_score):
+        axes.set(xlim=(0, 1.01), ylim=(0, 1.03))
+    return {"precision-recall": as_png(by_class), "confidence": as_png(by_score)}
+
+
+def tuning_charts(tuning: Tuning) -> dict[str, bytes]:
+    """Escapes against false rejects, and both against the threshold."""
+    cuts, escapes, false_rejects = tuning.curve
+    bad, good = tuning.details["bad_parts"], tuning.details["good_parts"]
+    trade = new_chart("Escapes against false rejects", "good parts rejected", "bad parts passed")
+    lines = trade.plot(false_rejects / good, escapes / bad, color=BLUE, drawstyle="steps-pre")
+    lines += trade.plot(tuning.false_rejects / good, tuning.escapes / bad, "o", color=RED)
+    add_legend(trade, lines, ("one threshold for all", "chosen"))
+    trade.set_ylim(0, min(max(10 * tuning.escapes / bad, 0.1), 1))
+    trade.xaxis.set_major_formatter(PercentFormatter(1))
+
+    both = new_chart("What the threshold decides", "threshold", "share of parts")
+    lines = [
+        both.plot(cuts, n / total, color=color, drawstyle="steps-pre")[0]
+        for n, total, color in ((escapes, bad, RED), (false_rejects, good, AMBER))
+    ]
+    lines.append(both.axvline(tuning.threshold, color=INK, linestyle="--", linewidth=1))
+    add_legend(both, lines, ("bad parts passed", "good parts rejected", "best single threshold"))
+    for axes in (trade, both):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return {"trade-off": as_png(trade), "threshold": as_png(both)}
+
+
+def pareto_chart(causes: list[tuple[str, int]]) -> bytes:
+    """The causes of failure, commonest first, under their running share."""
+    if len(causes) > _MAX_BARS:
+        causes = [*causes[: _MAX_BARS - 1], ("others", sum(n for _, n in causes[_MAX_BARS - 1 :]))]
+    counts, axes = (
+        np.array([count for _, count in causes]),
+        new_chart("Why parts failed", "", "parts"),
+    )
+    axes.bar_label(
+        axes.bar(range(len(counts)), counts, color=BLUE, width=0.7),
+        fmt="{:,.0f}",
+        color=INK,
+        fontsize=8.5,
+    )
+    texts, font = user_text(name for name, _ in causes)
+    axes.set_xticks(range(len(texts)), texts, fontproperties=font, rotation=30, ha="right")
+    axes.set_ylim(0, counts.sum() * 1.08)
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.grid(False, axis="x")
+    running = axes.twinx()
+    running.plot(counts.cumsum() / counts.sum(), "o-", color=AMBER, markersize=4)
+    running.set(ylim=(0, 1.08), frame_on=False)
+    running.yaxis.set_major_formatter(PercentFormatter(1))
+    running.tick_params(colors=AMBER, labelsize=8.5, length=0)
+    return as_png(axes)

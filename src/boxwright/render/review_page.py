@@ -1,0 +1,139 @@
+"""The page for an evaluation: figures, curves and, above all, the mistakes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxwright.analysis.evaluation.evaluate import Evaluation
+from boxwright.analysis.evaluation.match import scores_of
+from boxwright.arrays import Array
+from boxwright.detections.container import Detections
+from boxwright.errors import BoxwrightError
+from boxwright.media.images import encode_picture, to_8bit
+from boxwright.progress import Progress, silent
+from boxwright.render.chart_style import hex_color
+from boxwright.render.decision_charts import evaluation_charts
+from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved
+from boxwright.render.html import MAX_TABLE_ROWS, render_page
+from boxwright.render.pictures import close_up
+from boxwright.threads import map_ahead
+
+_SHOWN_PER_KIND = 32
+_MAX_MATRIX_CLASSES = 25
+
+
+class _Mistake(NamedTuple):
+    image: int
+    box: Array
+    class_id: int
+    caption: str
+    is_suspect: bool = False
+
+
+def review_page(evaluation: Evaluation, *, notice: str = "", progress: Progress = silent) -> str:
+    """HTML that needs no network and no other file, and stays under 15 MB."""
+    truth, kinds = evaluation.truth, _mistakes(evaluation)
+    wanted = interleaved([mistake.image for mistake in found] for found in kinds.values())
+    gallery = gallery_data(
+        evaluation.found, wanted, lambda image: _describe(evaluation, image), progress
+    )
+    shown = {image["id"] for image in gallery["images"]}
+
+    def card(mistake: _Mistake) -> dict[str, Any]:
+        sample = truth[mistake.image]
+        try:
+            marked = Detections(mistake.box[None], np.array([mistake.class_id]))
+            jpeg = encode_picture(
+                close_up(to_8bit(sample.read_image()), marked, mistake.box, 160), 80
+            )[0]
+        except BoxwrightError:
+            jpeg = None
+        return mistake._asdict() | {"jpeg": jpeg, "name": sample.path.name}
+
+    figures, cells = evaluation.as_json(), evaluation.confusion()
+    busiest = sorted(figures["classes"], key=lambda entry: -entry["truths"])[:_MAX_MATRIX_CLASSES]
+    return render_page(
+        "review.html",
+        title=truth.root.name,
+        notice=notice,
+        figures=figures,
+        stats=evaluation.stats,
+        cards={
+            kind: list(map_ahead(card, [m for m in found if m.image in shown]))
+            for kind, found in kinds.items()
+        },
+        matrix=[
+            *sorted((entry["class_id"], entry["name"]) for entry in busiest),
+            (-1, "background"),
+        ],
+        cells=cells,
+        charts=evaluation_charts(evaluation),
+        gallery=gallery | {"strides": []},
+        color=hex_color,
+        max_rows=MAX_TABLE_ROWS,
+    )
+
+
+def _mistakes(evaluation: Evaluation) -> dict[str, list[_Mistake]]:
+    truth, found, review, names = (
+        evaluation.truth,
+        evaluation.found,
+        evaluation.review,
+        evaluation.found.class_names,
+    )
+    scores, suspects = scores_of(found), set(review.possible_missing_labels.tolist())
+
+    def mistake(side: Any, row: int, caption: str, is_suspect: bool = False) -> _Mistake:
+        image, class_id = (
+            int(side.batch.offsets.searchsorted(row, "right")) - 1,
+            int(side.class_id[row]),
+        )
+        return _Mistake(
+            image,
+            side.batch.detections.xyxy[row],
+            class_id,
+            f"{names[class_id]} {caption}",
+            is_suspect,
+        )
+
+    def near_miss(row: int) -> str:
+        return (
+            f"seen at only {review.truth_score[row]:.2f}"
+            if review.truth_score[row]
+            else "not found"
+        )
+
+    return {
+        "misses": [mistake(truth, row, near_miss(row)) for row in review.misses[:_SHOWN_PER_KIND]],
+        "false_alarms": [
+            mistake(found, row, f"{scores[row]:.2f}", row in suspects)
+            for row in review.false_alarms[:_SHOWN_PER_KIND].tolist()
+        ],
+        "wrong_classes": [
+            mistake(found, row, f"{scores[row]:.2f}, labelled {names[truth.class_id[label]]}")
+            for row, label in review.wrong_class[:_SHOWN_PER_KIND]
+        ],
+    }
+
+
+def _describe(evaluation: Evaluation, image: int) -> dict[str, Any]:
+    """Labels are dashed, and the detections over the reviewed confidence solid."""
+    labels, found = evaluation.truth.batch[image], evaluation.found.batch[image]
+    if found.confidence is not None:
+        found = found[found.confidence >= evaluation.review.confidence]
+    boxes = [
+        {"xyxy": xyxy.round(2).tolist(), "class": int(class_id)}
+        | (
+            {"style": "dashed"}
+            if side is labels
+            else {"note": f"{1 if score is None else score:.2f}"}
+        )
+        for side in (labels, found)
+        for xyxy, score, class_id, _ in side[: MAX_BOXES_PER_IMAGE // 2]
+    ]
+    return {
+        "boxes": boxes,
+        "count": len(labels) + len(found),
+        "tags": [],
+        "state": f"{len(labels)} labelled, {len(found)} detected",
+    }

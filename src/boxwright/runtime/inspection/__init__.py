@@ -1,0 +1,1 @@
+"""From detections to a recorded verdict on each part."""

@@ -1,0 +1,134 @@
+"""Inspecting the parts of a source with a model, or with detections saved earlier."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from boxwright.datasets.groups import part_names
+from boxwright.detections.container import Detections
+from boxwright.errors import BoxwrightError
+from boxwright.files import MB, read_bytes
+from boxwright.media.images import decode_image
+from boxwright.progress import Progress
+from boxwright.runtime.frames import Frame, Source, Still
+from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection.verdicts import Inspected, Record, Shot, identity, inspected
+from boxwright.threads import read_ahead
+
+MAX_IMAGE_BYTES = 4000 * MB
+_MAX_PICTURES = 8
+
+
+class Loaded(NamedTuple):
+    """A frame, and the hash of the very bytes that it was decoded from."""
+
+    frame: Frame
+    sha256: str | None
+
+
+def load(still: Still, *, decode: bool = True) -> Loaded:
+    """Read one file, once."""
+    digest = image = error = None
+    try:
+        content = read_bytes(still.path, MAX_IMAGE_BYTES)
+        digest = hashlib.sha256(content).hexdigest()
+        image = decode_image(content, still.path) if decode else None
+    except BoxwrightError as failure:
+        error = str(failure)
+    return Loaded(Frame(0, Path(still.path), still.name, still.clip, None, image, error), digest)
+
+
+def pixel_hash(frame: Frame) -> str | None:
+    """A video's frame has no file of its own, so its pixels are hashed."""
+    return None if frame.image is None else hashlib.sha256(frame.image).hexdigest()
+
+
+@dataclass
+class Inspector:
+    """`detect` gives a frame's detections. `done` holds the identities of parts not to repeat."""
+
+    recipe: Recipe
+    detect: Callable[[Frame], Detections]
+    model_sha256: str
+    done: set[bytes] = field(default_factory=set)
+
+    def parts_of(self, stills: Iterable[Still]) -> dict[str, list[Still]]:
+        """The images of each part, by the part's name."""
+        listed, rule, parts = list(stills), self.recipe.parts, defaultdict(list)
+        names = part_names(
+            [still.name for still in listed],
+            [still.clip for still in listed],
+            rule.by,
+            rule.pattern,
+        )
+        for name, still in zip(names, listed, strict=True):
+            parts[name].append(still)
+        return parts
+
+    def is_done(self, part: str, stills: list[Still]) -> bool:
+        """Whether these very files have been recorded with this model and recipe."""
+        if not self.done:
+            return False
+        images = [{"sha256": load(still, decode=False).sha256} for still in stills]
+        record: Record = {
+            "part": part,
+            "images": images,
+            "model_sha256": self.model_sha256,
+            "recipe_sha256": self.recipe.sha256,
+        }
+        return identity(record) in self.done
+
+    def inspect_source(self, source: Source, progress: Progress) -> Iterator[Inspected]:
+        """Each part that is not done."""
+        if source.fps is None:
+            return self._inspect_stills(self.parts_of(source.stills), progress)
+        results = self._inspect_frames(progress(source.frames(), "Inspecting", source.count))
+        return (result for result in results if identity(result.record) not in self.done)
+
+    def _inspect_stills(
+        self, parts: dict[str, list[Still]], progress: Progress
+    ) -> Iterator[Inspected]:
+        """Images are decoded ahead, and few are held at a time."""
+        wanted = {part: stills for part, stills in parts.items() if not self.is_done(part, stills)}
+        loaded = read_ahead((load(still) for stills in wanted.values() for still in stills), 2)
+        for part, stills in progress(wanted.items(), "Inspecting", len(wanted)):
+            yield self.inspect_part(part, (next(loaded) for _ in stills))
+
+    def _inspect_frames(self, frames: Iterable[Frame]) -> Iterator[Inspected]:
+        """Each frame of a video as one part."""
+        for frame in frames:
+            name = f"{frame.name}#{frame.index}"
+            yield self.inspect_part(name, [Loaded(replace(frame, name=name), pixel_hash(frame))])
+
+    def inspect_part(self, part: str, images: Iterable[Loaded]) -> Inspected:
+        """One part from all its images."""
+        shots: list[Shot] = []
+        pictures = 0
+        for loaded in images:
+            shot = self.shot(loaded)
+            # A clip can be thousands of frames. Only the first few that show something are drawn.
+            is_drawn = pictures < _MAX_PICTURES and (bool(shot.counted) or not shots)
+            pictures += is_drawn
+            shots.append(shot if is_drawn else shot._replace(image=None))
+        expected = self.recipe.parts.images
+        error = (
+            f"it has {len(shots)} image(s), and the recipe expects {expected}"
+            if expected not in (None, len(shots))
+            else None
+        )
+        return inspected(part, shots, self.recipe, self.model_sha256, error)
+
+    def shot(self, loaded: Loaded) -> Shot:
+        """What counts in one image. Whatever goes wrong becomes an error, never a pass."""
+        frame = loaded.frame
+        if frame.error:
+            return Shot(frame.name, loaded.sha256, None, None, frame.error)
+        try:
+            return Shot(
+                frame.name, loaded.sha256, frame.image, self.recipe.counted(self.detect(frame))
+            )
+        except Exception as error:
+            return Shot(frame.name, loaded.sha256, None, None, str(error) or type(error).__name__)

@@ -1,0 +1,203 @@
+"""`verdicts.jsonl`: one record per part, and what is made from it."""
+
+import csv
+import hashlib
+import json
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from boxwright.arrays import Array
+from boxwright.detections.container import Detections
+from boxwright.errors import FileError
+from boxwright.files import new_file, safe_name
+from boxwright.journal import read_records
+from boxwright.runtime.inspection.recipe import Recipe
+
+FILE_NAME = "verdicts.jsonl"
+VERSION = 1
+RESULTS = ("PASS", "FAIL", "ERROR")
+
+Record: TypeAlias = dict[str, Any]
+
+_KEYS = (
+    "part",
+    "verdict",
+    "time",
+    "rules",
+    "defects",
+    "error",
+    "images",
+    "model_sha256",
+    "recipe_sha256",
+)
+_RECENT = 60
+
+
+class Shot(NamedTuple):
+    """One image of a part: what counted in it, or else the error that it met."""
+
+    name: str
+    sha256: str | None
+    image: Array | None
+    counted: Detections | None
+    error: str | None = None
+
+
+class Inspected(NamedTuple):
+    """A part's record, and the shots that its pictures are drawn from."""
+
+    record: Record
+    shots: list[Shot]
+
+
+def inspected(
+    part: str, shots: list[Shot], recipe: Recipe, model_sha256: str, error: str | None = None
+) -> Inspected:
+    """The verdict on all images of a part together. Any error makes it an ERROR."""
+    error = error or next((shot.error for shot in shots if shot.error), None)
+    seen = [(shot.name, shot.counted) for shot in shots if shot.counted is not None]
+    counts = Counter(name for _, counted in seen for name in counted.data["class_name"].tolist())
+    rules = [] if error else recipe.fired(counts)
+    record: Record = {
+        "version": VERSION,
+        "part": part,
+        "verdict": "ERROR" if error else "FAIL" if rules else "PASS",
+        "time": datetime.now().astimezone().isoformat(timespec="milliseconds"),
+        "rules": rules,
+        "defects": [
+            row
+            for name, counted in seen
+            for row in _defect_rows(name, recipe.defects_among(counted), recipe.mm_per_pixel)
+        ],
+        "error": error,
+        "images": [{"file": shot.name, "sha256": shot.sha256, "picture": None} for shot in shots],
+        "model_sha256": model_sha256,
+        "recipe_sha256": recipe.sha256,
+    }
+    for number, (entry, shot) in enumerate(zip(record["images"], shots, strict=True)):
+        if rules and shot.image is not None:
+            entry["picture"] = f"failed/{safe_name(part)}_{identity(record).hex()[:8]}_{number}.jpg"
+    return Inspected(record, shots)
+
+
+def identity(record: Record) -> bytes:
+    """Equal for two inspections of the same pixels as the same part, by one model and recipe."""
+    parts = (
+        record["part"],
+        [image["sha256"] for image in record["images"]],
+        record["model_sha256"],
+        record["recipe_sha256"],
+    )
+    return hashlib.sha256(json.dumps(parts).encode()).digest()[:16]
+
+
+def _defect_rows(image: str, defects: Detections, mm_per_pixel: float | None) -> Iterator[Record]:
+    for row, (xyxy, confidence, _, _) in enumerate(defects):
+        length, width, area = (float(defects.data[key][row]) for key in ("length", "width", "area"))
+        sizes = {"length_px": length, "width_px": width, "area_px": area}
+        if mm_per_pixel:
+            sizes |= {
+                "length_mm": length * mm_per_pixel,
+                "width_mm": width * mm_per_pixel,
+                "area_mm2": area * mm_per_pixel**2,
+            }
+        yield {
+            "image": image,
+            "class": str(defects.data["class_name"][row]),
+            "confidence": float(confidence),
+            "xyxy": xyxy.astype(float).round(2).tolist(),
+            **{key: round(value, 4) for key, value in sizes.items()},
+        }
+
+
+def read_verdicts(file: Path) -> Iterator[Record]:
+    """Each record, one at a time."""
+    for number, record in enumerate(read_records(file, VERSION), 1):
+        if not all(key in record for key in _KEYS) or record["verdict"] not in RESULTS:
+            raise FileError(file, "is not a verdict's record", "Restore the file", number)
+        yield record
+
+
+def reasons(record: Record) -> str:
+    """Why a part did not pass, in words."""
+    rules = (f"{r['class']}: {r['found']} found, {r['limit']} {r['rule']}" for r in record["rules"])
+    return record["error"] or "; ".join(rules)
+
+
+def write_csv(file: Path, records: Iterable[Record]) -> None:
+    """One row per part. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+
+    def inert(text: str) -> str:
+        return (
+            f"'{text}"
+            if text.lstrip().startswith(tuple("=+-@")) or text.startswith(("\t", "\r"))
+            else text
+        )
+
+    with (
+        new_file(file) as partial,
+        partial.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as out,
+    ):
+        writer = csv.writer(out, quoting=csv.QUOTE_ALL)
+        writer.writerow(
+            [
+                "time",
+                "part",
+                "verdict",
+                "reasons",
+                "defects",
+                "image_sha256",
+                "model_sha256",
+                "recipe_sha256",
+            ]
+        )
+        for record in records:
+            hashes = " ".join(image["sha256"] or "" for image in record["images"])
+            cells = [
+                record["time"],
+                record["part"],
+                record["verdict"],
+                reasons(record),
+                len(record["defects"]),
+                hashes,
+            ]
+            writer.writerow(
+                [
+                    inert(str(cell))
+                    for cell in (*cells, record["model_sha256"], record["recipe_sha256"])
+                ]
+            )
+
+
+@dataclass
+class Summary:
+    """Counts over records, in flat memory. `causes` counts the failed parts that each rule hit."""
+
+    results: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    recent: deque[Record] = field(default_factory=lambda: deque(maxlen=_RECENT))
+
+    def add(self, record: Record) -> None:
+        """Count one part."""
+        self.results[record["verdict"]] += 1
+        self.causes.update(
+            f"{r['class']}{' missing' * (r['rule'] == 'required')}" for r in record["rules"]
+        )
+        if record["verdict"] != "PASS":
+            self.recent.append(record)
+
+    def as_json(self) -> dict[str, Any]:
+        """Yield is the share of all parts that passed; an ERROR is not a pass."""
+        parts = self.results.total()
+        return {
+            "parts": parts,
+            **{result.lower(): self.results[result] for result in RESULTS},
+            "yield": self.results["PASS"] / parts if parts else None,
+            "causes": [
+                {"cause": cause, "parts": count} for cause, count in self.causes.most_common()
+            ],
+        }
