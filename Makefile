@@ -3,6 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native/bindings/*)
 
+# These ask for a second OpenCV wheel, which would overwrite the one that the tests compare with.
+WITHOUT_DEPS_test := trackeval
+WITHOUT_DEPS_bench := trackers
+
 .PHONY: demo test lint bench sanitize test-frameworks
 
 demo: $(VENV)/.built
@@ -24,7 +28,7 @@ bench: $(VENV)/.with-bench
 # Fuzzes the RLE parser, then runs the kernels' tests under AddressSanitizer and UBSan. Needs GCC.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py \
-	tests/runtime/test_prepare.py
+	tests/runtime/test_prepare.py tests/analysis/test_evaluate.py
 FUZZ_ROUNDS ?= 500000
 sanitize:
 	mkdir -p build
@@ -52,4 +56,5 @@ $(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python
 
 $(VENV)/.with-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(if $(WITHOUT_DEPS_$*),$(BIN)/python -m pip install --quiet --no-deps $(WITHOUT_DEPS_$*))
 	touch $@ $(VENV)/.built

@@ -7,7 +7,7 @@ import warnings
 
 from benchmarks.timing import HEADING
 
-TOPICS = ("nms", "core", "masks", "datasets", "running")
+TOPICS = ("nms", "core", "masks", "datasets", "running", "decisions", "tracking")
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/boxes.hpp"
+#include "kernels/ranking.hpp"
 
 namespace bw {
 namespace {
@@ -94,31 +95,47 @@ private:
     size_t first_ = 0, past_ = 0;
 };
 
+// The places in `rows` by a rising edge of their boxes.
+std::vector<uint32_t> rising(const Box* boxes, const int32_t* rows, size_t count, double Box::*edge) {
+    std::vector<double> negated(count);
+    for (size_t i = 0; i < count; ++i) negated[i] = -(boxes[rows[i]].*edge);
+    std::vector<uint32_t> order(count);
+    rank_by_score(negated.data(), count, order.data());
+    return order;
+}
+
+void link_one_class(const Box* boxes, const int32_t* rows, size_t count, double gap, Groups& groups) {
+    // Two boxes meet in y if the top of one is in reach of the other. So the leaves are the tops,
+    // and all tops between two bottoms can share one.
+    const auto tops = rising(boxes, rows, count, &Box::y1);
+    std::vector<uint32_t> first(count), past(count);
+    uint32_t leaves = 0;
+    size_t next = 0;
+    for (const uint32_t ending : rising(boxes, rows, count, &Box::y2)) {
+        const size_t before = next;
+        for (; next < count && boxes[rows[tops[next]]].y1 - boxes[rows[ending]].y2 <= gap; ++next) {
+            first[tops[next]] = leaves;
+        }
+        leaves += next > before;
+        past[ending] = leaves;
+    }
+    Sweep sweep(boxes, gap, leaves, groups);
+    for (const uint32_t i : rising(boxes, rows, count, &Box::x1)) sweep.add(rows[i], first[i], past[i]);
+}
+
 }  // namespace
 
 void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double gap, int64_t* leader) {
+    for (const Box* box = boxes; box != boxes + count; ++box) {
+        require(box->x2 >= box->x1 && box->y2 >= box->y1, "a box has a negative width or height");
+    }
     Groups groups(leader, count);
-    std::vector<int32_t> order(count);
-    std::iota(order.begin(), order.end(), 0);
-    std::sort(order.begin(), order.end(), [&](int32_t a, int32_t b) {
-        return classes[a] != classes[b] ? classes[a] < classes[b] : boxes[a].x1 < boxes[b].x1;
-    });
-    std::vector<double> tops;  // The leaves: two boxes meet in y if one's top is within the other.
+    std::vector<int32_t> rows(count);
+    std::iota(rows.begin(), rows.end(), 0);
+    std::stable_sort(rows.begin(), rows.end(), [&](int32_t a, int32_t b) { return classes[a] < classes[b]; });
     for (size_t start = 0, stop = 0; start < count; start = stop) {
-        for (tops.clear(); stop < count && classes[order[stop]] == classes[order[start]]; ++stop) {
-            tops.push_back(boxes[order[stop]].y1);
-        }
-        std::sort(tops.begin(), tops.end());
-        tops.erase(std::unique(tops.begin(), tops.end()), tops.end());
-        Sweep sweep(boxes, gap, tops.size(), groups);
-        for (size_t i = start; i < stop; ++i) {
-            const Box& box = boxes[order[i]];
-            require(box.x2 >= box.x1 && box.y2 >= box.y1, "a box has a negative width or height");
-            const auto first = std::lower_bound(tops.begin(), tops.end(), box.y1);
-            const auto past =
-                std::partition_point(first, tops.end(), [&](double y) { return y - box.y2 <= gap; });
-            sweep.add(order[i], first - tops.begin(), past - tops.begin());
-        }
+        while (stop < count && classes[rows[stop]] == classes[rows[start]]) ++stop;
+        link_one_class(boxes, &rows[start], stop - start, gap, groups);
     }
     for (size_t row = 0; row < count; ++row) leader[row] = groups.find(row);
 }

@@ -58,6 +58,13 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
             if (!inside) continue;
             std::fill(line + out.left + width, line + out.width, rule.padding);
             line += out.left;
+            // A colour plane takes one channel; only grey from colour mixes all three.
+            const float* taken = std::max_element(rule.weight, rule.weight + kChannels);
+            if (std::count(rule.weight, rule.weight + kChannels, 0.0f) == kChannels - 1) {
+                const float weight = *taken, *from = row + (taken - rule.weight);
+                for (int x = 0; x < width; ++x) line[x] = rule.offset + weight * from[x * kChannels];
+                continue;
+            }
             for (int x = 0; x < width; ++x) {
                 float value = rule.offset;
                 for (int c = 0; c < kChannels; ++c) value += rule.weight[c] * row[x * kChannels + c];

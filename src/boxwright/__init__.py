@@ -28,10 +28,14 @@ if TYPE_CHECKING:
     from boxwright.media.images import read_image
     from boxwright.media.video import VideoWriter
     from boxwright.render.draw import draw_detections, draw_masks
+    from boxwright.render.zones import Trails, draw_zones
     from boxwright.runtime.frames import read_frames
     from boxwright.runtime.inspection.recipe import Recipe
     from boxwright.runtime.models.load import load_model
     from boxwright.runtime.tiles import detect_tiled
+    from boxwright.runtime.tracking.line_zone import LineZone
+    from boxwright.runtime.tracking.polygon_zone import PolygonZone
+    from boxwright.runtime.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
 
@@ -42,8 +46,12 @@ __all__ = [
     "Dataset",
     "Detections",
     "DetectionsBatch",
+    "LineZone",
+    "PolygonZone",
     "Position",
     "Recipe",
+    "Tracker",
+    "Trails",
     "VideoWriter",
     "analyze_grid",
     "box_iou",
@@ -55,6 +63,7 @@ __all__ = [
     "detect_tiled",
     "draw_detections",
     "draw_masks",
+    "draw_zones",
     "evaluate",
     "export_dataset",
     "load_dataset",
@@ -70,7 +79,11 @@ __all__ = [
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
+    "LineZone": "runtime.tracking.line_zone",
+    "PolygonZone": "runtime.tracking.polygon_zone",
     "Recipe": "runtime.inspection.recipe",
+    "Tracker": "runtime.tracking.tracker",
+    "Trails": "render.zones",
     "VideoWriter": "media.video",
     "analyze_grid": "analysis.grid",
     "box_statistics": "analysis.box_stats",
@@ -80,6 +93,7 @@ _LAZY = {
     "detect_tiled": "runtime.tiles",
     "draw_detections": "render.draw",
     "draw_masks": "render.draw",
+    "draw_zones": "render.zones",
     "evaluate": "analysis.evaluation.evaluate",
     "export_dataset": "datasets.export",
     "load_dataset": "datasets.load",

@@ -21,7 +21,13 @@ def test_demo_makes_a_clean_project_and_says_it_is_synthetic(cli, tmp_path):
     assert (ran.code, ran.json["problems"]) == (0, [])
     assert ran.json["statistics"]["good_images"] > 20
     assert all(entry["boxes"] > 20 for entry in ran.json["statistics"]["classes"])
-    assert "is synthetic" in (tmp_path / "d/index.html").read_text()
+    for page in ("index.html", "decisions/review/index.html", "decisions/verdicts/index.html"):
+        assert "is synthetic" in (tmp_path / "d" / page).read_text()
+    tuning = ran.json["tuning"]
+    assert (
+        ran.json["verdicts"]["fail"]
+        == tuning["bad_parts"] - tuning["escapes"] + tuning["false_rejects"]
+    )
 
 
 def test_demo_replaces_nothing_but_its_own_project(cli, tmp_path):

@@ -34,9 +34,9 @@ def enliven(network):
     return network.eval()
 
 
-def assert_same(ours, theirs):
-    theirs = theirs.clip((160, 128))
-    theirs = theirs[theirs.area > 0]
+def assert_same(ours, theirs, size_wh=(160, 128)):
+    theirs = theirs.clip(size_wh)
+    theirs = theirs[(theirs.xyxy[:, 2:] > theirs.xyxy[:, :2]).all(axis=1)]
     theirs = theirs[np.argsort(-theirs.confidence, kind="stable")[:5]]
     assert len(theirs) >= 3
     for row in range(len(theirs)):
@@ -68,15 +68,18 @@ def test_ultralytics(tmp_path, monkeypatch, name, options, layout):
     monkeypatch.chdir(tmp_path)
     ultralytics = pytest.importorskip("ultralytics")
     kind = ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO
+    # Random weights amplify the rounding in a resize, so the stretching model gets a square.
+    image = np.vstack([IMAGE, IMAGE[:32]]) if "rtdetr" in name else IMAGE
     source = kind(f"{name}.yaml")
     enliven(source.model)
     file = source.export(format="onnx", imgsz=160, simplify=False, **options)
-    result = kind(file).predict(IMAGE[:, :, ::-1].copy(), imgsz=160, rect=False, retina_masks=True)[
-        0
-    ]
+    result = kind(file).predict(
+        image[:, :, ::-1].copy(), imgsz=160, rect=False, retina_masks=True, iou=1.0
+    )[0]
     model = bw.load_model(file)
     assert (model.layout, len(model.class_names)) == (layout, 80)
-    assert_same(model(IMAGE), bw.Detections.from_ultralytics(result))
+    # NMS is off on both sides: theirs compares boxes before they are clipped, and ours after.
+    assert_same(model(image, iou=1), bw.Detections.from_ultralytics(result), image.shape[1::-1])
 
 
 def test_yolov5(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from boxwright import _native
-from boxwright.arrays import Array, offsets_of
+from boxwright.arrays import Array, gather_ranges
 from boxwright.errors import InputError
 
 Pooling = Literal["max", "mean", "area"]
@@ -25,11 +25,11 @@ def linked(
     if not (max_size is None or max_size > 0) or min_fragments < 1:
         raise InputError("max_size must be over 0, and min_fragments 1 or more")
     boxes = xyxy.astype(np.float64)
-    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    sides = np.maximum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
     fragments = np.flatnonzero(sides < (np.inf if max_size is None else max_size))
     classes = np.zeros(len(fragments), np.int64) if class_id is None else class_id[fragments]
     among = np.empty(len(fragments), np.int64)
-    _native.link_boxes(boxes[fragments], classes.astype(np.int64), float(gap), among)
+    _native.link_boxes(boxes.take(fragments, 0), classes.astype(np.int64), float(gap), among)
     leader = np.arange(len(boxes))
     leader[fragments] = np.where(np.bincount(among)[among] < min_fragments, -1, fragments[among])
     return leader
@@ -37,19 +37,25 @@ def linked(
 
 def ranked_groups(leader: Array, xyxy: Array, merits: list[Array]) -> Groups:
     """Members by `merits`, and groups by their left edge, their top and their best member."""
-    by_merit = np.lexsort(merits[::-1])
+    by_merit = np.argsort(merits[0])
+    is_tied = np.diff(merits[0][by_merit]) == 0
+    tied = np.flatnonzero(np.append(is_tied, False) | np.append(False, is_tied))[: len(by_merit)]
+    rows = np.sort(by_merit[tied])  # Only these need the other merits.
+    by_merit[tied] = rows[np.lexsort([merit[rows] for merit in merits[::-1]])]
     by_merit = by_merit[leader[by_merit] >= 0]
-    _, best, group = np.unique(leader[by_merit], return_index=True, return_inverse=True)
-    counts = np.bincount(group)
-    boxes = enclosing(xyxy, Groups(by_merit[np.argsort(group, kind="stable")], offsets_of(counts)))
-    order = np.lexsort((best, boxes[:, 1], boxes[:, 0]))
-    place = np.argsort(order)[group]
-    return Groups(by_merit[np.argsort(place, kind="stable")], offsets_of(counts[order]))
+    count = max(len(by_merit), 1)
+    group, rank = np.divmod(np.sort(leader[by_merit] * count + np.arange(len(by_merit))), count)
+    offsets = np.append(np.flatnonzero(np.diff(group, prepend=-1)), len(group))
+    boxes = enclosing(xyxy, Groups(by_merit[rank], offsets))
+    picked, offsets = gather_ranges(
+        offsets, np.lexsort((rank[offsets[:-1]], boxes[:, 1], boxes[:, 0]))
+    )
+    return Groups(by_merit[rank[picked]], offsets)
 
 
 def enclosing(xyxy: Array, groups: Groups) -> Array:
     """The box around each group."""
-    members, starts = xyxy[groups.rows], groups.offsets[:-1]
+    members, starts = xyxy.take(groups.rows, 0), groups.offsets[:-1]
     return np.hstack(
         [np.minimum.reduceat(members[:, :2], starts), np.maximum.reduceat(members[:, 2:], starts)]
     )

@@ -21,6 +21,7 @@ from boxwright.cli import (
     inspect,
     report,
     split,
+    track,
     tune,
 )
 from boxwright.cli.output import complain
@@ -46,6 +47,7 @@ for command in (
     evaluate.evaluate,
     tune.tune,
     inspect.inspect,
+    track.track,
     export_onnx.export_onnx,
 ):
     app.command()(command)

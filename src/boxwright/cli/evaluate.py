@@ -69,9 +69,8 @@ def evaluate(
             list(columns), [[row[key] for key in columns.values()] for row in figures["classes"]]
         )
         say(
-            "At confidence {confidence:.3f}: {misses:,} misses, {false_alarms:,} false alarms, {wrong_classes:,} wrong classes.".format(
-                **figures
-            )
+            "At confidence {confidence:.3f}: {misses:,} misses, "
+            "{false_alarms:,} false alarms, {wrong_classes:,} wrong classes.".format(**figures)
         )
         for warning in result.warnings:
             say(warning, "warning")

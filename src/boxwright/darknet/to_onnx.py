@@ -86,6 +86,7 @@ class _Graph:
         self.helper = self.onnx.helper
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self.shares: dict[str, list[str]] = {}
 
     def __call__(
         self, operator: str, *inputs: str | Array | float | list[int], **attributes: Any
@@ -121,10 +122,19 @@ def _translated(
         }
         if layer.name == "maxpool":
             return graph("MaxPool", previous, **geometry)
-        result = graph(
-            "Conv", previous, *weights[index], group=layer.integer("groups", 1), **geometry
-        )
-        return _activated(graph, layer, result, "logistic")
+        groups, (kernels, biases) = layer.integer("groups", 1), weights[index]
+        # Where a route takes a share of the channels, each share is computed by itself. Slicing
+        # would make ONNX Runtime leave its fast memory layout and come back to it.
+        count = _shares_taken(network, index) if groups == 1 else 1
+        shares = [
+            _activated(
+                graph, layer, graph("Conv", previous, *pair, group=groups, **geometry), "logistic"
+            )
+            for pair in zip(np.split(kernels, count), np.split(biases, count), strict=True)
+        ]
+        whole = shares[0] if count == 1 else graph("Concat", *shares, axis=1)
+        graph.shares[whole] = shares
+        return whole
     if layer.name == "route":
         groups, group = layer.integer("groups", 1), layer.integer("group_id", 0)
         if group >= groups:
@@ -133,11 +143,14 @@ def _translated(
         for source in sources(layer, "layers", index):
             share = network.shapes[source].channels // groups
             part = outputs[source]
-            parts.append(
-                part
-                if groups == 1
-                else graph("Slice", part, [group * share], [(group + 1) * share], [1])
-            )
+            if len(shares := graph.shares.get(part, [part])) == groups:
+                parts.append(shares[group])
+            else:
+                parts.append(
+                    part
+                    if groups == 1
+                    else graph("Slice", part, [group * share], [(group + 1) * share], [1])
+                )
         return parts[0] if len(parts) == 1 else graph("Concat", *parts, axis=1)
     if layer.name == "shortcut":
         for source in sources(layer, "from", index):
@@ -153,6 +166,15 @@ def _translated(
         rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return graph("Resize", previous, "", scales, mode="nearest", **rule)
     return previous
+
+
+def _shares_taken(network: Network, index: int) -> int:
+    """Into how many equal shares the next layer, if it is a route, cuts this one's channels."""
+    after = network.layers[index + 1 : index + 2]
+    if not after or after[0].name != "route" or index not in sources(after[0], "layers", index + 1):
+        return 1
+    groups = after[0].integer("groups", 1)
+    return 1 if network.shapes[index].channels % groups else groups
 
 
 def _activated(graph: _Graph, layer: Section, x: str, default: str) -> str:

@@ -92,7 +92,9 @@ def _mask_overlaps(truth: Dataset, found: Dataset) -> Array:
         assert ours is not None
         assert theirs is not None
         iou = ours.iou(theirs)
-        for crowd in np.flatnonzero(crowds[slice(*truth.batch.offsets[image : image + 2])]):
+        for crowd in np.flatnonzero(
+            crowds[slice(*truth.batch.offsets[image : image + 2])]
+        ).tolist():
             iou[:, crowd] = (ours & theirs[[crowd]]).area / np.maximum(ours.area, 1)
         matrices.append(iou.ravel())
     return np.concatenate(matrices)

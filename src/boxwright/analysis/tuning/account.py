@@ -23,8 +23,10 @@ def account(tuning: Tuning) -> list[str]:
         )
         lines[-1] += f" and {_counted(held['false_reject_rate'], 'are falsely rejected')}."
     lines.append(
-        f"{figures['missed_defects']:,} of {figures['defects']:,} single defects are missed, which matters "
-        f"where a part has only one. {figures['caught_by_false_alarm_only']:,} bad part(s) are caught only by a false alarm."
+        f"{figures['missed_defects']:,} of {figures['defects']:,} single defects are missed, "
+        "which matters where a part has only one. "
+        f"{figures['caught_by_false_alarm_only']:,} bad part(s) are caught only by a "
+        "false alarm."
     )
     if (claim := figures["goal"].get("max_escape")) is not None:
         more = figures["more_bad_parts_needed"]

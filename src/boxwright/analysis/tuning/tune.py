@@ -143,6 +143,11 @@ def tune(
             f"No threshold meets the goal: {escapes:,} bad part(s) have no detection at all. "
             "Save the predictions with a lower confidence, or improve the model."
         )
+    if weak := [entry["name"] for entry in classes if 2 * entry["missed"] > entry["defects"]]:
+        warnings.append(
+            f"Most defects of {', '.join(weak[:10])} are missed, so a part with only one "
+            "of them will probably pass."
+        )
     if details["held_out"] is None:
         warnings.append("Too few clips have bad parts to hold any out, so these figures flatter.")
     thresholds = {name: float(chosen[column_of[i]]) for i, name in found.classes.items()}

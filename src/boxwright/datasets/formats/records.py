@@ -61,7 +61,7 @@ def read_frames(file: Path) -> Iterator[FrameRecord]:
                 str(record["file"]),
                 str(record["clip"]),
                 None if record["time"] is None else float(record["time"]),
-                None if failed else checked_shape(record["size"]),
+                None if record["size"] is None else checked_shape(record["size"]),
                 None if failed else from_plain(list(record["detections"])),
                 record["error"],
             )

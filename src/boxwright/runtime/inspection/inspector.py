@@ -15,7 +15,14 @@ from boxwright.media.images import decode_image
 from boxwright.progress import Progress
 from boxwright.runtime.frames import Frame, Source, Still
 from boxwright.runtime.inspection.recipe import Recipe
-from boxwright.runtime.inspection.verdicts import Inspected, Record, Shot, identity, inspected
+from boxwright.runtime.inspection.verdicts import (
+    Inspected,
+    Record,
+    Shot,
+    identity,
+    inspected,
+    pixel_hash,
+)
 from boxwright.threads import read_ahead
 
 MAX_IMAGE_BYTES = 4000 * MB
@@ -39,11 +46,6 @@ def load(still: Still, *, decode: bool = True) -> Loaded:
     except BoxwrightError as failure:
         error = str(failure)
     return Loaded(Frame(0, Path(still.path), still.name, still.clip, None, image, error), digest)
-
-
-def pixel_hash(frame: Frame) -> str | None:
-    """A video's frame has no file of its own, so its pixels are hashed."""
-    return None if frame.image is None else hashlib.sha256(frame.image).hexdigest()
 
 
 @dataclass
@@ -83,9 +85,19 @@ class Inspector:
 
     def inspect_source(self, source: Source, progress: Progress) -> Iterator[Inspected]:
         """Each part that is not done."""
-        if source.fps is None:
+        if source.fps is None and not self.recipe.parts.track_class:
             return self._inspect_stills(self.parts_of(source.stills), progress)
-        results = self._inspect_frames(progress(source.frames(), "Inspecting", source.count))
+        frames = progress(source.frames(), "Inspecting", source.count)
+        if source.fps:
+            frames = (replace(frame, name=f"{frame.name}#{frame.index}") for frame in frames)
+        results: Iterator[Inspected]
+        if self.recipe.parts.track_class:
+            from boxwright.runtime.inspection.tracked_parts import inspect_tracks  # Needs SciPy.
+
+            shots = (self.shot(Loaded(frame, None)) for frame in frames)
+            results = inspect_tracks(source.path.name, shots, self.recipe, self.model_sha256)
+        else:
+            results = (self.inspect_part(f.name, [Loaded(f, pixel_hash(f.image))]) for f in frames)
         return (result for result in results if identity(result.record) not in self.done)
 
     def _inspect_stills(
@@ -96,12 +108,6 @@ class Inspector:
         loaded = read_ahead((load(still) for stills in wanted.values() for still in stills), 2)
         for part, stills in progress(wanted.items(), "Inspecting", len(wanted)):
             yield self.inspect_part(part, (next(loaded) for _ in stills))
-
-    def _inspect_frames(self, frames: Iterable[Frame]) -> Iterator[Inspected]:
-        """Each frame of a video as one part."""
-        for frame in frames:
-            name = f"{frame.name}#{frame.index}"
-            yield self.inspect_part(name, [Loaded(replace(frame, name=name), pixel_hash(frame))])
 
     def inspect_part(self, part: str, images: Iterable[Loaded]) -> Inspected:
         """One part from all its images."""

@@ -73,9 +73,7 @@ class Recipe:
         for name in self.classes:
             if class_names and name not in class_names:
                 hint = did_you_mean(name, list(class_names))
-                raise InputError(
-                    f"the recipe has the class {name!r}, and the model has not. {hint}"
-                )
+                raise InputError(f"the model lacks the recipe's class {name!r}. {hint}")
         for name in filter(None, class_names):
             self.rule_for(name)
 
@@ -85,7 +83,8 @@ class Recipe:
             return self.classes[name]
         if self.classes or self.threshold is None:
             raise InputError(
-                f"the recipe has no table [classes.{name}]. {did_you_mean(name, list(self.classes))}"
+                f"the recipe has no table [classes.{name}]. "
+                + did_you_mean(name, list(self.classes))
             )
         return ClassRule(self.threshold)
 
@@ -156,7 +155,8 @@ class Recipe:
             )
             if self.classes and (unknown := set(ids) - by_id.keys()):
                 raise InputError(
-                    f"class id {unknown.pop()} has no name: give the detections data['class_name'], or the recipe's classes an id"
+                    f"class id {unknown.pop()} has no name: give the detections "
+                    "data['class_name'], or the recipe's classes an id"
                 )
             names = np.array([by_id.get(i, f"class_{i}") for i in ids])
         class_id = (

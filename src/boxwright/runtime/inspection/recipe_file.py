@@ -210,7 +210,7 @@ def _parts(table: _Table, classes: list[str]) -> Parts:
         table.number("images", low=1, whole=True),
         name and _known_class(table, "track_class", name, classes),
         table.number("min_frames", Parts.min_frames, low=1, whole=True),
-        belt and (belt[0], belt[1]),
+        None if belt is None else (belt[0], belt[1]),
     )
 
 

@@ -84,6 +84,11 @@ def inspected(
     return Inspected(record, shots)
 
 
+def pixel_hash(image: Array | None) -> str | None:
+    """A video's frame has no file of its own, so its pixels are hashed."""
+    return None if image is None else hashlib.sha256(image.data).hexdigest()
+
+
 def identity(record: Record) -> bytes:
     """Equal for two inspections of the same pixels as the same part, by one model and recipe."""
     parts = (

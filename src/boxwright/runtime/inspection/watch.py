@@ -34,6 +34,10 @@ def watch(
     rule = inspector.recipe.parts
     if (rule.pattern or rule.by == "clip") and not rule.images:
         raise InputError("to know when a part is complete, --watch needs `images` under [parts]")
+    if rule.track_class:
+        raise InputError(
+            "--watch takes single images, and this recipe tracks parts through a video"
+        )
     seen: dict[Still, _Sighting] = {}
     while True:
         seen = _looked_again(folder, seen)

@@ -1,0 +1,215 @@
+"""`boxwright track`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from boxwright.boxes.geometry import Position
+from boxwright.cli import model_options, options
+from boxwright.cli.output import complain, progress, say, show_json
+from boxwright.datasets.formats import mot, records
+from boxwright.datasets.formats.records import FrameRecord
+from boxwright.detections.container import Detections
+from boxwright.errors import InputError, did_you_mean
+from boxwright.files import refuse_to_replace
+from boxwright.media.video import VideoWriter
+from boxwright.render.draw import draw_detections
+from boxwright.render.zones import Trails, draw_zones
+from boxwright.runtime.frames import Frame, Source
+from boxwright.runtime.models.load import load_model
+from boxwright.runtime.pipeline import Pipeline
+from boxwright.runtime.tracking.line_zone import LineZone
+from boxwright.runtime.tracking.polygon_zone import PolygonZone
+
+# Doubtful detections start no track, but they carry one through a bad frame.
+_LEAST_CONFIDENCE = 0.1
+
+
+def track(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE", help="A video or a folder of frames; or detections.jsonl or MOT text."
+        ),
+    ],
+    model: model_options.OptionalModelFile = None,
+    detections: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Saved detections of SOURCE, in place of a model."),
+    ] = None,
+    output: options.Output = options.DEFAULT_OUTPUT / "track",
+    lines: Annotated[
+        list[str] | None,
+        typer.Option("--line", metavar="X1,Y1,X2,Y2", help="Count crossings. Repeatable."),
+    ] = None,
+    zones: Annotated[
+        list[str] | None,
+        typer.Option("--zone", metavar="X1,Y1,X2,Y2,X3,Y3,...", help="Count visitors. Repeatable."),
+    ] = None,
+    anchor: Annotated[
+        Position,
+        typer.Option(
+            case_sensitive=False, metavar="POSITION", help="The point of a box that counts."
+        ),
+    ] = Position.CENTER,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", metavar="NAME", help="Track only this class. Repeatable."),
+    ] = None,
+    belt: Annotated[
+        str | None,
+        typer.Option(metavar="DX,DY|auto", help="The belt's motion in pixels per frame."),
+    ] = None,
+    start_score: Annotated[
+        float, typer.Option(metavar="SCORE", help="A detection this sure starts a track.")
+    ] = 0.5,
+    patience: Annotated[
+        int, typer.Option(metavar="FRAMES", help="How long a track lives on unseen.")
+    ] = 30,
+    draw: Annotated[bool, typer.Option(help="Write tracks.mp4, if there are frames.")] = True,
+    force: options.Force = False,
+    confidence: model_options.Confidence = None,
+    iou: model_options.Iou = None,
+    weights: model_options.Weights = None,
+    names: options.Names = None,
+    layout: model_options.Layout = None,
+    size: options.Size = None,
+    bits: model_options.Bits = None,
+    provider: model_options.Provider = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Follow objects from frame to frame, and count them over lines and in zones.
+
+    Writes tracks.jsonl, tracks.txt (MOT), crossings.jsonl, totals.json and tracks.mp4. Exits
+    with 1 if a frame could not be read or run.
+
+    Example: boxwright track line.mp4 --model parts.onnx --line 640,0,640,720 -o out
+    """
+    # SciPy takes longer to import than most commands take to run.
+    from boxwright.runtime.tracking.track_run import TRACKS_NAME, TrackRun
+    from boxwright.runtime.tracking.tracker import Tracker
+
+    refuse_to_replace(output / TRACKS_NAME, force)
+    motion: Any = belt if belt in (None, "auto") else _points(str(belt), 1)[0]
+    run = TrackRun(
+        Tracker(start_score=start_score, patience=patience, belt=motion),
+        [LineZone(start, end, anchor) for start, end in (_points(text, 2) for text in lines or ())],
+        [PolygonZone(_points(text), anchor) for text in zones or ()],
+    )
+    frames = Source(source) if model or detections else None
+    pairs: Iterable[tuple[Frame | None, FrameRecord]]
+    if frames is None:
+        pairs = ((None, record) for record in _saved(source))
+    elif model and not detections:
+        thresholds = model_options.parse_confidence(confidence, _LEAST_CONFIDENCE)
+        detector = load_model(
+            model,
+            weights,
+            confidence=thresholds,
+            iou=iou,
+            names=names,
+            layout=layout,
+            size_wh=options.parse_size(size),
+            bits=bits,
+            provider=provider,
+        )
+        for name in set(classes or ()) - set(detector.class_names or classes or ()):
+            raise InputError(
+                f"the model has no class {name!r}. {did_you_mean(name, detector.class_names)}"
+            )
+        pairs = ((frame, Pipeline(detector).record(frame)) for frame in frames.frames())
+    elif detections and not model:
+        pairs = _beside(frames, _saved(detections))
+    else:
+        raise InputError("give either --model or --detections")
+
+    pairs = ((frame, _only(record, classes)) for frame, record in pairs)
+    tracked = run.run(progress(pairs, "Tracking", frames.count if frames else None), output)
+    if frames and draw:
+        _write_video(
+            output / "tracks.mp4", frames.fps or 25, tracked, [*run.lines, *run.zones], anchor
+        )
+    for _ in tracked:
+        pass
+    totals = run.as_json()
+    if as_json:
+        show_json(totals)
+    else:
+        say(f"{run.frames:,} frames, {run.tracks:,} tracks.")
+        for number, line in enumerate(totals["lines"]):
+            say(f"Line {number}: {line['in']:,} in, {line['out']:,} out.")
+        for number, zone in enumerate(totals["zones"]):
+            say(f"Zone {number}: {zone['tracks']:,} tracks.")
+        say(f"Wrote {output}")
+    if run.errors:
+        complain(f"Error: {run.errors:,} frame(s) have no result, so the counts may be low.")
+        raise typer.Exit(1)
+
+
+def _points(text: str, count: int | None = None) -> list[tuple[float, float]]:
+    try:
+        values = [float(part) for part in re.split(r"[\s,;]+", text.strip())]
+    except ValueError:
+        values = []
+    if not values or len(values) % 2 or count not in (None, len(values) // 2):
+        raise InputError(f"{text!r} is not {count or 'some'} pair(s) of x,y, with commas between")
+    return list(zip(values[::2], values[1::2], strict=True))
+
+
+def _saved(path: Path) -> Iterator[FrameRecord]:
+    if file := records.file_at(path):
+        return records.read_frames(file)
+    if path.suffix.lower() not in (".txt", ".csv"):
+        raise InputError(
+            f"{path} is neither detections.jsonl nor MOT text. For frames, add --model"
+        )
+    return mot.read_frames(path)
+
+
+def _beside(source: Source, saved: Iterator[FrameRecord]) -> Iterator[tuple[Frame, FrameRecord]]:
+    """MOT text ends at its last detection, and the frames after that have none."""
+    record = None
+    for frame in source.frames():
+        is_records = record is not None and record.size_wh is not None
+        missing = (
+            (None, "the saved detections end before this frame")
+            if is_records
+            else (Detections.empty(), None)
+        )
+        found = next(saved, None)
+        record = found or record
+        yield (
+            frame,
+            found or FrameRecord(frame.index, frame.name, frame.clip, frame.time, None, *missing),
+        )
+    if next(saved, None):
+        raise InputError(f"the saved detections are for more frames than {source.path.name} has")
+
+
+def _only(record: FrameRecord, classes: list[str] | None) -> FrameRecord:
+    if not classes or not (found := record.detections):
+        return record
+    names = np.asarray(found.data.get("class_name", found.class_id)).astype(str)
+    return replace(record, detections=found[np.isin(names, classes)])
+
+
+def _write_video(
+    path: Path,
+    fps: float,
+    tracked: Iterable[tuple[Frame | None, Detections]],
+    zones: list[LineZone | PolygonZone],
+    anchor: Position,
+) -> None:
+    trails = Trails(anchor=anchor)
+    with VideoWriter(path, fps) as video:
+        for frame, found in tracked:
+            if frame is not None and frame.image is not None:
+                found = found[np.asarray(found.tracker_id) != -1]
+                picture = trails.draw(frame.image, found)
+                draw_detections(picture, found, out=picture)
+                video.write(draw_zones(picture, zones, out=picture))

@@ -1,0 +1,144 @@
+"""One verdict for each part that is tracked through a video."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.boxes.geometry import Position
+from boxwright.detections.container import Detections
+from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection.verdicts import Inspected, Shot, inspected, pixel_hash
+from boxwright.runtime.tracking.tracker import Tracker
+
+# A defect is the one seen before if it lies within its own size of that, or this share of the part.
+_WANDER = 0.1
+_MAX_PICTURES = 8
+
+
+@dataclass
+class _Defect:
+    """One place on a part where a defect was seen; `best` is its surest sighting."""
+
+    name: str
+    centre: Array
+    frames: int
+    score: float
+    best: Shot
+
+
+@dataclass
+class _Part:
+    box: Array
+    view: Shot
+    step: Array = field(default_factory=lambda: np.zeros(2))
+    frames: int = 0
+    largest: float = 0
+    error: str | None = None
+    defects: list[_Defect] = field(default_factory=list)
+    # For each class that must be there: the frames that showed the most of it.
+    fullest: dict[str, list[Shot]] = field(default_factory=dict)
+
+    def move_to(self, box: Array | None) -> None:
+        """A part that was missed goes on as before. At the frame's edge one side stands still."""
+        if box is not None:
+            moves = (box - self.box).reshape(2, 2)
+            self.step = moves[np.abs(moves).argmax(axis=0), [0, 1]]
+        self.box = self.box + np.tile(self.step, 2) if box is None else box
+        for defect in self.defects:
+            defect.centre = defect.centre + self.step
+
+    def see(self, shot: Shot, inside: Detections, recipe: Recipe) -> None:
+        """Take one frame's detections within the part's box."""
+        names, centres = inside.data["class_name"], inside.get_anchor_coordinates(Position.CENTER)
+        free, part_size = list(self.defects), (self.box[2:] - self.box[:2]).max()
+        for row, (xyxy, score, _, _) in enumerate(inside):
+            if not recipe.rule_for(names[row]).is_defect:
+                continue
+            gaps = [
+                np.hypot(*(d.centre - centres[row])) if d.name == names[row] else np.inf
+                for d in free
+            ]
+            seen = shot._replace(counted=inside[row])
+            if min(gaps, default=np.inf) > max(*(xyxy[2:] - xyxy[:2]), _WANDER * part_size):
+                self.defects.append(_Defect(names[row], centres[row], 1, score, seen))
+                continue
+            defect = free.pop(int(np.argmin(gaps)))
+            defect.centre, defect.frames = centres[row], defect.frames + 1
+            if score > defect.score:
+                defect.score, defect.best = score, seen
+        for name in (
+            name
+            for name, rule in recipe.classes.items()
+            if rule.required and name != recipe.parts.track_class
+        ):
+            shots = [
+                *self.fullest.get(name, []),
+                shot._replace(image=None, counted=inside[names == name]),
+            ]
+            self.fullest[name] = sorted(shots, key=lambda s: -len(s.counted or ()))[
+                : recipe.parts.min_frames
+            ]
+        for defect in self.defects[_MAX_PICTURES:]:  # Or a flood of them would hold every frame.
+            defect.best = defect.best._replace(image=None)
+
+
+def inspect_tracks(
+    source: str, shots: Iterable[Shot], recipe: Recipe, model_sha256: str
+) -> Iterator[Inspected]:
+    """A record for each track when it ends, and an ERROR for whatever may have hidden a part."""
+    rule, parts, strays, failing = recipe.parts, dict[int, _Part](), 0, False
+    tracker = Tracker(start_score=0, belt=rule.belt)
+
+    def verdict(track: int) -> Inspected:
+        part = parts.pop(track)
+        evidence = [part.view, *(d.best for d in part.defects if d.frames >= rule.min_frames)]
+        evidence += [fullest[-1] for fullest in part.fullest.values()]
+        hashed = [shot._replace(sha256=pixel_hash(shot.image)) for shot in evidence]
+        brief = (
+            f"it was seen in only {part.frames} frame(s)" if part.frames < rule.min_frames else None
+        )
+        return inspected(f"{source}#part{track}", hashed, recipe, model_sha256, part.error or brief)
+
+    for shot in shots:
+        if shot.counted is None:
+            if not failing:
+                yield inspected(shot.name, [shot], recipe, model_sha256)
+            for part in parts.values():
+                part.error = part.error or shot.error
+        failing = shot.counted is None
+        counted = recipe.counted(Detections.empty()) if shot.counted is None else shot.counted
+        is_part = counted.data["class_name"] == rule.track_class
+        tracked, others = tracker.update(counted[is_part]), counted[~is_part]
+        boxes = {int(track): (row, xyxy) for row, (xyxy, _, _, track) in enumerate(tracked)}
+        centres, is_owned = (
+            others.get_anchor_coordinates(Position.CENTER),
+            np.zeros(len(others), bool),
+        )
+        for track in dict.fromkeys([*boxes, *parts]):
+            row, box = boxes.get(track, (0, None))
+            if box is None:
+                part = parts[track]
+            else:
+                part = parts.setdefault(track, _Part(box, shot))
+                part.frames += 1
+                if (area := tracked.area[row]) > part.largest:
+                    part.largest, part.view = area, shot._replace(counted=tracked[row])
+            part.move_to(box)
+            inside = ((centres >= part.box[:2]) & (centres <= part.box[2:])).all(axis=1)
+            inside &= ~is_owned | (box is not None)
+            part.see(shot, others[inside], recipe)
+            is_owned |= inside
+        strays = strays + 1 if recipe.defects_among(others[~is_owned]) else 0
+        if strays == rule.min_frames:
+            alone = shot._replace(counted=others[~is_owned], sha256=pixel_hash(shot.image))
+            yield inspected(
+                shot.name,
+                [alone],
+                recipe,
+                model_sha256,
+                f"there are defects on no {rule.track_class}: one may have been missed",
+            )
+        yield from map(verdict, sorted(parts.keys() - set(tracker.active_ids)))
+    yield from map(verdict, sorted(parts))

@@ -1,0 +1,1 @@
+"""Following parts from frame to frame, and counting them."""

@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from projects import LINE, write
+from scipy.stats import binomtest
+from strategies import seeds
+
+import boxwright as bw
+from boxwright.analysis.tuning.bounds import exact_interval, samples_needed
+from boxwright.analysis.tuning.search import Goal, choose, mistakes
+
+GOALS = [
+    Goal(max_escape=0),
+    Goal(max_escape=0.2),
+    Goal(max_false_reject=0.1),
+    Goal(None, None, 5, 1),
+]
+
+
+@pytest.fixture(scope="module")
+def saved(data):
+    truth = bw.load_dataset(data / "pcb-model/truth.json")
+    return truth, bw.load_predictions(data / "pcb-model/results.json", truth)
+
+
+def test_pcb_reference_values(saved):
+    result = bw.tune(*saved, max_escape=0.01)
+    assert (result.threshold, result.escapes, result.false_rejects) == (0.82276, 5, 114)
+    assert sum(clip["false_rejects"] for clip in result.details["clips"]) == 114
+    scores = np.array([[found.confidence.max(initial=0)] for found in saved[1].batch])
+    counts = [
+        [flags.sum() for flags in mistakes(scores, saved[0].batch.counts > 0, t)]
+        for t in (0.5, 0.8, 0.9)
+    ]
+    assert counts == [[0, 292], [3, 134], [21, 67]]
+
+
+@pytest.mark.parametrize("options", [[], ["--per-class"]])
+def test_inspect_reproduces_the_counts(cli, browse, data, tmp_path, saved, options):
+    files = data / "pcb-model/truth.json", data / "pcb-model/results.json"
+    tuned = cli("tune", *files, "--max-escape", "0.01", "-o", "r.toml", "--json", *options).json
+    recipe, is_bad = bw.Recipe.load(tmp_path / "r.toml"), saved[0].batch.counts > 0
+    for frames in (saved[1].batch, (sample.detections for sample in saved[1])):
+        passed = np.array([recipe.judge(found).passed for found in frames])
+        assert [(passed & is_bad).sum(), (~passed & ~is_bad).sum()] == [
+            tuned["escapes"],
+            tuned["false_rejects"],
+        ]
+    assert tuned["escapes"] <= 5
+    assert "held out" in browse(tmp_path / "r.html").inner_text(".finding")
+
+
+@given(seeds, st.sampled_from(GOALS))
+def test_one_threshold_is_the_best_and_several_are_no_worse(rng, goal):
+    is_bad = np.arange(30) < 15
+    scores = np.where(
+        rng.random((30, 3)) < 0.4,
+        -np.inf,
+        (rng.random((30, 3)) * 0.7 + 0.2 * is_bad[:, None]).round(1),
+    )
+
+    def rank(thresholds):
+        return goal.ranking(
+            *(flags.sum() for flags in mistakes(scores, is_bad, thresholds)), 15, 15
+        )
+
+    single = rank(choose(scores.max(axis=1, keepdims=True), is_bad, goal, 1))
+    assert single == min(rank(cut / 20) for cut in range(21))
+    assert rank(choose(scores, is_bad, goal, 1)) <= single
+
+
+@pytest.mark.parametrize(("failures", "total"), [(0, 10), (5, 500), (7, 7)])
+def test_bounds_are_exact(failures, total):
+    assert exact_interval(failures, total) == pytest.approx(
+        binomtest(failures, total).proportion_ci()
+    )
+
+
+def test_samples_needed():
+    assert (
+        samples_needed(0, 100, 0.01),
+        samples_needed(0, 400, 0.01),
+        samples_needed(0, 5, 0),
+    ) == (268, 0, None)
+
+
+def project_with(tmp_path, parts):
+    """Each image's label text, or None for no file, and its prediction's."""
+    write(tmp_path / "truth", {f"{name}.png": None for name in parts})
+    write(
+        tmp_path / "truth",
+        {f"{name}.txt": label for name, (label, _) in parts.items() if label is not None},
+    )
+    return tmp_path / "truth", write(
+        tmp_path / "run", {f"{name}.txt": guess for name, (_, guess) in parts.items()}
+    )
+
+
+def test_parts_by_pattern_and_unlabelled_images(tmp_path):
+    parts = {
+        "a/1_top": (LINE, ""),
+        "a/1_side": ("", "0 .1 .1 .1 .1 0.6"),
+        "a/2_top": ("", f"{LINE} 0.7"),
+        "a/3_top": ("", ""),
+        "a/3_side": (None, ""),
+        "b/1_top": ("", ""),
+    }
+    result = bw.tune(*project_with(tmp_path, parts), max_escape=0, pattern=r"(\d)_").as_json()
+    keys = (
+        "threshold",
+        "bad_parts",
+        "good_parts",
+        "false_rejects",
+        "caught_by_false_alarm_only",
+        "missed_defects",
+    )
+    assert [result[key] for key in keys] == [0.6, 1, 2, 1, 1, 1]
+    assert result["held_out"] is None
+
+
+def test_held_out_clips_show_what_the_choice_hides(tmp_path):
+    parts = {"a/bad": (LINE, f"{LINE} .9"), "b/bad": (LINE, f"{LINE} .6"), "a/good": ("", "")}
+    result = bw.tune(*project_with(tmp_path, parts), max_escape=0)
+    assert (result.escapes, result.details["held_out"]["escape_rate"]["count"]) == (0, 1)
+
+
+def test_a_goal_that_cannot_be_met_is_said(cli, tmp_path):
+    files = project_with(tmp_path, {"a/bad": (LINE, ""), "a/good": ("", f"{LINE} .3")})
+    ran = cli("tune", *files, "--max-escape", "0.1")
+    assert (ran.code, "No threshold meets the goal" in ran.out) == (1, True)
+    assert [
+        cli("tune", *files, *goal).code
+        for goal in ([], ["--max-escape", "1"], ["--escape-cost", "3"])
+    ] == [2, 2, 2]
