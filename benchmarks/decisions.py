@@ -20,7 +20,7 @@ def rows():
 
 
 def _files(folder, images):
-    """Half the images have six defects each, which are found loosely. All have nine false alarms."""
+    """Half the images have six defects each, found loosely. All have nine false alarms."""
     rng = np.random.default_rng(0)
 
     def boxes(image_ids):

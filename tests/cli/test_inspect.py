@@ -57,7 +57,8 @@ def test_a_failing_model_is_an_error(cli, tmp_path, command, monkeypatch):
 
 
 def test_the_views_of_a_part_are_judged_together(cli, tmp_path, command):
-    rules = "version = 1\n[classes.spot]\nthreshold = 0.5\nallowed = 1\n[parts]\npattern = '(.)_'\nimages = 2"
+    rules = "version = 1\n[classes.spot]\nthreshold = 0.5\nallowed = 1\n"
+    rules += "[parts]\npattern = '(.)_'\nimages = 2"
     files = {"1_a": png((0, 0)), "1_b": png((0, 0)), "2_a": png((0, 0)), "2_b": png(), "3_a": png()}
     write(
         tmp_path, {"r.toml": rules} | {f"in/{name}.png": content for name, content in files.items()}
@@ -81,7 +82,7 @@ def test_records_survive_a_full_disk_and_a_kill(cli, tmp_path, command):
     assert 0 < len(verdicts(tmp_path)) < 10
 
     dying = "import os; from boxwright.journal import Journal as J\n"
-    dying += 'J.append = lambda j, _: (j._file.write(b\'{"version": 1, "pa\'), os.kill(os.getpid(), 9))\n'
+    dying += "J.append = lambda j, _: (j._file.write(b'{\"version'), os.kill(os.getpid(), 9))\n"
     assert (
         subprocess.run([sys.executable, "-c", dying + main, *command]).returncode == -signal.SIGKILL
     )
@@ -115,7 +116,8 @@ def test_watch_waits_for_half_written_files(cli, tmp_path, command, monkeypatch)
 
 def test_one_verdict_per_tracked_part(cli, tmp_path):
     """Four plates pass: scratched, with flickers in different places, missing a screw, and good."""
-    rules = "version = 1\nthreshold = 0.5\n[classes.plate]\n[classes.scratch]\n[classes.screw]\nrequired = 1\n"
+    rules = "version = 1\nthreshold = 0.5\n"
+    rules += "[classes.plate]\n[classes.scratch]\n[classes.screw]\nrequired = 1\n"
     lines = []
     with bw.VideoWriter(tmp_path / "line.mp4") as video:
         for frame in range(40):

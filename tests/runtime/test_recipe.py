@@ -97,7 +97,10 @@ def test_a_class_that_the_recipe_or_the_model_lacks(tmp_path):
         misspelt.judge(bw.Detections([BOX], [0], [0.9]))
 
 
-KEYS = "threshold allowed required ignore id box polygon mode classes tile belt pattern by track_class regions".split()
+KEYS = (
+    "threshold allowed required ignore id box polygon mode classes "
+    "tile belt pattern by track_class regions"
+).split()
 VALUES = ["-1", "1", "1e99", "true", '"a"', "[]", "[1]", "[[1, 2]]", "{}", "[{}]", "1979-05-27"]
 LINES = st.sampled_from([S, "[model]", "[parts]", REGION.format("ignore", BOX)]) | st.builds(
     "{} = {}".format, st.sampled_from(KEYS), st.sampled_from(VALUES)

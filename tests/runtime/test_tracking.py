@@ -24,7 +24,7 @@ def test_accuracy_is_at_least_the_better_peers(cli, data, tmp_path):
 
 
 def conveyor(speed, pitch, scatter, seed=0):
-    """1,000 identical 40-pixel parts through a 640-pixel frame. The belt stops dead now and then."""
+    """1,000 identical 40-pixel parts through a 640-pixel frame. The belt stops dead at times."""
     rng = np.random.default_rng(seed)
     x, y = (
         -100 - pitch * np.arange(1000) + rng.uniform(0, scatter, 1000),
@@ -60,7 +60,7 @@ def test_a_thousand_parts_are_counted(speed, pitch, scatter, belt):
     for found, step in conveyor(speed, pitch, scatter):
         line.trigger(tracker.update(found, shift=(step, 0) if belt == "encoder" else None))
     assert abs(line.in_count - 1000) + line.out_count <= 2
-    assert len(pickle.dumps((tracker, line))) < 100_000
+    assert len(pickle.dumps(tracker)) < 20_000
 
 
 def test_doubtful_detections_continue_tracks_but_start_none():

@@ -18,6 +18,7 @@ from boxwright.datasets.formats import (
     ultralytics,
     voc,
 )
+from boxwright.datasets.formats.coco_json import MAX_JSON_BYTES, BoxColumns, read_coco_json
 from boxwright.datasets.pairing import without_split_folders
 from boxwright.datasets.predictions import aligned, read_label_folders, read_results
 from boxwright.datasets.problems import Problem
@@ -33,8 +34,8 @@ _FILES = "Pass a project's folder, or its data.yaml, .data, train.txt, COCO .jso
 def read_any(path: Path, reading: Reading, truth: Dataset | None = None) -> Dataset:
     """Whatever is at `path`. With `truth`, as predictions on its images."""
     if path.suffix.lower() == ".json" and path.is_file():
-        content = read_json(path, coco.MAX_JSON_BYTES, darknet_results.with_paths_escaped)
-        if isinstance(content, list):
+        content = read_coco_json(path, darknet_results.with_paths_escaped)
+        if isinstance(content, list | BoxColumns):
             return read_results(path, content, truth, reading)
         if not isinstance(content, dict):
             raise FileError(path, "is neither COCO annotations nor a list of results", _FILES)
@@ -167,7 +168,7 @@ def _left_behind(dataset: Dataset, folders: list[Folder], reading: Reading) -> I
 def _read_coco_files(root: Path, files: list[str], reading: Reading) -> Dataset:
     parts = []
     for file in files:
-        content = read_json(file, coco.MAX_JSON_BYTES)
+        content = read_coco_json(Path(file))
         parts.append(coco.read(Path(file), content, root, reading))
     dataset = Dataset.concatenate(parts)
     if len(set(dataset.images.path)) < sum(len(set(part.images.path)) for part in parts):
@@ -181,7 +182,7 @@ def _with_clips(dataset: Dataset) -> Dataset:
     pairs = without_split_folders(images.clip.tolist(), images.split.tolist())
     clip_names, splits = (objects([pair[column] for pair in pairs]) for column in (0, 1))
     if (manifest := dataset.root / MANIFEST).is_file():
-        content = read_json(manifest, coco.MAX_JSON_BYTES)
+        content = read_json(manifest, MAX_JSON_BYTES)
         if not isinstance(content, dict) or content.get("version") != MANIFEST_VERSION:
             raise FileError(
                 manifest, "is damaged, or from a later Boxwright", "Upgrade, or delete it"

@@ -12,6 +12,7 @@ from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset, Images
 from boxwright.datasets.folders import Folder
 from boxwright.datasets.formats import darknet_results
+from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
 from boxwright.datasets.label_boxes import checked_dataset
 from boxwright.datasets.label_lines import LabelRows
@@ -26,10 +27,12 @@ from boxwright.masks.runs import MAX_SIDE
 _NO_IMAGE_CURE = "Pass the dataset that the model was run on"
 
 
-def read_results(
-    file: Path, content: list[Any], truth: Dataset | None, reading: Reading
-) -> Dataset:
+def read_results(file: Path, content: Any, truth: Dataset | None, reading: Reading) -> Dataset:
     """A JSON list: COCO results, or Darknet's `result.json`."""
+    if isinstance(content, BoxColumns):
+        if truth is not None and _has_ids(truth):
+            return _on_images(file, content, _blank(truth, file), truth, reading)
+        content = content.general()
     records = records_in(file, {"results": content}, "results")
     if not records or "objects" not in records[0]:
         return _coco_results(file, records, truth, reading)
@@ -101,38 +104,44 @@ def _coco_results(
         numbered = replace(truth, images=replace(truth.images, id=objects(range(len(truth)))))
         return _coco_results(file, records, numbered, reading)
     ids = list(dict.fromkeys(as_id(record.get("image_id")) for record in records))
-    if truth is None:
-        images, names = _images_from_ids(file, records, ids), []
-    else:
-        images, names = (
-            replace(_blank(truth, file), id=_ids_of(truth, ids, file)),
-            truth.class_names,
-        )
-    boxes = PixelBoxes()
+    if truth is not None:
+        images = replace(_blank(truth, file), id=_ids_of(truth, ids, file))
+        return _on_images(file, records, images, truth, reading)
+    images = _images_from_ids(file, records, ids)
+    found = _on_images(file, records, images, None, reading)
+    unknown = images.size_wh[:, 0] == MAX_SIDE
+    reach = np.ones_like(images.size_wh)
+    np.maximum.at(
+        reach,
+        found.batch.frame_index,
+        np.ceil(found.batch.detections.xyxy[:, 2:]).astype(np.int64),
+    )
+    images.size_wh[unknown] = reach[unknown]
+    message = "does not say which images it is for, so their names and sizes are stand-ins"
+    cure = "Read it with load_predictions, beside its dataset"
+    found.problems.append(Problem(str(file), None, "missing-image", "warning", message, cure))
+    return found
+
+
+def _on_images(
+    file: Path, records: Any, images: Images, truth: Dataset | None, reading: Reading
+) -> Dataset:
+    boxes, names = PixelBoxes(), [] if truth is None else truth.class_names
     names = reading.names.names if reading.names else names
     names = add_records(boxes, file, records, images, names, reading.progress, scored=True)
-    found = boxes.dataset(
+    return boxes.dataset(
         file.parent if truth is None else truth.root, "coco-results", names, images
     )
-    if truth is None:
-        unknown = images.size_wh[:, 0] == MAX_SIDE
-        reach = np.ones_like(images.size_wh)
-        np.maximum.at(
-            reach,
-            found.batch.frame_index,
-            np.ceil(found.batch.detections.xyxy[:, 2:]).astype(np.int64),
-        )
-        images.size_wh[unknown] = reach[unknown]
-        message = "does not say which images it is for, so their names and sizes are stand-ins"
-        cure = "Read it with load_predictions, beside its dataset"
-        found.problems.append(Problem(str(file), None, "missing-image", "warning", message, cure))
-    return found
+
+
+def _has_ids(truth: Dataset) -> bool:
+    return len(set(truth.images.id.tolist()) - {None}) == len(truth)
 
 
 def _ids_of(truth: Dataset, wanted: list[Any], file: Path) -> Array:
     """The truth's image ids. Where it has none, Ultralytics' rule holds: the id is the stem."""
     ids = truth.images.id
-    if None not in ids and len(set(ids)) == len(ids):
+    if _has_ids(truth):
         return ids
     stems = [Path(path).stem for path in truth.images.path]
     known = set(wanted)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwright.arrays import Array, objects, offsets_of
+from boxwright.boxes.geometry import box_area
 from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset, Images
 from boxwright.datasets.folders import Listings
@@ -38,6 +39,8 @@ class BadRecord(Exception):
 
 def number(value: Any, what: str) -> float:
     """A finite number, from one or from its text, with a decimal point or comma."""
+    if type(value) in (int, float) and -1e15 < value < 1e15:
+        return float(value)
     try:
         result = float(value.replace(",", ".") if isinstance(value, str) else value)
         if math.isfinite(result) and abs(result) < 1e15 and not isinstance(value, bool):
@@ -66,7 +69,7 @@ def real_size(
 
 def stated_size(stated: tuple[float, float]) -> tuple[int, int]:
     """The size of an image that is not on disk."""
-    if not all(1 <= side <= MAX_SIDE for side in stated):
+    if not (1 <= stated[0] <= MAX_SIDE and 1 <= stated[1] <= MAX_SIDE):
         cause = "the image is not there, and no usable size is given for it"
         raise BadRecord("missing-image", cause, "Restore the image, or pass --images")
     return round(stated[0]), round(stated[1])
@@ -127,7 +130,7 @@ class PixelBoxes:
         defaults = {
             "confidence": np.ones(len(values)),
             "segmentation": np.full(len(values) * ("segmentation" in self._optional), None),
-            "area": (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1),
+            "area": box_area(xyxy),
         }
         columns = {
             key: c[order].astype(float if key in defaults else bool)
@@ -138,7 +141,7 @@ class PixelBoxes:
             column[list(by_row)] = objects(list(by_row.values()))
             columns[key] = column[order]
         confidence, shapes = columns.pop("confidence", None), columns.pop("segmentation", None)
-        detections = Detections(xyxy[order], class_id[order], confidence, data=columns)
+        detections = Detections(xyxy.take(order, 0), class_id[order], confidence, data=columns)
         batch = DetectionsBatch(
             detections, offsets_of(np.bincount(image, minlength=len(images.path)))
         )

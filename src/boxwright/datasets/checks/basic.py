@@ -119,8 +119,17 @@ def _duplicates(dataset: Dataset) -> list[Problem]:
     keys = np.column_stack(
         [dataset.batch.frame_index, dataset.class_id, dataset.batch.detections.xyxy]
     ).astype(np.float64)
-    _, first, group = np.unique(keys.view("V48").ravel(), return_index=True, return_inverse=True)
-    original = first[group]
+    # Sorting whole rows is slow, so only those whose weighted sums agree are compared in full.
+    sums = sum(
+        column * weight
+        for column, weight in zip(keys.T, np.sqrt([2, 3, 5, 7, 11, 13]), strict=True)
+    )
+    rising, original = np.sort(sums), np.arange(len(keys))
+    rows = np.flatnonzero(np.isin(sums, rising[1:][np.diff(rising) == 0]))
+    _, first, group = np.unique(
+        keys[rows].view("V48").ravel(), return_index=True, return_inverse=True
+    )
+    original[rows] = rows[first[group]]
 
     def message(row: int) -> str:
         line = dataset.lines[original[row]]

@@ -12,6 +12,7 @@ import numpy as np
 from boxwright.datasets.class_names import MAX_CLASSES
 from boxwright.datasets.dataset import Dataset, ImageRow, Images
 from boxwright.datasets.folders import SPLITS
+from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
 from boxwright.datasets.pairing import clip_of
 from boxwright.datasets.reading import (
@@ -25,9 +26,7 @@ from boxwright.datasets.reading import (
 )
 from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
-from boxwright.files import MB, read_start
-
-MAX_JSON_BYTES = 1000 * MB
+from boxwright.files import read_start
 
 
 def is_annotation_file(path: str) -> bool:
@@ -56,6 +55,7 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
         sub: _clip(sub, split or (clip_of(str(file.parent), root) if is_nested else file.stem))
         for sub in {name.rpartition("/")[0] for name in names}
     }
+    prefix, label = os.path.join(folder or file.parent, ""), str(file)
     on_disk = os.path.exists if folder else lambda _: False
 
     rows, missing, index = list[ImageRow](), [], dict[Any, int]()
@@ -68,7 +68,11 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
                 raise BadRecord(
                     "bad-record", "its id is missing or used twice", "Give it its own id"
                 )
-            path = os.path.join(folder or file.parent, name or str(image_id))
+            path = (
+                name
+                if name.startswith("/") or name[1:2] == ":"
+                else prefix + (name or str(image_id))
+            )
             stated = (
                 number(record.get("width") or 0, "width"),
                 number(record.get("height") or 0, "height"),
@@ -86,7 +90,7 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
             rows.append(
                 (
                     path,
-                    str(file),
+                    label,
                     clips[name.rpartition("/")[0]],
                     split,
                     size,
@@ -97,7 +101,9 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
     boxes.problems += missing_images(missing, len(rows), str(file))
 
     class_names = _class_names(file, content, reading)
-    annotations = records_in(file, content, "annotations")
+    annotations = content.get("annotations")
+    if not isinstance(annotations, BoxColumns):
+        annotations = records_in(file, content, "annotations")
     class_names = add_records(boxes, file, annotations, images, class_names, reading.progress)
     return boxes.dataset(root, "coco", class_names, images)
 

@@ -1,17 +1,15 @@
 """The records that COCO's annotation files and result files share: one box or mask each."""
 
-import itertools
 import re
 from collections.abc import Mapping
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from boxwright.arrays import Array
 from boxwright.datasets.class_names import MAX_CLASSES
 from boxwright.datasets.dataset import Images
+from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.reading import BadRecord, PixelBoxes, number
 from boxwright.errors import FileError, InputError
 from boxwright.masks.coco_segmentation import has_shape
@@ -40,18 +38,21 @@ def as_id(value: Any) -> int | str | None:
 def add_records(
     boxes: PixelBoxes,
     file: Path,
-    records: list[dict[str, Any]],
+    records: Any,
     images: Images,
     class_names: list[str],
     progress: Progress,
     *,
     scored: bool = False,
 ) -> list[str]:
-    """Add each record to the image with its `image_id`. Returns the names, made up if none."""
+    """Add dicts or `BoxColumns`, each to the image with its id. Returns the class names."""
     index = {image_id: row for row, image_id in enumerate(images.id.tolist())}
     known = {class_id for class_id, name in enumerate(class_names) if name}
-    used = _add_plain(boxes, records, index, known, scored)
-    records = [] if used else records
+    if isinstance(records, BoxColumns):
+        if _add_columns(boxes, records, index, known):
+            return class_names
+        records = records.general()
+    used = set()
     for place, record in enumerate(progress(records, "Reading boxes", len(records)), 1):
         image, class_id = index.get(as_id(record.get("image_id"))), as_id(record.get("category_id"))
         try:
@@ -86,52 +87,23 @@ def add_records(
     return [f"class_{i}" * (i in used) for i in range(max(used, default=-1) + 1)]
 
 
-def _add_plain(
-    boxes: PixelBoxes,
-    records: list[dict[str, Any]],
-    index: dict[Any, int],
-    known: set[int],
-    scored: bool,
-) -> set[int]:
-    """Most files are sound boxes without masks, and are taken a column at a time.
-
-    Returns the class ids in use; none if the records must be read, and judged, one by one.
-    """
-
-    def column(key: str) -> Array:
-        return np.fromiter(map(itemgetter(key), records), float, len(records))
-
-    keys = set().union(*records)
-    try:
-        if "segmentation" in keys and any(record.get("segmentation") for record in records):
-            return set()
-        bboxes = list(map(itemgetter("bbox"), records))
-        if set(map(len, bboxes)) != {4} or set(map(type, bboxes)) != {list}:
-            return set()
-        xywh = np.fromiter(itertools.chain.from_iterable(bboxes), float, 4 * len(records)).reshape(
-            -1, 4
-        )
-        image = np.fromiter(
-            map(index.__getitem__, map(itemgetter("image_id"), records)), float, len(records)
-        )
-        class_id = column("category_id")
-        wanted = (
-            {"confidence": "score"}
-            if scored
-            else {"confidence": "score", "area": "area", "iscrowd": "iscrowd"}
-        )
-        extra = {name: column(key) for name, key in wanted.items() if scored or key in keys}
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return set()
-    used = set(np.unique(class_id).tolist())
-    is_finite = all((np.abs(values) < 1e15).all() for values in (xywh, *extra.values()))
-    if not (is_finite and used <= known and (xywh[:, 2:] >= 0).all()):
-        return set()
-    if not extra.get("iscrowd", xywh).any():
-        extra.pop("iscrowd", None)
+def _add_columns(
+    boxes: PixelBoxes, columns: BoxColumns, index: dict[Any, int], known: set[int]
+) -> bool:
+    """Add all at once. Returns False, having added none, unless every record is sound."""
+    xywh, extra = columns.xywh, dict(columns.extra)
+    ids, inverse = np.unique(columns.image_id, return_inverse=True)
+    image = np.array([index.get(image_id, -1) for image_id in ids.tolist()], int)[inverse]
+    is_finite = all(np.abs(values).max(initial=0) < 1e15 for values in (xywh, *extra.values()))
+    if not (is_finite and (image >= 0).all() and (xywh[:, 2:] >= 0).all()):
+        return False
+    if not known or not np.isin(columns.category_id, list(known)).all():
+        return False
+    if "iscrowd" in extra and not extra["iscrowd"].any():
+        del extra["iscrowd"]
     xywh[:, 2:] += xywh[:, :2]
-    boxes.add_columns(image, class_id, xywh, extra)
-    return set(map(int, used))
+    boxes.add_columns(image, columns.category_id, xywh, extra)
+    return True
 
 
 def _result_area(record: dict[str, Any]) -> float | None:

@@ -15,7 +15,7 @@ from boxwright.errors import InputError, MissingFieldError
 _CLEAR_SHARE, _CLEAR_PIXELS = 0.25, 4.0
 # A box on the line that is under this share of its full depth is taken to be cut by the frame.
 _CUT_SHARE = 0.8
-_FORGET_AFTER = 1000
+_FORGET_AFTER = 1000  # Frames unseen.
 
 
 @dataclass(slots=True)

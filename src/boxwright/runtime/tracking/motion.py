@@ -10,7 +10,7 @@ from boxwright.arrays import Array
 
 # Standard deviations, as shares of the box's size.
 _MEASUREMENT, _DRIFT, _ACCELERATION, _FIRST_SPEED = 0.1, 0.05, 0.01, 0.2
-_VALUE, _SPEED, _VALUE_VARIANCE, _COVARIANCE, _SPEED_VARIANCE = range(5)
+_VALUE, _SPEED, _VALUE_VARIANCE, _COVARIANCE, _SPEED_VARIANCE, _LAST_SEEN = range(6)
 _TO_CENTRES = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
 _TO_CORNERS = np.linalg.inv(_TO_CENTRES)
 
@@ -19,19 +19,32 @@ class Motion:
     """The state of every track."""
 
     def __init__(self) -> None:
-        self._state = np.empty((5, 0, 4))
+        self._state = np.empty((6, 0, 4))
 
     @property
     def xyxy(self) -> Array:
         """Where each track is thought to be."""
         return self._state[_VALUE] @ _TO_CORNERS
 
+    @property
+    def last_seen(self) -> Array:
+        """Where each track was last detected, carried along by the belt since."""
+        return self._state[_LAST_SEEN]
+
+    def doubt_speed(self, tracks: Array) -> None:
+        """These tracks turned up far from where they were expected, and must learn anew."""
+        variance = _FIRST_SPEED**2
+        self._state[_VALUE_VARIANCE : _SPEED_VARIANCE + 1, tracks, :2] = (
+            variance * np.array([4, 2, 2])[:, None, None]
+        )
+
     def predict(self, shift: Array | None) -> None:
         """One frame on, with everything carried along by `shift`."""
-        value, speed, value_variance, covariance, speed_variance = self._state
+        value, speed, value_variance, covariance, speed_variance, last_seen = self._state
         value += speed
         if shift is not None:
             value[:, :2] += shift
+            last_seen += np.tile(shift, 2)
         value_variance += 2 * covariance + speed_variance + _DRIFT**2
         covariance += speed_variance
         speed_variance += _ACCELERATION**2
@@ -39,7 +52,8 @@ class Motion:
     def correct(self, tracks: Array, xyxy: Array) -> None:
         """These tracks were seen here. The others stop growing or shrinking."""
         seen = self._state[:, tracks]
-        value, speed, value_variance, covariance, speed_variance = seen
+        value, speed, value_variance, covariance, speed_variance, last_seen = seen
+        last_seen[:] = xyxy
         error, spread = xyxy @ _TO_CENTRES - value, value_variance + _MEASUREMENT**2
         value_gain, speed_gain = value_variance / spread, covariance / spread
         value += value_gain * error
@@ -51,7 +65,8 @@ class Motion:
 
     def add(self, xyxy: Array) -> None:
         """New tracks, at rest."""
-        new = np.zeros((5, len(xyxy), 4))
+        new = np.zeros((6, len(xyxy), 4))
+        new[_LAST_SEEN] = xyxy
         new[_VALUE], new[_VALUE_VARIANCE], new[_SPEED_VARIANCE] = (
             xyxy @ _TO_CENTRES,
             _MEASUREMENT**2,

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from boxwright import _native
 from boxwright.arrays import Array, as_numbers
+from boxwright.boxes.overlap import box_iou
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.runtime.tracking.belt import BeltEstimate
@@ -19,6 +20,9 @@ NO_TRACK = -1
 _SURE_IOU, _DOUBTFUL_IOU = 0.2, 0.5
 # A track that was seen once may be a false alarm, and is not waited for as long.
 _PATIENCE_AFTER_ONE_SIGHTING = 3
+# A track that was lost this recently is looked for with boxes of twice the width and height.
+_RECOVERY_FRAMES, _RECOVERY_IOU = 3, 0.3
+_WIDENED = np.kron([[1.5, -0.5], [-0.5, 1.5]], np.eye(2))
 
 
 class Tracker:
@@ -82,7 +86,7 @@ class Tracker:
             self._motion.predict(_as_shift(shift))
         elif self._estimate:
             self._motion.predict(
-                self._estimate.update(self._motion.xyxy[unseen == 0], xyxy[is_sure])
+                self._estimate.update(self._motion.xyxy[unseen <= 1], xyxy[is_sure])
             )
         else:
             self._motion.predict(self._belt)
@@ -129,7 +133,24 @@ class Tracker:
             first = np.concatenate(
                 [first, _assigned(tracks, rows, worth, ~sure & is_close & is_free[tracks])]
             )
-        return tracks[first], rows[first]
+        return self._recovered(tracks[first], rows[first], xyxy, classes, is_sure)
+
+    def _recovered(
+        self, tracks: Array, rows: Array, xyxy: Array, classes: Array, is_sure: Array
+    ) -> tuple[Array, Array]:
+        """Before a sure detection starts a track: is it one that has just stopped or started?"""
+        _, known_classes, unseen, _ = self._tracks
+        is_left, is_free = is_sure.copy(), unseen <= _RECOVERY_FRAMES
+        is_left[rows] = is_free[tracks] = False
+        if not is_left.any() or not is_free.any():
+            return tracks, rows
+        left, free = is_left.nonzero()[0], is_free.nonzero()[0]
+        places = self._motion.xyxy[free], self._motion.last_seen[free]
+        iou = np.maximum(*(box_iou(boxes @ _WIDENED, xyxy[left] @ _WIDENED) for boxes in places))
+        a, b = np.nonzero((iou >= _RECOVERY_IOU) & (known_classes[free, None] == classes[left]))
+        pairs = _assigned(a, b, iou[a, b], np.ones(len(a), bool))
+        self._motion.doubt_speed(free[a[pairs]])
+        return np.append(tracks, free[a[pairs]]), np.append(rows, left[b[pairs]])
 
 
 def _assigned(tracks: Array, rows: Array, worth: Array, allowed: Array) -> Array:
