@@ -1,4 +1,4 @@
-"""Runs the Python and the `boxwright` commands in the docs, beside a synthetic project."""
+"""Runs the Python and the `boxwright` commands in the docs, beside synthetic inputs."""
 
 import re
 import shlex
@@ -6,29 +6,46 @@ import shutil
 from pathlib import Path
 
 import pytest
+from models import spot_image, write_spot_finder
+from PIL import Image
 
+import boxwright as bw
+from boxwright.synthetic.predictions import write_predictions
 from boxwright.synthetic.project import write_project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture(scope="session")
-def project(tmp_path_factory):
-    write_project(folder := tmp_path_factory.mktemp("docs") / "project")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    write_project(folder / "project")
+    write_predictions(bw.load_dataset(folder / "project"), folder / "detections.jsonl")
+    write_spot_finder(folder)
+    (folder / "incoming").mkdir()
+    Image.fromarray(spot_image()).save(folder / "incoming/good.png")
+    Image.fromarray(spot_image((1, 2))).save(folder / "incoming/bad.png")
+    with bw.VideoWriter(folder / "belt.mp4") as video:
+        for column in range(4):
+            video.write(spot_image((column, 1)))
     return folder
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, project, cli, tmp_path):
+def test_page(page, inputs, cli, tmp_path):
     text, scope = page.read_text(), {}
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    shutil.copytree(project, tmp_path / "project")
+    shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
     for language, code in BLOCK.findall(text):
         if language == "python":
             exec(compile(code, page.name, "exec"), scope)
+            continue
+        if language == "toml":
+            if named := re.match(r"# (\S+\.toml)\n", code):
+                (tmp_path / named[1]).write_text(code)
             continue
         for line in code.replace("\\\n", " ").splitlines():
             if line.startswith("boxwright "):
