@@ -33,6 +33,7 @@ def check(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    ray: options.Ray = None,
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
@@ -43,7 +44,7 @@ def check(
     Example: boxwright check project --for darknet --deep
     """
     dataset = options.load_leniently(project, names, images, one_based)
-    problems = check_dataset(dataset, trainer=trainer, deep=deep, progress=progress)
+    problems = check_dataset(dataset, trainer=trainer, deep=deep, ray=ray, progress=progress)
     errors = sum(problem.severity == "error" for problem in problems)
     page = None
     if output or show:

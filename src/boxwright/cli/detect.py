@@ -9,6 +9,7 @@ import typer
 from boxwright.arrays import Array
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json, show_table
+from boxwright.cluster import on_ray
 from boxwright.datasets.formats.records import FILE_NAME, FrameRecord, read_frames
 from boxwright.files import new_pictures_folder, refuse_to_replace, write_file
 from boxwright.media.images import encode_picture
@@ -46,6 +47,7 @@ def detect(
     size: options.Size = None,
     bits: model_options.Bits = None,
     provider: model_options.Provider = "cpu",
+    ray: options.Ray = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a model on images or video, and write one record per frame to detections.jsonl.
@@ -70,7 +72,10 @@ def detect(
     pipeline = Pipeline(detector, options.parse_size(tile), overlap, combine)
     if labels:  # Somebody may have corrected them since.
         refuse_to_replace(output / "model-labelled", force)
-    totals = run_detection(frames, pipeline, output, resume=resume, force=force, progress=progress)
+    with on_ray(ray) as mapper:
+        totals = run_detection(
+            frames, pipeline, output, resume=resume, force=force, progress=progress, mapper=mapper
+        )
 
     def pairs(stage: str) -> Iterable[tuple[Frame, FrameRecord]]:
         return progress(

@@ -13,6 +13,7 @@ from boxwright.arrays import Array
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.pages import write_index
+from boxwright.cluster import on_ray
 from boxwright.errors import InputError
 from boxwright.files import PICTURES_MARKER, write_file
 from boxwright.journal import Journal
@@ -57,6 +58,7 @@ def inspect(
     layout: model_options.Layout = None,
     size: options.Size = None,
     provider: model_options.Provider = "cpu",
+    ray: options.Ray = None,
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
@@ -68,8 +70,12 @@ def inspect(
     Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
     """
     rules = Recipe.load(recipe)
-    if (model is None) == (detections is None) or (watch and not (model and source.is_dir())):
-        raise InputError("give either --model or --detections; --watch needs a folder and a model")
+    if (model is None) == (detections is None) or (
+        watch and not (model and source.is_dir() and not ray)
+    ):
+        raise InputError(
+            "give either --model or --detections; --watch needs a folder, a model, no --ray"
+        )
     frames = None if watch else Source(source)
     if model:
         run, size_wh = rules.running, options.parse_size(size)
@@ -100,7 +106,8 @@ def inspect(
         with _stop_request(idle_exit) as should_stop:
             record(_announced(watch_folder(source.absolute(), inspector, should_stop)), output)
     else:
-        record(inspector.inspect_source(frames, progress), output)
+        with on_ray(ray) as mapper:
+            record(inspector.inspect_source(frames, progress, mapper), output)
 
     summary, page = publish(output, source.resolve().name)
     figures = summary.as_json()

@@ -38,6 +38,9 @@ ImagesFolder = Annotated[
     typer.Option("--images", metavar="DIR", help="For COCO and VOC: where the images are."),
 ]
 OneBased = Annotated[bool, typer.Option("--one-based", help="For VOC: pixels count from 1.")]
+Ray = Annotated[
+    str | None, typer.Option("--ray", metavar="local|ADDRESS", help="Spread the work over Ray.")
+]
 Deep = Annotated[bool, typer.Option("--deep", help="Decode every image: cut files, duplicates.")]
 Pattern = Annotated[
     str | None,

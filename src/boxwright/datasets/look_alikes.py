@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from boxwright.arrays import Array
+from boxwright.cluster import Mapper
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.problems import Problem
 from boxwright.errors import FileError, NotFoundError
@@ -34,16 +35,22 @@ class LookAlikes:
     problems: list[Problem]
 
 
-def find_look_alikes(dataset: Dataset, progress: Progress) -> LookAlikes:
+def find_look_alikes(
+    dataset: Dataset, progress: Progress, mapper: Mapper | None = None
+) -> LookAlikes:
     """Decode every image that is on disk. One that cannot be decoded is a problem, and alone."""
     count = len(dataset)
     thumbnails, exact = np.zeros((count, _SIDE, _SIDE), np.uint8), np.arange(count)
     first_with, problems = dict[bytes, int](), []
-    results = progress(map_ahead(_fingerprint, dataset.images.path), "Decoding images", count)
-    for image, result in enumerate(results):
+    # Loading has reported the others. One that only a worker cannot find is an error.
+    on_disk = [image for image, path in enumerate(dataset.images.path) if os.path.exists(path)]
+    results = (mapper or map_ahead)(_fingerprint, dataset.images.path[on_disk])
+    for image, result in zip(
+        on_disk, progress(results, "Decoding images", len(on_disk)), strict=True
+    ):
         if isinstance(result, Problem):
             problems.append(result)
-        elif result:
+        else:
             digest, thumbnails[image] = result
             exact[image] = first_with.setdefault(digest, image)
     originals = np.array(list(first_with.values()), np.intp)
@@ -52,9 +59,7 @@ def find_look_alikes(dataset: Dataset, progress: Progress) -> LookAlikes:
     return LookAlikes(exact, near[exact], problems)
 
 
-def _fingerprint(path: str) -> tuple[bytes, Array] | Problem | None:
-    if not os.path.exists(path):  # Loading has said so.
-        return None
+def _fingerprint(path: str) -> tuple[bytes, Array] | Problem:
     try:
         preview = read_preview(path, 8 * _SIDE).convert("L")
     except (FileError, NotFoundError) as error:

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from boxwright.cluster import Mapper
 from boxwright.datasets.formats.records import FILE_NAME, FrameRecord, read_frames
 from boxwright.errors import InputError, OutputExistsError
 from boxwright.files import MB, read_json, write_file
@@ -47,6 +49,7 @@ def run_detection(
     resume: bool,
     force: bool,
     progress: Progress,
+    mapper: Mapper | None = None,
 ) -> Totals:
     """Write one record per frame, in order. Resuming needs the same source, model and settings."""
     file, settings, totals = folder / FILE_NAME, _settings(source, pipeline), Totals()
@@ -70,11 +73,23 @@ def run_detection(
             journal.clear()
             write_file(folder / SETTINGS_NAME, json.dumps(settings, indent=2) + "\n")
         left = source.count and max(source.count - totals.frames, 0)
-        for frame in progress(source.frames(totals.frames), "Detecting", left):
-            record = pipeline.record(frame)
+        for record in progress(
+            _records(source, pipeline, totals.frames, mapper), "Detecting", left
+        ):
             journal.append(record.as_json())
             totals.add(record)
     return totals
+
+
+def _records(
+    source: Source, pipeline: Pipeline, start: int, mapper: Mapper | None
+) -> Iterator[FrameRecord]:
+    """Workers read image files themselves. A video is decoded here, and its frames are sent."""
+    if mapper is None or source.fps:
+        return (mapper or map)(pipeline.record, source.frames(start))
+    return mapper(
+        lambda pair: pipeline.record(pair[1].read(pair[0])), enumerate(source.stills[start:], start)
+    )
 
 
 def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 
+from boxwright.cluster import on_ray
 from boxwright.datasets.checks.labels import label_problems
 from boxwright.datasets.checks.trainers import Trainer, trainer_problems
 from boxwright.datasets.dataset import Dataset
@@ -18,6 +19,7 @@ def check_dataset(
     *,
     trainer: Trainer | None = None,
     deep: bool = False,
+    ray: str | None = None,
     progress: Progress = silent,
 ) -> list[Problem]:
     """The problems found on loading (use `strict=False` to get them all) and more, worst first.
@@ -26,15 +28,19 @@ def check_dataset(
         dataset: what to check.
         trainer: also say what `darknet` or `ultralytics` would drop or misread.
         deep: also decode every image, to find cut files, and the same picture in two places.
+        ray: decode on Ray: `local`, or a cluster's address.
         progress: told how far the slower checks are.
     """
     if trainer is not None and trainer not in get_args(Trainer):
         raise InputError(f"unknown trainer {trainer!r}: use darknet or ultralytics")
+    if ray and not deep:
+        raise InputError("only the decoding runs on Ray: add --deep")
     problems = dataset.problems + label_problems(dataset)
     if trainer:
         problems += trainer_problems(dataset, trainer, progress)
     if deep:
-        found = find_look_alikes(dataset, progress)
+        with on_ray(ray) as mapper:
+            found = find_look_alikes(dataset, progress, mapper)
         problems += found.problems + _repeated_images(dataset, found)
     return worst_first(problems)
 

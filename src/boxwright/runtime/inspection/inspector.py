@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from boxwright.cluster import Mapper
 from boxwright.datasets.groups import part_names
 from boxwright.detections.container import Detections
 from boxwright.errors import BoxwrightError
@@ -83,28 +84,45 @@ class Inspector:
         }
         return identity(record) in self.done
 
-    def inspect_source(self, source: Source, progress: Progress) -> Iterator[Inspected]:
+    def inspect_source(
+        self, source: Source, progress: Progress, mapper: Mapper | None = None
+    ) -> Iterator[Inspected]:
         """Each part that is not done."""
         if source.fps is None and not self.recipe.parts.track_class:
-            return self._inspect_stills(self.parts_of(source.stills), progress)
+            return self._inspect_stills(self.parts_of(source.stills), progress, mapper)
         frames = progress(source.frames(), "Inspecting", source.count)
         if source.fps:
             frames = (replace(frame, name=f"{frame.name}#{frame.index}") for frame in frames)
         results: Iterator[Inspected]
+        worker, spread = replace(self, done=set()), mapper or map
         if self.recipe.parts.track_class:
             from boxwright.runtime.inspection.tracked_parts import inspect_tracks  # Needs SciPy.
 
-            shots = (self.shot(Loaded(frame, None)) for frame in frames)
+            shots = spread(worker.shot, (Loaded(frame, None) for frame in frames))
             results = inspect_tracks(source.path.name, shots, self.recipe, self.model_sha256)
         else:
-            results = (self.inspect_part(f.name, [Loaded(f, pixel_hash(f.image))]) for f in frames)
+            results = spread(worker._inspect_frame, frames)
         return (result for result in results if identity(result.record) not in self.done)
 
+    def _inspect_frame(self, frame: Frame) -> Inspected:
+        return self.inspect_part(frame.name, [Loaded(frame, pixel_hash(frame.image))])
+
+    def _inspect_files(self, part: tuple[str, list[Still]]) -> Inspected:
+        """On a worker, which sends back only the pixels that will be drawn."""
+        record, shots = self.inspect_part(part[0], map(load, part[1]))
+        return Inspected(
+            record, shots if record["rules"] else [s._replace(image=None) for s in shots]
+        )
+
     def _inspect_stills(
-        self, parts: dict[str, list[Still]], progress: Progress
+        self, parts: dict[str, list[Still]], progress: Progress, mapper: Mapper | None
     ) -> Iterator[Inspected]:
         """Images are decoded ahead, and few are held at a time."""
         wanted = {part: stills for part, stills in parts.items() if not self.is_done(part, stills)}
+        if mapper:
+            results = mapper(replace(self, done=set())._inspect_files, wanted.items())
+            yield from progress(results, "Inspecting", len(wanted))
+            return
         loaded = read_ahead((load(still) for stills in wanted.values() for still in stills), 2)
         for part, stills in progress(wanted.items(), "Inspecting", len(wanted)):
             yield self.inspect_part(part, (next(loaded) for _ in stills))

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -58,13 +59,7 @@ def load_model(
     if not (iou is None or 0 <= iou <= 1) or not (bits is None or 1 <= bits <= 16):
         raise InputError("iou must be from 0 to 1, and bits from 1 to 16")
     size_wh = None if size_wh is None else as_size(size_wh, "size_wh")
-    if file.suffix.lower() == ".onnx":
-        session, files = _session(file, str(file), provider, threads), [file]
-    else:
-        files = list(_darknet_files(file, weights))
-        session = _session(
-            file, darknet_to_onnx(*files, names=names, size_wh=size_wh), provider, threads
-        )
+    session, files = _opened(file, weights, names, size_wh, provider, threads)
 
     metadata = session.get_modelmeta().custom_metadata_map
     layout = layout or recognise(
@@ -77,17 +72,68 @@ def load_model(
     class_names = (
         _given(names) or names_in(metadata) or _given(_beside(file, ".names", alone=False))
     )
+    source = (
+        os.path.abspath(file),
+        weights and os.path.abspath(weights),
+        tuple(class_names),
+        size_wh,
+        provider,
+    )
+    session = _Portable(session, _digest(files), source)
     return Model(
         layout,
         class_names,
         size_wh,
-        _digest(files),
+        session.sha256,
         confidence,
         family.iou if iou is None else iou,
         bits,
         session,
         Preparation(channels, resize, family.imagenet),
     )
+
+
+class _Portable:
+    """A session that is pickled as its files' paths, and loaded once in each process."""
+
+    def __init__(self, session: Any, sha256: str, source: tuple[Any, ...]) -> None:
+        self.sha256, self._source = sha256, source
+        self.run, self.get_inputs, self.get_outputs = (
+            session.run,
+            session.get_inputs,
+            session.get_outputs,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self.sha256, self._source)
+
+
+@lru_cache(maxsize=2)
+def _reopened(sha256: str, source: tuple[Any, ...]) -> _Portable:
+    """With one thread, since workers run side by side."""
+    path, weights, names, size_wh, provider = source
+    if not os.path.isfile(path):
+        raise NotFoundError(f"{path} is not on this worker: put the model on shared storage")
+    session, files = _opened(Path(path), weights, names, size_wh, provider, threads=1)
+    if _digest(files) != sha256:
+        raise FileError(path, "differs on a worker", "Give every machine the same model")
+    return _Portable(session, sha256, source)
+
+
+def _opened(
+    file: Path,
+    weights: StrPath | None,
+    names: Names,
+    size_wh: tuple[int, int] | None,
+    provider: str,
+    threads: int,
+) -> tuple[Any, list[Path]]:
+    if file.suffix.lower() == ".onnx":
+        return _session(file, str(file), provider, threads), [file]
+    files = _darknet_files(file, weights)
+    return _session(
+        file, darknet_to_onnx(*files, names=names, size_wh=size_wh), provider, threads
+    ), list(files)
 
 
 def darknet_to_onnx(
