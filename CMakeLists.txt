@@ -10,6 +10,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/kernels/*.cpp native/bindings/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${sources})
 target_include_directories(_native PRIVATE native)
+find_package(Threads REQUIRED)
+target_link_libraries(_native PRIVATE Threads::Threads)
 
 # A fused multiply-add rounds once instead of twice. That would move an IoU across its threshold
 # on some processors and not on others, so contraction stays off.

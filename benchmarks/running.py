@@ -113,6 +113,7 @@ def _around(shape, folder):
         lambda: model(frame, bgr=True),
         {"script": usual_script},
         3,
+        floor=lambda: (frame.max(), output.max(), np.ones((3, 640, 640), np.float32)),
     )
 
 

@@ -1,6 +1,8 @@
 #include "kernels/pixels.hpp"
 
 #include <algorithm>
+#include <future>
+#include <thread>
 #include <vector>
 
 #include "kernels/machine.hpp"
@@ -20,7 +22,8 @@ Tap tap_for(int position, int from_size, int to_size) {
 }
 
 template <int kChannels, class T>
-void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& out) {
+void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& out, int first_row,
+             int end_row) {
     const int width = out.inner_width;
     const size_t values = size_t(picture.width) * kChannels;
     std::vector<Tap> taps(width);
@@ -32,7 +35,7 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
     float* const tall = memory.data();
     float* const across = tall + values + 8;
 
-    for (int y = 0; y < out.height; ++y) {
+    for (int y = first_row; y < end_row; ++y) {
         const bool inside = y >= out.top && y < out.top + out.inner_height;
         if (inside) {
             const Tap tap = tap_for(y - out.top, picture.height, out.inner_height);
@@ -74,16 +77,41 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
     }
 }
 
-}  // namespace
-
-BW_MULTIVERSION void prepare_input(const Picture<uint8_t>& picture, const PlaneRule* rules,
-                                   const Planes& out) {
-    picture.channels == 1 ? prepare<1>(picture, rules, out) : prepare<3>(picture, rules, out);
+BW_MULTIVERSION void prepare_rows(const Picture<uint8_t>& picture, const PlaneRule* rules,
+                                  const Planes& out, int first, int end) {
+    picture.channels == 1 ? prepare<1>(picture, rules, out, first, end)
+                          : prepare<3>(picture, rules, out, first, end);
 }
 
-BW_MULTIVERSION void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules,
-                                   const Planes& out) {
-    picture.channels == 1 ? prepare<1>(picture, rules, out) : prepare<3>(picture, rules, out);
+BW_MULTIVERSION void prepare_rows(const Picture<uint16_t>& picture, const PlaneRule* rules,
+                                  const Planes& out, int first, int end) {
+    picture.channels == 1 ? prepare<1>(picture, rules, out, first, end)
+                          : prepare<3>(picture, rules, out, first, end);
+}
+
+// A large picture is done in two halves at once. Memory is the limit, so more threads gain little.
+template <class T>
+void prepare_halves(const Picture<T>& picture, const PlaneRule* rules, const Planes& out) {
+    constexpr int64_t kWorthAThread = 1'000'000;
+    static const bool has_two_cores = std::thread::hardware_concurrency() > 1;
+    const int64_t values_read = int64_t(out.inner_height) * picture.width * picture.channels;
+    if (!has_two_cores || values_read < kWorthAThread) {
+        return prepare_rows(picture, rules, out, 0, out.height);
+    }
+    const int middle = out.top + out.inner_height / 2;
+    auto upper = std::async(std::launch::async, [&] { prepare_rows(picture, rules, out, 0, middle); });
+    prepare_rows(picture, rules, out, middle, out.height);
+    upper.get();
+}
+
+}  // namespace
+
+void prepare_input(const Picture<uint8_t>& picture, const PlaneRule* rules, const Planes& out) {
+    prepare_halves(picture, rules, out);
+}
+
+void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules, const Planes& out) {
+    prepare_halves(picture, rules, out);
 }
 
 void draw_frame(const int64_t* box, const uint8_t* color, int64_t thickness, int64_t width,

@@ -52,3 +52,10 @@ def test_twelve_bit_frames_are_not_near_black():
     assert preparation.apply(frame // 5, (2, 2), bits=12)[0].max() == pytest.approx(0.2)
     with pytest.raises(ValueError, match="more than 10 bits"):
         preparation.apply(frame, (2, 2), bits=10)
+
+
+def test_a_large_frame_matches_opencv():
+    image = np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)
+    planes, _ = Preparation(3, "letterbox").apply(image, (608, 608))
+    inner = planes[0, :, 133:475].transpose(1, 2, 0) * 255
+    np.testing.assert_allclose(inner, cv2.resize(image, (608, 342)), atol=1)
