@@ -133,3 +133,8 @@ def test_a_goal_that_cannot_be_met_is_said(cli, tmp_path):
         cli("tune", *files, *goal).code
         for goal in ([], ["--max-escape", "1"], ["--escape-cost", "3"])
     ] == [2, 2, 2]
+
+
+def test_in_a_wide_gap_the_threshold_takes_the_middle(tmp_path):
+    parts = {"a/bad": (LINE, f"{LINE} .9"), "a/good": ("", f"{LINE} .1")}
+    assert bw.tune(*project_with(tmp_path, parts), max_escape=0).threshold == 0.5

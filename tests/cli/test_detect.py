@@ -133,3 +133,14 @@ def test_a_playlist_under_a_videos_name_is_not_followed(tmp_path, video):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile line.mp4\n")
     with pytest.raises(ValueError, match="cannot be read as a video"):
         bw.read_frames(tmp_path / "list.mp4")
+
+
+@pytest.mark.parametrize("suffix", [".avi", ".mkv"])
+def test_other_containers_tell_whole_from_cut(tmp_path, suffix):
+    with av.open(path := tmp_path / f"v{suffix}", "w") as container:
+        stream = container.add_stream("mjpeg", 25, width=64, height=64, pix_fmt="yuvj420p")
+        for _ in range(100):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(spot_image((1, 1)), "gray")))
+    assert not any(frame.error for frame in bw.read_frames(path))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    assert list(bw.read_frames(path))[-1].error

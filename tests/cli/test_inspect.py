@@ -10,13 +10,15 @@ import time
 
 import numpy as np
 import pytest
-from models import spot_image, write_spot_finder
+from models import spot_image, write_fixed_model, write_spot_finder
 from PIL import Image
 from projects import write
 
 import boxwright as bw
 from boxwright.datasets.formats.records import FrameRecord
 from boxwright.runtime.inspection import watch
+from boxwright.runtime.inspection.tracked_parts import inspect_tracks
+from boxwright.runtime.inspection.verdicts import Shot
 
 
 def png(*cells):
@@ -47,7 +49,12 @@ def test_pass_fail_and_error(cli, browse, tmp_path, command):
     rows = csv.DictReader(io.StringIO((tmp_path / "o/verdicts.csv").read_text("utf-8-sig")))
     assert [row["part"] for row in rows] == ["'=1+1.png", "bad.png", "cut.png"]
     assert browse(tmp_path / "o/index.html").locator("img").count() == 2
-    assert [cli(*command, *more, "--json").json["parts"] for more in (["--resume"], [])] == [3, 6]
+    assert [
+        (cli(*command, *more, "--json").json["parts"], len(verdicts(tmp_path)))
+        for more in (["--resume"], [])
+    ] == [(3, 3), (3, 6)]
+    write(tmp_path / "in", {"cut.png": png()})
+    assert cli(*command, "--resume", "--json").json["yield"] == 2 / 3
 
 
 def test_a_failing_model_is_an_error(cli, tmp_path, command, monkeypatch):
@@ -158,3 +165,49 @@ def test_one_verdict_per_tracked_part(cli, tmp_path):
         ("FAIL", ["screw"]),
         ("PASS", []),
     ]
+
+
+def test_a_harmless_class_does_not_hide_a_defect(cli, tmp_path):
+    names = {"names": "{0: 'dust', 1: 'crack'}", "stride": "32"}
+    model = write_fixed_model(
+        tmp_path / "m.onnx", {"output0": [[9, 9, 8, 8, 1, 0.94, 0.89]]}, names
+    )
+    rules = "version = 1\nthreshold = 0.5\n[classes.crack]\n[classes.dust]\nignore = true"
+    write(tmp_path, {"r.toml": rules, "in/a.png": png()})
+    assert cli("inspect", "in", "--recipe", "r.toml", "--model", model, "--json").json["fail"] == 1
+
+
+def test_a_region_that_misses_the_image_is_an_error(cli, tmp_path, command):
+    region = "[[regions]]\nmode = 'inspect'\nbox = [100, 100, 900, 900]"
+    write(tmp_path, {"r.toml": f"version = 1\nthreshold = 0.5\n{region}", "in/a.png": png((1, 1))})
+    assert cli(*command, "--json").json["error"] == 1
+
+
+def test_detections_cut_above_the_recipes_threshold_are_refused(cli, tmp_path, command):
+    write(tmp_path / "in", {"a.png": png((1, 1))})
+    cli("detect", "in", "--model", "spots.cfg", "--confidence", "0.999", "-o", "d")
+    assert "lower --confidence" in cli(*command[:4], "--detections", "d").err
+
+
+def tracked(tmp_path, frames, rules=""):
+    """The verdicts on frames that are each a dict of boxes by class."""
+    text = (
+        f"version = 1\nthreshold = 0.5\n[classes.plate]\n[classes.pit]\n[classes.dent]\n{rules}\n"
+    )
+    recipe = bw.Recipe.load(
+        write(tmp_path, {"r.toml": text + "[parts]\ntrack_class = 'plate'"}) / "r.toml"
+    )
+    found = (
+        bw.Detections([*f.values()], None, [1] * len(f), data={"class_name": [*f]}) for f in frames
+    )
+    shots = (Shot("v", None, None, recipe.counted(frame)) for frame in found)
+    return [result.record["verdict"] for result in inspect_tracks("v", shots, recipe, "")]
+
+
+def test_tracked_parts_lose_no_defect(tmp_path):
+    plate, spot = {"plate": [0, 0, 50, 50]}, [20, 20, 24, 24]
+    one_station = [plate | {"screw": spot}] * 9 + [{}] * 9 + [plate] * 9
+    assert tracked(tmp_path, one_station, "[classes.screw]\nrequired = 1") == ["PASS", "FAIL"]
+    assert tracked(tmp_path, [plate | {"pit": [49, 20, 55, 24]}, plate] * 3) == ["FAIL"]
+    assert tracked(tmp_path, [plate | {"pit": spot}, plate | {"dent": spot}] * 2) == ["FAIL"]
+    assert tracked(tmp_path, [{"pit": spot}, {}] * 4) == ["ERROR"]

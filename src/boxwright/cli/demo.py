@@ -46,8 +46,9 @@ def demo(
     tune.write_recipe(tuning, found, Parts(), decisions / "recipe.toml", notice)
     tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
     source = Source(project)
+    recipe = Recipe.load(decisions / "recipe.toml")
     inspector = Inspector(
-        Recipe.load(decisions / "recipe.toml"), *saved_detector(source, decisions / FILE_NAME, None)
+        recipe, *saved_detector(source, decisions / FILE_NAME, None, recipe.lowest_threshold)
     )
     inspect.record(inspector.inspect_source(source, progress), decisions / "verdicts")
     summary, verdicts_page = inspect.publish(decisions / "verdicts", project.name, notice)

@@ -1,5 +1,6 @@
 """`boxwright detect`."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json, show_table
 from boxwright.cluster import on_ray
 from boxwright.datasets.formats.records import FILE_NAME, FrameRecord, read_frames
-from boxwright.files import new_pictures_folder, refuse_to_replace, write_file
+from boxwright.files import PICTURES_MARKER, new_pictures_folder, refuse_to_replace, write_file
 from boxwright.media.images import encode_picture
 from boxwright.media.video import VideoWriter
 from boxwright.render.draw import draw_detections
@@ -57,7 +58,7 @@ def detect(
 
     Example: boxwright detect line.mp4 --model defects.cfg --combine 8 --draw -o out
     """
-    frames = Source(source)
+    frames = model_options.open_source(source)
     detector = load_model(
         model,
         weights,
@@ -85,7 +86,14 @@ def detect(
         )
 
     written = [output / FILE_NAME]
-    if coco:
+    if force:  # What an earlier run derived from its records no longer fits them.
+        for stale in ("results.json", "detections.mp4"):
+            (output / stale).unlink(missing_ok=True)
+        if (output / "pictures" / PICTURES_MARKER).exists():
+            shutil.rmtree(output / "pictures")
+    if coco and totals.errors:
+        complain("Error: no COCO results were written: a failed frame would read as a good part.")
+    elif coco:
         written.append(output / "results.json")
         write_coco_results(written[-1], frames, read_frames(output / FILE_NAME))
     if labels:

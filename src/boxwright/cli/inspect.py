@@ -19,7 +19,7 @@ from boxwright.files import PICTURES_MARKER, write_file
 from boxwright.journal import Journal
 from boxwright.media.images import encode_picture
 from boxwright.render.pictures import labelled_picture
-from boxwright.runtime.frames import Frame, Source
+from boxwright.runtime.frames import Frame
 from boxwright.runtime.inspection import verdicts
 from boxwright.runtime.inspection.inspector import Inspector
 from boxwright.runtime.inspection.recipe import Recipe
@@ -65,7 +65,7 @@ def inspect(
     """Give every part a PASS, FAIL or ERROR, and append it to verdicts.jsonl.
 
     Also writes verdicts.csv, a picture of each failing part, and a summary page. The counts and
-    the exit code, 1 if any part did not pass, cover all records in the folder.
+    the exit code, 1 if any part did not pass, cover each part's latest record in the folder.
 
     Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
     """
@@ -76,7 +76,7 @@ def inspect(
         raise InputError(
             "give either --model or --detections; --watch needs a folder, a model, no --ray"
         )
-    frames = None if watch else Source(source)
+    frames = None if watch else model_options.open_source(source)
     if model:
         run, size_wh = rules.running, options.parse_size(size)
         loaded = load_model(
@@ -91,12 +91,15 @@ def inspect(
             provider=provider,
         )
         rules.check_classes(loaded.class_names)
+        loaded.every_class = rules.has_harmless_classes
         pipeline = Pipeline(loaded, run.tile, run.overlap)
         inspector = Inspector(rules, lambda frame: pipeline(_pixels(frame)), loaded.sha256)
     else:
         assert frames is not None
         assert detections is not None
-        inspector = Inspector(rules, *saved_detector(frames, detections, names))
+        inspector = Inspector(
+            rules, *saved_detector(frames, detections, names, rules.lowest_threshold)
+        )
 
     if (resume or watch) and (output / verdicts.FILE_NAME).exists():
         inspector.done = set(
@@ -117,6 +120,9 @@ def inspect(
         show_summary(summary, page)
     if show:
         open_result(page)
+    if not figures["parts"] and not watch:
+        complain("Error: no part was found, so nothing was inspected.")
+        raise typer.Exit(1)
     if figures["pass"] < figures["parts"]:
         raise typer.Exit(1)
 
@@ -138,7 +144,7 @@ def publish(folder: Path, title: str, notice: str = "") -> tuple[verdicts.Summar
     from boxwright.render.decision_pages import verdicts_page
 
     summary = verdicts.Summary()
-    for entry in verdicts.read_verdicts(folder / verdicts.FILE_NAME):
+    for entry in verdicts.current_verdicts(folder / verdicts.FILE_NAME):
         summary.add(entry)
     verdicts.write_csv(folder / "verdicts.csv", verdicts.read_verdicts(folder / verdicts.FILE_NAME))
     return summary, write_index(folder, verdicts_page(summary, folder, title, notice))

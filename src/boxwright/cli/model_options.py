@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from boxwright.cli.output import complain
 from boxwright.errors import InputError
+from boxwright.runtime import frames
 from boxwright.runtime.models.layouts import LAYOUTS
 
 Source = Annotated[
@@ -56,6 +58,17 @@ Combine = Annotated[
     float | None,
     typer.Option("--combine", metavar="GAP", help="Combine boxes at most GAP pixels apart."),
 ]
+
+
+def open_source(path: Path) -> frames.Source:
+    """The source, with a word on stderr about what is in it and will not be looked at."""
+    source = frames.Source(path)
+    if source.skipped:
+        complain(
+            f"Note: {len(source.skipped):,} file(s) or export(s) are not looked at, "
+            f"such as {source.skipped[0]}"
+        )
+    return source
 
 
 def parse_confidence(texts: list[str] | None, default: float) -> dict[str, float]:

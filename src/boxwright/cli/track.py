@@ -101,7 +101,11 @@ def track(
         [LineZone(start, end, anchor) for start, end in (_points(text, 2) for text in lines or ())],
         [PolygonZone(_points(text), anchor) for text in zones or ()],
     )
-    frames = Source(source) if model or detections else None
+    if not model and (confidence or iou is not None):
+        raise InputError(
+            "--confidence and --iou are for --model; for saved detections see --start-score"
+        )
+    frames = model_options.open_source(source) if model or detections else None
     pairs: Iterable[tuple[Frame | None, FrameRecord]]
     if frames is None:
         pairs = ((None, record) for record in _saved(source))
@@ -146,6 +150,8 @@ def track(
         for number, zone in enumerate(totals["zones"]):
             say(f"Zone {number}: {zone['tracks']:,} tracks.")
         say(f"Wrote {output}")
+    if classes and not run.tracks:
+        complain(f"Note: nothing called {' or '.join(classes)} was tracked. Check the spelling.")
     if run.errors:
         complain(f"Error: {run.errors:,} frame(s) have no result, so the counts may be low.")
         raise typer.Exit(1)
@@ -182,6 +188,8 @@ def _beside(source: Source, saved: Iterator[FrameRecord]) -> Iterator[tuple[Fram
             else (Detections.empty(), None)
         )
         found = next(saved, None)
+        if found and found.time is not None and found.file != frame.name:
+            raise InputError(f"the saved detections are for {found.file}, not {frame.name}")
         record = found or record
         yield (
             frame,

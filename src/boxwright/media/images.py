@@ -102,8 +102,10 @@ def read_image(path: StrPath) -> Array:
 
 
 def decode_image(content: bytes, path: StrPath) -> Array:
-    """As `read_image`, from bytes that were read from `path`."""
+    """As `read_image`, from the bytes of `path`. Pages that would go unseen are an error."""
     with opened(path, content) as image:
+        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
+            raise FileError(path, "has several pages", "Save one image per file")
         return _pixels(image)
 
 

@@ -76,12 +76,22 @@ def _decoded(path: StrPath) -> Iterator[tuple[float, Any]]:
         except av.FFmpegError as error:
             yield time, f"{path}: the rest of the video cannot be read ({error.strerror})"
         else:
-            # Only MP4 and its kin list every frame. Other containers' counts are estimates.
-            if "mov" in container.format.name and packets < stream.frames:
+            if _ends_early(container, stream, packets, time):
                 yield (
                     time,
-                    f"{path}: the video ends after {packets:,} of its {stream.frames:,} frames",
+                    f"{path}: the video ends after {packets:,} frames, before it says it does",
                 )
+
+
+def _ends_early(container: Any, stream: Any, packets: int, last_time: float) -> bool:
+    """MP4 lists every frame. AVI and Matroska only say how long they are."""
+    name, rate = container.format.name, float(stream.average_rate or _USUAL_RATE)
+    if "mov" in name:
+        return packets < stream.frames
+    seconds = stream.frames / rate if name == "avi" else 0
+    if "matroska" in name and len(container.streams) == 1:  # Sound may outlast the pictures.
+        seconds = (container.duration or 0) / 1e6
+    return last_time + 3 / rate < seconds
 
 
 def _pixels(frame: Any) -> Array:
@@ -122,7 +132,10 @@ class VideoWriter:
             self._stream.width, self._stream.height = width + width % 2, height + height % 2
             self._stream.pix_fmt = "yuv420p"
         elif self._shape != (height, width):
-            raise InputError(f"this frame has shape {(height, width)}, and the first {self._shape}")
+            raise InputError(
+                f"this frame has shape {(height, width)}, and the first {self._shape}. "
+                "A video has one size: pass --no-draw"
+            )
         padding = [(0, height % 2), (0, width % 2), (0, 0)][: pixels.ndim]
         layout = "gray" if pixels.ndim == 2 else "bgr24" if bgr else "rgb24"
         frame = self._av.VideoFrame.from_ndarray(np.pad(pixels, padding, "edge"), layout)

@@ -8,15 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from boxwright.cluster import Mapper
-from boxwright.datasets.formats.records import FILE_NAME, FrameRecord, read_frames
+from boxwright.datasets.formats.records import (
+    FILE_NAME,
+    SETTINGS_NAME,
+    FrameRecord,
+    read_frames,
+    run_settings,
+)
 from boxwright.errors import InputError, OutputExistsError
-from boxwright.files import MB, read_json, write_file
+from boxwright.files import write_file
 from boxwright.journal import Journal
 from boxwright.progress import Progress
 from boxwright.runtime.frames import Source
 from boxwright.runtime.pipeline import Pipeline
 
-SETTINGS_NAME = "run.json"
 SETTINGS_VERSION = 1
 
 
@@ -59,7 +64,7 @@ def run_detection(
         raise OutputExistsError(f"{file} exists. Pass --resume to go on, or --force to start over")
     with Journal(file) as journal:
         if resume and file.stat().st_size:
-            _check_same(read_json(folder / SETTINGS_NAME, 20 * MB), settings)
+            _check_same(run_settings(file), settings)
             for record in read_frames(file):
                 still = source.stills[totals.frames : totals.frames + 1]
                 if record.frame != totals.frames or (
@@ -96,7 +101,7 @@ def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:
     model = pipeline.model
     settings = {
         "version": SETTINGS_VERSION,
-        "source": source.path.name,
+        "source": str(source.path),
         "video_bytes": source.fps and source.path.stat().st_size,
         "model": model.sha256,
         **{
@@ -108,10 +113,8 @@ def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:
     return json.loads(json.dumps(settings))
 
 
-def _check_same(earlier: Any, now: dict[str, Any]) -> None:
-    if changed := [
-        key for key in now if not isinstance(earlier, dict) or earlier.get(key) != now[key]
-    ]:
+def _check_same(earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    if changed := [key for key in now if earlier.get(key) != now[key]]:
         raise InputError(
             f"the earlier run had another {', '.join(changed)}. Use the same, "
             "or pass --force to start over"

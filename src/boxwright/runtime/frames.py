@@ -1,6 +1,7 @@
 """Frames from an image, a folder, a dataset or a video."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from boxwright.files import StrPath
 from boxwright.media.images import IMAGE_SUFFIXES, read_image
 from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
 from boxwright.threads import read_ahead
+
+_UNREAD_SUFFIXES = (".gif", ".jp2", ".jfif", ".heic", ".avif", ".raw", ".dng")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class Source:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(os.path.abspath(path))
         self.stills: list[Still] = []
+        self.skipped: list[str] = []
         self.dataset: Dataset | None = None
         self.fps: float | None = None
         self.count: int | None
@@ -65,7 +69,12 @@ class Source:
             self.fps, self.count = video_facts(self.path)
             return
         if self.path.is_dir():
-            self.stills = stills_under(self.path)
+            self.stills = stills_under(self.path, listings := Listings())
+            for folder in listings.walk(str(self.path)):
+                self.skipped += folder.with_suffix(*VIDEO_SUFFIXES, *_UNREAD_SUFFIXES)
+                self.skipped += [
+                    p for p in map(folder.join, folder.folders) if listings[p].is_export
+                ]
         elif self.path.suffix.lower() in IMAGE_SUFFIXES:
             self.stills = [
                 Still(
@@ -74,6 +83,9 @@ class Source:
             ]
         else:
             self.dataset = dataset = load_dataset(self.path, strict=False)
+            for problem in dataset.problems:
+                if (problem.kind, problem.severity) == ("missing-image", "error"):
+                    raise problem.as_error()
             clips = dict(zip(dataset.images.path, dataset.images.clip, strict=True))
             # An image that could not be loaded still needs its error on record.
             clips |= {p.file: "" for p in dataset.problems if p.kind == "unreadable-image"}
@@ -97,9 +109,9 @@ class Source:
         )
 
 
-def stills_under(root: Path) -> list[Still]:
+def stills_under(root: Path, listings: Listings | None = None) -> list[Still]:
     """Every image under a folder, but for hidden ones and those that Boxwright drew or exported."""
-    folders = [folder for folder in Listings().walk(str(root)) if folder.images]
+    folders = [folder for folder in (listings or Listings()).walk(str(root)) if folder.images]
     clips = without_split_folders(
         [clip_of(folder.path, root) for folder in folders], [""] * len(folders)
     )
@@ -107,8 +119,13 @@ def stills_under(root: Path) -> list[Still]:
     return [
         Still(folder.join(name), folder.join(name)[start:].replace(os.sep, "/"), clip)
         for folder, (clip, _) in zip(folders, clips, strict=True)
-        for name in folder.images
+        for name in sorted(folder.images, key=_in_counting_order)
     ]
+
+
+def _in_counting_order(name: str) -> str:
+    """So that `f2` comes before `f10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def read_frames(source: StrPath) -> Iterator[Frame]:

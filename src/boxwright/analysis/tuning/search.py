@@ -11,6 +11,9 @@ from boxwright.arrays import Array
 # Prices of an escape in false rejects. Trading at each lets one class give where another gains.
 _PRICES = (0.1, 0.3, 1, 3, 10, 30)
 _MAX_ROUNDS = 10
+# Every threshold in a gap between two scores makes the same mistakes on this data. In a wide gap
+# the middle is taken, so that a defect a little fainter than any seen is still caught.
+_WIDE_GAP = 0.01
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,7 @@ def choose(scores: Array, is_bad: Array, goal: Goal, top: float) -> Array:
     common = best_cut(scores.max(axis=1), np.ones(len(scores), bool), goal)
     start = np.full(scores.shape[1], common)
     if len(start) == 1:
-        return start
+        under = scores[scores < common].max(initial=-np.inf)
+        return (start + under) / 2 if _WIDE_GAP < common - under < np.inf else start
     traded = [descend(start, Goal(escape_cost=price, false_reject_cost=1)) for price in _PRICES]
     return min([start, *(descend(thresholds, goal) for thresholds in [start, *traded])], key=rank)

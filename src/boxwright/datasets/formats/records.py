@@ -12,10 +12,12 @@ from boxwright.datasets.reading import BadRecord, PixelBoxes, Reading
 from boxwright.detections.container import Detections
 from boxwright.detections.plain import from_plain, to_plain
 from boxwright.errors import FileError
+from boxwright.files import MB, read_json
 from boxwright.journal import read_records
 from boxwright.masks.runs import checked_shape
 
 FILE_NAME = "detections.jsonl"
+SETTINGS_NAME = "run.json"
 VERSION = 1
 
 
@@ -49,6 +51,13 @@ def file_at(path: Path) -> Path | None:
     """The records that `path` names: the file itself, or a run's folder."""
     file = path / FILE_NAME if path.is_dir() else path
     return file if file.suffix.lower() == ".jsonl" and file.is_file() else None
+
+
+def run_settings(file: Path) -> dict[str, Any]:
+    """What the run that wrote these records was set to; nothing if that is not beside them."""
+    beside = file.with_name(SETTINGS_NAME)
+    settings = read_json(beside, 20 * MB) if file.name == FILE_NAME and beside.is_file() else {}
+    return settings if isinstance(settings, dict) else {}
 
 
 def read_frames(file: Path) -> Iterator[FrameRecord]:
@@ -100,6 +109,7 @@ def read(file: Path, reading: Reading) -> Dataset:
                 boxes.spoilt.add(len(rows))
         path = str((reading.images_folder or file.parent) / name)
         rows.append((path, str(file), record.clip, "", record.size_wh, True))
+    names = dict(enumerate(map(str, run_settings(file).get("class_names", ())))) | names
     class_names = [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
     if reading.names and len(reading.names.names) >= len(class_names):
         class_names = reading.names.names

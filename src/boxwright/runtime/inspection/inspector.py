@@ -100,6 +100,9 @@ class Inspector:
 
             shots = spread(worker.shot, (Loaded(frame, None) for frame in frames))
             results = inspect_tracks(source.path.name, shots, self.recipe, self.model_sha256)
+        elif self.recipe.parts.by == "clip":
+            whole = (Loaded(frame, pixel_hash(frame.image)) for frame in frames)
+            results = iter([self.inspect_part(source.path.name, whole)])
         else:
             results = spread(worker._inspect_frame, frames)
         return (result for result in results if identity(result.record) not in self.done)
@@ -151,6 +154,8 @@ class Inspector:
         if frame.error:
             return Shot(frame.name, loaded.sha256, None, None, frame.error)
         try:
+            assert frame.image is not None
+            self.recipe.check_image(frame.image.shape)
             return Shot(
                 frame.name, loaded.sha256, frame.image, self.recipe.counted(self.detect(frame))
             )

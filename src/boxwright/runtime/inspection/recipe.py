@@ -68,6 +68,26 @@ class Recipe:
         """The confidence that a model must be run at, or under, for this recipe."""
         return min(1.0, *(rule.threshold for rule in self.classes.values() or [self.rule_for("")]))
 
+    @property
+    def has_harmless_classes(self) -> bool:
+        """Whether a box's best class could be one that does not fail a part."""
+        return bool(self.parts.track_class) or any(
+            not rule.is_defect or rule.allowed for rule in self.classes.values()
+        )
+
+    def check_image(self, image_shape: tuple[int, ...]) -> None:
+        """Raises if a region to inspect misses the image, where it would pass everything."""
+        for region in self.regions:
+            if (
+                region.mode == "inspect"
+                and not CompactMask.from_polygons(
+                    [region.points], (image_shape[0], image_shape[1])
+                ).area[0]
+            ):
+                raise InputError(
+                    f"a region to inspect lies outside this {image_shape[1]}x{image_shape[0]} image"
+                )
+
     def check_classes(self, class_names: Sequence[str]) -> None:
         """Raises unless the recipe's classes are the model's."""
         for name in self.classes:

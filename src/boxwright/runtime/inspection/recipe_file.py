@@ -210,6 +210,7 @@ def _parts(table: _Table, classes: list[str]) -> Parts:
         table.number("images", low=1, whole=True),
         name and _known_class(table, "track_class", name, classes),
         table.number("min_frames", Parts.min_frames, low=1, whole=True),
+        table.number("patience", Parts.patience, whole=True),
         None if belt is None else (belt[0], belt[1]),
     )
 
@@ -261,6 +262,8 @@ _OTHER_HELP = """\
 # images = 2              # With a pattern or clips: a part with another number is an ERROR.
 # track_class = "plate"   # On video: each tracked box of this class is one part,
 # min_frames = 3          # and a defect counts once it was seen in this many frames.
+# patience = 4            # A part unseen for more frames than this is gone. Keep it under the gap
+#                         # between two parts at one place, or they will get one verdict.
 # belt = [40, 0]          # Its motion in pixels per frame, if parts move fast.
 
 [model]

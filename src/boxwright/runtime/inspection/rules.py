@@ -53,4 +53,5 @@ class Parts:
     images: int | None = None
     track_class: str | None = None
     min_frames: int = 3
+    patience: int = 4
     belt: tuple[float, float] | None = None

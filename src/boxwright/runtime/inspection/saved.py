@@ -8,27 +8,45 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.formats import records
 from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.detections.container import Detections
-from boxwright.errors import InputError
+from boxwright.errors import FileError, InputError
 from boxwright.runtime.frames import Frame, Source
 
 
 def saved_detector(
-    source: Source, path: Path, names: Path | None
+    source: Source, path: Path, names: Path | None, least: float
 ) -> tuple[Callable[[Frame], Detections], str]:
-    """What gives each frame's saved detections, and a hash of them. A frame without any raises."""
+    """What gives each frame's saved detections, and a hash of them. A frame without any raises.
+
+    `least` is the lowest score that will count, which the detections must reach down to.
+    """
+    file = records.file_at(path)
+    saved_at = records.run_settings(file).get("confidence") if file else None
+    if isinstance(saved_at, dict) and (cut := max(saved_at.values(), default=0)) > least:
+        cause = f"has only scores of {cut:g} and more, and the recipe counts from {least:g}"
+        raise FileError(path, cause, "Run `boxwright detect` again with a lower --confidence")
     if source.fps:
         found = load_dataset(path, names=names)
+        if set(found.clips) - {source.path.stem}:
+            raise FileError(path, f"is not for {source.path.name}", "Pass that video's detections")
         index = {
             int(stem): row
-            for row, file in enumerate(found.images.path)
-            if (stem := Path(file).stem).isdecimal()
+            for row, name in enumerate(found.images.path)
+            if (stem := Path(name).stem).isdecimal()
         }
         return lambda frame: _sample(found, index.get(frame.index)), _digest(found)
+    if not source.path.is_dir() and source.dataset is None:
+        raise InputError(
+            "--detections goes with the folder, dataset or video that they were saved for"
+        )
     images = source.dataset or load_dataset(source.path, strict=False, names=names)
     found = load_predictions(path, images, names=names)
-    rows = {file: row for row, file in enumerate(found.images.path)}
+    for problem in found.problems:
+        if problem.kind == "absent-clip":
+            raise problem.as_error()
+    rows = {name: row for row, name in enumerate(found.images.path)}
     return lambda frame: _sample(found, rows.get(str(frame.path))), _digest(found)
 
 

@@ -19,9 +19,8 @@ _MAX_PICTURES = 8
 
 @dataclass
 class _Defect:
-    """One place on a part where a defect was seen; `best` is its surest sighting."""
+    """One place on a part where a defect of any class was seen; `best` is its surest sighting."""
 
-    name: str
     centre: Array
     frames: int
     score: float
@@ -56,13 +55,10 @@ class _Part:
         for row, (xyxy, score, _, _) in enumerate(inside):
             if not recipe.rule_for(names[row]).is_defect:
                 continue
-            gaps = [
-                np.hypot(*(d.centre - centres[row])) if d.name == names[row] else np.inf
-                for d in free
-            ]
+            gaps = [np.hypot(*(d.centre - centres[row])) for d in free]
             seen = shot._replace(counted=inside[row])
             if min(gaps, default=np.inf) > max(*(xyxy[2:] - xyxy[:2]), _WANDER * part_size):
-                self.defects.append(_Defect(names[row], centres[row], 1, score, seen))
+                self.defects.append(_Defect(centres[row], 1, score, seen))
                 continue
             defect = free.pop(int(np.argmin(gaps)))
             defect.centre, defect.frames = centres[row], defect.frames + 1
@@ -89,7 +85,8 @@ def inspect_tracks(
 ) -> Iterator[Inspected]:
     """A record for each track when it ends, and an ERROR for whatever may have hidden a part."""
     rule, parts, strays, failing = recipe.parts, dict[int, _Part](), 0, False
-    tracker = Tracker(start_score=0, belt=rule.belt)
+    quiet = 0
+    tracker = Tracker(start_score=0, patience=rule.patience, belt=rule.belt)
 
     def verdict(track: int) -> Inspected:
         part = parts.pop(track)
@@ -116,6 +113,10 @@ def inspect_tracks(
             others.get_anchor_coordinates(Position.CENTER),
             np.zeros(len(others), bool),
         )
+        # A defect on the rim may have its centre on no part. It then goes to any that it is near.
+        is_loose = ~(
+            (centres[:, None] >= tracked.xyxy[:, :2]) & (centres[:, None] <= tracked.xyxy[:, 2:])
+        ).all(axis=2).any(axis=1)
         for track in dict.fromkeys([*boxes, *parts]):
             row, box = boxes.get(track, (0, None))
             if box is None:
@@ -127,11 +128,17 @@ def inspect_tracks(
                     part.largest, part.view = area, shot._replace(counted=tracked[row])
             part.move_to(box)
             inside = ((centres >= part.box[:2]) & (centres <= part.box[2:])).all(axis=1)
-            inside &= ~is_owned | (box is not None)
+            rim = _WANDER * (part.box[2:] - part.box[:2])
+            is_near = (others.xyxy[:, 2:] >= part.box[:2] - rim) & (
+                others.xyxy[:, :2] <= part.box[2:] + rim
+            )
+            inside = (inside & (box is not None)) | (is_loose & is_near.all(axis=1))
             part.see(shot, others[inside], recipe)
             is_owned |= inside
-        strays = strays + 1 if recipe.defects_among(others[~is_owned]) else 0
-        if strays == rule.min_frames:
+        has_strays = bool(recipe.defects_among(others[~is_owned]))
+        quiet = 0 if has_strays else quiet + 1
+        strays = (strays + has_strays) * (quiet <= rule.patience)
+        if has_strays and strays == rule.min_frames:
             alone = shot._replace(counted=others[~is_owned], sha256=pixel_hash(shot.image))
             yield inspected(
                 shot.name,

@@ -127,6 +127,25 @@ def read_verdicts(file: Path) -> Iterator[Record]:
         yield record
 
 
+def current_verdicts(file: Path) -> Iterator[Record]:
+    """Without the records that a later one replaces: of the same images, or an ERROR of that part.
+
+    A name with other pixels is another part, since cameras reuse names.
+    """
+
+    def keys(record: Record) -> tuple[int, int]:
+        return hash(record["part"]), hash(
+            (record["part"], *(i["sha256"] for i in record["images"]))
+        )
+
+    last = {
+        key: number for number, record in enumerate(read_verdicts(file)) for key in keys(record)
+    }
+    for number, record in enumerate(read_verdicts(file)):
+        if last.get(keys(record)[record["verdict"] != "ERROR"], number) == number:
+            yield record
+
+
 def reasons(record: Record) -> str:
     """Why a part did not pass, in words."""
     rules = (f"{r['class']}: {r['found']} found, {r['limit']} {r['rule']}" for r in record["rules"])

@@ -18,6 +18,7 @@ class Raw(NamedTuple):
     input_wh: tuple[int, int]
     least: float
     class_count: int | None
+    every_class: bool = False
 
     def first(self) -> tuple[Array, int]:
         """The main output, and the number of mask coefficients at the end of each of its rows."""
@@ -38,6 +39,13 @@ class Raw(NamedTuple):
                 "it is broken, or has another layout"
             )
         return np.flatnonzero(scores >= np.float64(self.least))
+
+    def classes_of(self, per_class: Array) -> tuple[Array, Array]:
+        """Rows and class ids: each row's best, or with `every_class` all that score enough."""
+        if self.every_class:
+            rows, class_id = np.nonzero(per_class >= np.float64(self.least))
+            return rows, class_id
+        return np.arange(len(per_class)), per_class.argmax(axis=1)
 
     def expect_classes(self, count: int) -> None:
         """The number of class scores must fit the number of names."""
@@ -64,16 +72,8 @@ def yolov5(raw: Raw) -> Candidates:
     classes = table.shape[1] - 5 - extra
     raw.expect_classes(classes)
     rows = table[raw.over(np.ascontiguousarray(table[:, 4]))]
-    per_class = rows[:, 5 : 5 + classes]
-    scores = per_class.max(axis=1) * rows[:, 4]
-    kept = raw.over(scores)
-    rows = rows[kept]
-    return Candidates(
-        _corners(rows),
-        scores[kept],
-        per_class[kept].argmax(axis=1),
-        rows[:, -extra:] if extra else None,
-    )
+    found, kept = _by_class(raw, rows[:, 5 : 5 + classes] * rows[:, 4:5], _corners(rows))
+    return found._replace(coefficients=rows[kept, -extra:] if extra else None)
 
 
 def yolov8(raw: Raw) -> Candidates:
@@ -81,11 +81,10 @@ def yolov8(raw: Raw) -> Candidates:
     table, extra = raw.first()
     classes = len(table) - 4 - extra
     raw.expect_classes(classes)
-    scores = table[4 : 4 + classes].max(axis=0)
-    kept = raw.over(scores)
-    rows = table[:, kept].T
-    class_id = rows[:, 4 : 4 + classes].argmax(axis=1)
-    return Candidates(_corners(rows), scores[kept], class_id, rows[:, -extra:] if extra else None)
+    rows = table[:, raw.over(table[4 : 4 + classes].max(axis=0))].T
+    kept, class_id = raw.classes_of(per_class := rows[:, 4 : 4 + classes])
+    coefficients = rows[kept, -extra:] if extra else None
+    return Candidates(_corners(rows)[kept], per_class[kept, class_id], class_id, coefficients)
 
 
 def end_to_end(raw: Raw) -> Candidates:
@@ -111,7 +110,7 @@ def detr(raw: Raw) -> Candidates:
     raw.expect_classes(logits.shape[1] - 1)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     per_class = (odds / odds.sum(axis=1, keepdims=True))[:, :-1]
-    return _best_class(raw, per_class, raw.in_pixels(_corners(boxes)))
+    return _by_class(raw, per_class, raw.in_pixels(_corners(boxes)))[0]
 
 
 def rt_detr(raw: Raw) -> Candidates:
@@ -140,13 +139,15 @@ def hank_darknet(raw: Raw) -> Candidates:
     """Class scores, and corners as shares of the input."""
     per_class, boxes = raw.named("confs", "boxes")
     raw.expect_classes(per_class.shape[1])
-    return _best_class(raw, per_class, raw.in_pixels(boxes.reshape(-1, 4)))
+    return _by_class(raw, per_class, raw.in_pixels(boxes.reshape(-1, 4)))[0]
 
 
-def _best_class(raw: Raw, per_class: Array, xyxy: Array) -> Candidates:
-    scores = per_class.max(axis=1)
-    kept = raw.over(scores)
-    return Candidates(xyxy[kept], scores[kept], per_class[kept].argmax(axis=1))
+def _by_class(raw: Raw, per_class: Array, xyxy: Array) -> tuple[Candidates, Array]:
+    """The candidates, and the row that each is from."""
+    rows = raw.over(per_class.max(axis=1))
+    kept, class_id = raw.classes_of(per_class[rows])
+    rows = rows[kept]
+    return Candidates(xyxy[rows], per_class[rows, class_id], class_id), rows
 
 
 def _best_pairs(raw: Raw, logits: Array, boxes: Array) -> Candidates:

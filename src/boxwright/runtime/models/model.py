@@ -36,6 +36,8 @@ class Model:
         confidence: boxes that score this or more are kept.
         iou: the NMS threshold, per class; None for no NMS.
         bits: the depth of 16-bit frames. If None, each frame's brightest pixel decides.
+        every_class: a box reports each class that scores enough, not only its best. Thresholds
+            per class imply this, so that one class cannot hide another.
     """
 
     layout: str
@@ -47,6 +49,7 @@ class Model:
     bits: int | None
     _session: Any = field(repr=False)
     _preparation: Preparation = field(repr=False)
+    every_class: bool = False
 
     def __post_init__(self) -> None:
         self._inputs = [(entry.name, entry.type) for entry in self._session.get_inputs()]
@@ -97,6 +100,7 @@ class Model:
             placement.input_wh,
             least,
             len(self.class_names) or None,
+            self.every_class or bool(by_class),
         )
         found = LAYOUTS[self.layout].decode(raw)
         if np.isnan(found.xyxy).any():
