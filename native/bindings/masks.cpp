@@ -3,28 +3,47 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <future>
+
 #include "bindings/frame.hpp"
 #include "bindings/runs.hpp"
 
 namespace bw {
 namespace {
 
+// Pixels. Encoding waits on memory, and two threads keep twice as many reads in flight.
+constexpr size_t kWorthAThread = 4'000'000;
+
 // Any strides. Each crop's pixels are read at its own place, or at 0, 0 if `at_origin`.
 nb::tuple encode(nb::ndarray<const uint8_t, nb::ndim<3>, nb::device::cpu> stack, Crops crops,
                  bool at_origin) {
     const Crop* crop = crops_of(crops, stack.shape(0));
-    return built([&](MaskBuilder& out) {
-        size_t columns = 0;  // Most masks have about one run in each.
-        for (size_t i = 0; i < stack.shape(0); ++i) columns += crop[i].width;
-        out.runs.reserve(std::min<size_t>(columns + columns / 8, 1 << 22));
-        for (size_t i = 0; i < stack.shape(0); ++i) {
+    const auto encode_range = [&](size_t first, size_t end, MaskBuilder& out) {
+        for (size_t i = first; i < end; ++i) {
             const int64_t x = at_origin ? 0 : crop[i].x, y = at_origin ? 0 : crop[i].y;
             require(size_t(x + crop[i].width) <= stack.shape(2) &&
                         size_t(y + crop[i].height) <= stack.shape(1),
                     "a crop lies outside its mask");
-            const int64_t corner = int64_t(i) * stack.stride(0) + y * stack.stride(1) + x * stack.stride(2);
+            const int64_t corner =
+                int64_t(i) * stack.stride(0) + y * stack.stride(1) + x * stack.stride(2);
             encode_dense({stack.data() + corner, stack.stride(1), stack.stride(2)}, crop[i], out);
         }
+    };
+    return built([&](MaskBuilder& out) {
+        const size_t count = stack.shape(0);
+        size_t columns = 0, pixels = 0;
+        for (size_t i = 0; i < count; ++i) {
+            columns += crop[i].width;
+            pixels += size_t(crop[i].width) * crop[i].height;
+        }
+        // Most masks have about one run in each column.
+        out.runs.reserve(std::min<size_t>(columns + columns / 8, 1 << 22));
+        if (count < 2 || pixels < kWorthAThread) return encode_range(0, count, out);
+        MaskBuilder rest;
+        auto later = std::async(std::launch::async, [&] { encode_range(count / 2, count, rest); });
+        encode_range(0, count / 2, out);
+        later.get();
+        out.append(rest);
     });
 }
 

@@ -68,6 +68,12 @@ struct MaskBuilder {
         starts.push_back(int64_t(runs.size()));
     }
 
+    void append(const MaskBuilder& other) {
+        make_room(other.runs.size());
+        for (size_t i = 1; i < other.starts.size(); ++i) starts.push_back(runs.size() + other.starts[i]);
+        runs.insert(runs.end(), other.runs.begin(), other.runs.end());
+    }
+
     void make_room(size_t more) const {
         require(runs.size() + more <= kMaxRuns,
                 "the masks have more than 200,000,000 runs: handle them in parts");

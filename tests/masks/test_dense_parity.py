@@ -200,3 +200,8 @@ def test_drawing(dense, rng, opacity):
     found = bw.Detections(np.zeros((len(dense), 4)), np.arange(len(dense)), mask=dense)
     expected = reference.blended(image, dense, map(class_color, range(len(dense))), opacity)
     assert np.array_equal(bw.draw_masks(image, found, opacity), expected)
+
+
+def test_a_stack_large_enough_for_two_threads():
+    dense = np.random.default_rng(0).random((5, 1000, 1000)) < 0.01
+    holds(CompactMask.from_dense(dense), dense)

@@ -67,7 +67,7 @@ class Images:
         """From one tuple per image, in the order of the fields."""
         text = (np.array([row[column] for row in rows], object) for column in range(4))
         path, label_path, clip, split = text
-        size_wh = np.array([row[4] for row in rows], np.int64).reshape(-1, 2)
+        size_wh = np.fromiter((side for row in rows for side in row[4]), np.int64).reshape(-1, 2)
         labelled = np.array([row[5] for row in rows], bool)
         return cls(
             path, label_path, clip, split, size_wh, labelled, objects(ids or [None] * len(rows))

@@ -179,8 +179,9 @@ def _read_coco_files(root: Path, files: list[str], reading: Reading) -> Dataset:
 def _with_clips(dataset: Dataset) -> Dataset:
     """With the splits that its folders show, and the clips that our export recorded."""
     images = dataset.images
-    pairs = without_split_folders(images.clip.tolist(), images.split.tolist())
-    clip_names, splits = (objects([pair[column] for pair in pairs]) for column in (0, 1))
+    clip_names, splits = map(
+        objects, without_split_folders(images.clip.tolist(), images.split.tolist())
+    )
     if (manifest := dataset.root / MANIFEST).is_file():
         content = read_json(manifest, MAX_JSON_BYTES)
         if not isinstance(content, dict) or content.get("version") != MANIFEST_VERSION:

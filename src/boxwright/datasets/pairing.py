@@ -33,14 +33,14 @@ def clip_of(folder: str, root: Path) -> str:
     return "/".join(parts) or (root.parent if root.name.lower() in IMAGE_FOLDERS else root).name
 
 
-def without_split_folders(clips: list[str], splits: list[str]) -> list[tuple[str, str]]:
-    """Each image's clip and split. If all lie under `train`, `val` or `test`, that is the split."""
+def without_split_folders(clips: list[str], splits: list[str]) -> tuple[list[str], list[str]]:
+    """The clips and splits. If all clips lie under `train`, `val` or `test`, that is the split."""
     parts = {clip: clip.partition("/") for clip in set(clips)}
     if not all(top.lower() in SPLITS for top, _, _ in parts.values()):
-        return list(zip(clips, splits, strict=True))
-    return [
-        (parts[clip][2] or clip, split or SPLITS[parts[clip][0].lower()])
-        for clip, split in zip(clips, splits, strict=True)
+        return clips, splits
+    tops = [SPLITS[parts[clip][0].lower()] for clip in clips]
+    return [parts[clip][2] or clip for clip in clips], [
+        a or b for a, b in zip(splits, tops, strict=True)
     ]
 
 

@@ -112,13 +112,13 @@ class Source:
 def stills_under(root: Path, listings: Listings | None = None) -> list[Still]:
     """Every image under a folder, but for hidden ones and those that Boxwright drew or exported."""
     folders = [folder for folder in (listings or Listings()).walk(str(root)) if folder.images]
-    clips = without_split_folders(
+    clips, _ = without_split_folders(
         [clip_of(folder.path, root) for folder in folders], [""] * len(folders)
     )
     start = len(os.path.join(root, ""))
     return [
         Still(folder.join(name), folder.join(name)[start:].replace(os.sep, "/"), clip)
-        for folder, (clip, _) in zip(folders, clips, strict=True)
+        for folder, clip in zip(folders, clips, strict=True)
         for name in sorted(folder.images, key=_in_counting_order)
     ]
 

@@ -96,12 +96,12 @@ def _unlabelled(dataset: Dataset) -> list[Problem]:
 
 def _outside(dataset: Dataset) -> list[Problem]:
     xyxy = dataset.batch.detections.xyxy
-    size_wh = dataset.images.size_wh[dataset.batch.frame_index]
+    size_wh = dataset.images.size_wh.repeat(dataset.batch.counts, axis=0)
     past = np.maximum(-xyxy[:, :2], xyxy[:, 2:] - size_wh)
     allowed = np.maximum(size_wh * _ROUNDING_SHARE, _ROUNDING_PIXELS) + 1e-6
     return box_problems(
         dataset,
-        np.flatnonzero((past > allowed).any(axis=1)),
+        np.unique(np.flatnonzero(past > allowed) // 2),
         "outside-image",
         lambda row: f"the box reaches {past[row].max():.0f} pixels past the image's edge",
         "Check that the labels were made for this image, at this size and rotation",

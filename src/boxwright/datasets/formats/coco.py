@@ -56,7 +56,6 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
         for sub in {name.rpartition("/")[0] for name in names}
     }
     prefix, label = os.path.join(folder or file.parent, ""), str(file)
-    on_disk = os.path.exists if folder else lambda _: False
 
     rows, missing, index = list[ImageRow](), [], dict[Any, int]()
     for record, name in reading.progress(
@@ -73,11 +72,14 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
                 if name.startswith("/") or name[1:2] == ":"
                 else prefix + (name or str(image_id))
             )
-            stated = (
-                number(record.get("width") or 0, "width"),
-                number(record.get("height") or 0, "height"),
-            )
-            if name and on_disk(path):
+            stated: Any = record.get("width"), record.get("height")
+            if (
+                type(stated[0]) is not int
+                or type(stated[1]) is not int
+                or abs(stated[0]) + abs(stated[1]) > 1e15
+            ):
+                stated = number(stated[0] or 0, "width"), number(stated[1] or 0, "height")
+            if folder and name and os.path.exists(path):
                 size = real_size(path, stated, str(file), boxes.problems)
             else:
                 size = stated_size(stated)

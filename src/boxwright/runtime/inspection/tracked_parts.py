@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -114,9 +115,10 @@ def inspect_tracks(
             np.zeros(len(others), bool),
         )
         # A defect on the rim may have its centre on no part. It then goes to any that it is near.
-        is_loose = ~(
+        is_within: Any = (
             (centres[:, None] >= tracked.xyxy[:, :2]) & (centres[:, None] <= tracked.xyxy[:, 2:])
-        ).all(axis=2).any(axis=1)
+        ).all(axis=2)
+        is_loose = ~is_within.any(axis=1)
         for track in dict.fromkeys([*boxes, *parts]):
             row, box = boxes.get(track, (0, None))
             if box is None:
