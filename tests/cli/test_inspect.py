@@ -18,7 +18,7 @@ import boxwright as bw
 from boxwright.datasets.formats.records import FrameRecord
 from boxwright.runtime.inspection import watch
 from boxwright.runtime.inspection.tracked_parts import inspect_tracks
-from boxwright.runtime.inspection.verdicts import Shot
+from boxwright.runtime.inspection.verdicts import ModelId, Shot
 
 
 def png(*cells):
@@ -201,7 +201,7 @@ def tracked(tmp_path, frames, rules=""):
         bw.Detections([*f.values()], None, [1] * len(f), data={"class_name": [*f]}) for f in frames
     )
     shots = (Shot("v", None, None, recipe.counted(frame)) for frame in found)
-    return [result.record["verdict"] for result in inspect_tracks("v", shots, recipe, "")]
+    return [result.record["verdict"] for result in inspect_tracks("v", shots, recipe, ModelId(""))]
 
 
 def test_tracked_parts_lose_no_defect(tmp_path):
@@ -211,3 +211,10 @@ def test_tracked_parts_lose_no_defect(tmp_path):
     assert tracked(tmp_path, [plate | {"pit": [49, 20, 55, 24]}, plate] * 3) == ["FAIL"]
     assert tracked(tmp_path, [plate | {"pit": spot}, plate | {"dent": spot}] * 2) == ["FAIL"]
     assert tracked(tmp_path, [{"pit": spot}, {}] * 4) == ["ERROR"]
+
+
+def test_resume_inspects_again_under_other_class_names(cli, tmp_path, command):
+    write(tmp_path, {"in/a.png": png(), "other.names": "dent"})
+    for more in ([], [], ["--names", "other.names"]):
+        cli(*command, "--resume", *more)
+    assert len(verdicts(tmp_path)) == 2

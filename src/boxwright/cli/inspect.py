@@ -93,7 +93,10 @@ def inspect(
         rules.check_classes(loaded.class_names)
         loaded.every_class = rules.has_harmless_classes
         pipeline = Pipeline(loaded, run.tile, run.overlap)
-        inspector = Inspector(rules, lambda frame: pipeline(_pixels(frame)), loaded.sha256)
+        model_id = verdicts.ModelId.of(
+            loaded.sha256, loaded.class_names, loaded.size_wh, loaded.layout
+        )
+        inspector = Inspector(rules, lambda frame: pipeline(_pixels(frame)), model_id)
     else:
         assert frames is not None
         assert detections is not None

@@ -18,6 +18,7 @@ from boxwright.runtime.frames import Frame, Source, Still
 from boxwright.runtime.inspection.recipe import Recipe
 from boxwright.runtime.inspection.verdicts import (
     Inspected,
+    ModelId,
     Record,
     Shot,
     identity,
@@ -55,7 +56,7 @@ class Inspector:
 
     recipe: Recipe
     detect: Callable[[Frame], Detections]
-    model_sha256: str
+    model: ModelId
     done: set[bytes] = field(default_factory=set)
 
     def parts_of(self, stills: Iterable[Still]) -> dict[str, list[Still]]:
@@ -79,7 +80,8 @@ class Inspector:
         record: Record = {
             "part": part,
             "images": images,
-            "model_sha256": self.model_sha256,
+            "model_sha256": self.model.sha256,
+            "model_setup": self.model.setup,
             "recipe_sha256": self.recipe.sha256,
         }
         return identity(record) in self.done
@@ -99,7 +101,7 @@ class Inspector:
             from boxwright.runtime.inspection.tracked_parts import inspect_tracks  # Needs SciPy.
 
             shots = spread(worker.shot, (Loaded(frame, None) for frame in frames))
-            results = inspect_tracks(source.path.name, shots, self.recipe, self.model_sha256)
+            results = inspect_tracks(source.path.name, shots, self.recipe, self.model)
         elif self.recipe.parts.by == "clip":
             whole = (Loaded(frame, pixel_hash(frame.image)) for frame in frames)
             results = iter([self.inspect_part(source.path.name, whole)])
@@ -146,7 +148,7 @@ class Inspector:
             if expected not in (None, len(shots))
             else None
         )
-        return inspected(part, shots, self.recipe, self.model_sha256, error)
+        return inspected(part, shots, self.recipe, self.model, error)
 
     def shot(self, loaded: Loaded) -> Shot:
         """What counts in one image. Whatever goes wrong becomes an error, never a pass."""

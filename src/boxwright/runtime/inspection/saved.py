@@ -13,11 +13,12 @@ from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError, InputError
 from boxwright.runtime.frames import Frame, Source
+from boxwright.runtime.inspection.verdicts import ModelId
 
 
 def saved_detector(
     source: Source, path: Path, names: Path | None, least: float
-) -> tuple[Callable[[Frame], Detections], str]:
+) -> tuple[Callable[[Frame], Detections], ModelId]:
     """What gives each frame's saved detections, and a hash of them. A frame without any raises.
 
     `least` is the lowest score that will count, which the detections must reach down to.
@@ -56,7 +57,7 @@ def _sample(found: Dataset, row: int | None) -> Detections:
     return found[row].detections
 
 
-def _digest(found: Dataset) -> str:
+def _digest(found: Dataset) -> ModelId:
     boxes = found.batch.detections
     columns: list[Array] = [
         found.batch.offsets,
@@ -64,4 +65,5 @@ def _digest(found: Dataset) -> str:
         found.class_id,
         np.asarray(boxes.confidence, float),
     ]
-    return hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()
+    digest = hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()
+    return ModelId.of(digest, found.class_names)

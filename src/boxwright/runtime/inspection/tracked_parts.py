@@ -10,7 +10,7 @@ from boxwright.arrays import Array
 from boxwright.boxes.geometry import Position
 from boxwright.detections.container import Detections
 from boxwright.runtime.inspection.recipe import Recipe
-from boxwright.runtime.inspection.verdicts import Inspected, Shot, inspected, pixel_hash
+from boxwright.runtime.inspection.verdicts import Inspected, ModelId, Shot, inspected, pixel_hash
 from boxwright.runtime.tracking.tracker import Tracker
 
 # A defect is the one seen before if it lies within its own size of that, or this share of the part.
@@ -82,7 +82,7 @@ class _Part:
 
 
 def inspect_tracks(
-    source: str, shots: Iterable[Shot], recipe: Recipe, model_sha256: str
+    source: str, shots: Iterable[Shot], recipe: Recipe, model: ModelId
 ) -> Iterator[Inspected]:
     """A record for each track when it ends, and an ERROR for whatever may have hidden a part."""
     rule, parts, strays, failing = recipe.parts, dict[int, _Part](), 0, False
@@ -97,12 +97,12 @@ def inspect_tracks(
         brief = (
             f"it was seen in only {part.frames} frame(s)" if part.frames < rule.min_frames else None
         )
-        return inspected(f"{source}#part{track}", hashed, recipe, model_sha256, part.error or brief)
+        return inspected(f"{source}#part{track}", hashed, recipe, model, part.error or brief)
 
     for shot in shots:
         if shot.counted is None:
             if not failing:
-                yield inspected(shot.name, [shot], recipe, model_sha256)
+                yield inspected(shot.name, [shot], recipe, model)
             for part in parts.values():
                 part.error = part.error or shot.error
         failing = shot.counted is None
@@ -146,7 +146,7 @@ def inspect_tracks(
                 shot.name,
                 [alone],
                 recipe,
-                model_sha256,
+                model,
                 f"there are defects on no {rule.track_class}: one may have been missed",
             )
         yield from map(verdict, sorted(parts.keys() - set(tracker.active_ids)))

@@ -37,6 +37,18 @@ _KEYS = (
 _RECENT = 60
 
 
+class ModelId(NamedTuple):
+    """The hash of a model's file, and one of the names, size and layout that it was run with."""
+
+    sha256: str
+    setup: str = ""
+
+    @classmethod
+    def of(cls, sha256: str, *settings: Any) -> "ModelId":
+        """From the settings themselves."""
+        return cls(sha256, hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16])
+
+
 class Shot(NamedTuple):
     """One image of a part: what counted in it, or else the error that it met."""
 
@@ -55,7 +67,7 @@ class Inspected(NamedTuple):
 
 
 def inspected(
-    part: str, shots: list[Shot], recipe: Recipe, model_sha256: str, error: str | None = None
+    part: str, shots: list[Shot], recipe: Recipe, model: ModelId, error: str | None = None
 ) -> Inspected:
     """The verdict on all images of a part together. Any error makes it an ERROR."""
     error = error or next((shot.error for shot in shots if shot.error), None)
@@ -75,7 +87,8 @@ def inspected(
         ],
         "error": error,
         "images": [{"file": shot.name, "sha256": shot.sha256, "picture": None} for shot in shots],
-        "model_sha256": model_sha256,
+        "model_sha256": model.sha256,
+        "model_setup": model.setup,
         "recipe_sha256": recipe.sha256,
     }
     for number, (entry, shot) in enumerate(zip(record["images"], shots, strict=True)):
@@ -95,6 +108,7 @@ def identity(record: Record) -> bytes:
         record["part"],
         [image["sha256"] for image in record["images"]],
         record["model_sha256"],
+        record.get("model_setup", ""),
         record["recipe_sha256"],
     )
     return hashlib.sha256(json.dumps(parts).encode()).digest()[:16]

@@ -58,7 +58,7 @@ def watch(
                     continue
                 result = inspector.inspect_part(part, images)
                 yield (
-                    inspected(part, result.shots, inspector.recipe, inspector.model_sha256, error)
+                    inspected(part, result.shots, inspector.recipe, inspector.model, error)
                     if error
                     else result
                 )
