@@ -1,7 +1,7 @@
 """JSON Lines that are only ever appended to, and that survive `kill -9` and a full disk.
 
-A record exists once its newline is written. Whatever follows the last newline was cut off, was
-never reported to anyone, and is dropped.
+A last line that has no newline and is not whole JSON was cut off, was never reported to anyone, and
+is dropped.
 """
 
 import json
@@ -24,7 +24,7 @@ def read_records(path: Path, version: int) -> Iterator[dict[str, Any]]:
         raise NotFoundError(f"{path}: no such file")
     with path.open("rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), b""), 1):
-            if not line.endswith(b"\n") and len(line) < MAX_RECORD_BYTES:
+            if not line.endswith(b"\n") and len(line) < MAX_RECORD_BYTES and _is_cut_off(line):
                 return
             if not line.strip():
                 continue
@@ -38,6 +38,15 @@ def read_records(path: Path, version: int) -> Iterator[dict[str, Any]]:
             if stated != version:
                 raise FileError(path, f"has version {stated!r}", "Upgrade Boxwright", number)
             yield record
+
+
+def _is_cut_off(last_line: bytes) -> bool:
+    """One that merely lost its newline in an editor is not; nor are many lines ending in CR."""
+    try:
+        json.loads(last_line)
+    except (ValueError, RecursionError):
+        return b"\r" not in last_line
+    return False
 
 
 class Journal:
@@ -58,8 +67,12 @@ class Journal:
             except BlockingIOError:
                 self._file.close()
                 raise OutputExistsError(f"{path} is being written by another run") from None
-        self._length = self._whole_length()
-        self._file.truncate(self._length)
+        self._length = self._file.seek(self._end_of_last_newline())
+        if _is_cut_off(self._file.read(MAX_RECORD_BYTES)):
+            self._file.truncate(self._length)
+        else:
+            self._file.write(b"\n")
+            self._length = self._file.seek(0, os.SEEK_END)
 
     def append(self, record: dict[str, Any]) -> None:
         """Write one record whole, or raise and leave the file as it was."""
@@ -79,7 +92,7 @@ class Journal:
         """Drop every record."""
         self._length = self._file.truncate(0)
 
-    def _whole_length(self) -> int:
+    def _end_of_last_newline(self) -> int:
         end = self._file.seek(0, os.SEEK_END)
         while end:
             start = self._file.seek(max(end - 65536, 0))

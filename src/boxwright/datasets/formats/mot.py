@@ -24,7 +24,7 @@ def read_frames(file: Path) -> Iterator[FrameRecord]:
     for line, text in enumerate(read_text(file, MAX_MOT_BYTES).splitlines(), 1):
         text = text.partition("#")[0].replace('"', "").strip(" \t,;")
         fields = re.split(r"\s*[;\t]\s*" if re.search("[;\t]", text) else r"\s*,\s*|\s+", text)
-        if not text or (not rows and fields[0].lower().startswith("frame")):
+        if not text or (not rows and text[0].isalpha()):
             continue
         try:
             if len(fields) < 6:

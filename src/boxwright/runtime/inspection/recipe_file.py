@@ -67,6 +67,7 @@ class _Table:
 
     def choice(self, key: str, choices: Sequence[Any]) -> Any:
         value = self.values.get(key, choices[0])
+        value = value.strip().lower() if isinstance(value, str) else value
         if type(value) is not type(choices[0]) or value not in choices:
             raise self.error(key, f"is {value!r}", f"Write {' or '.join(map(json.dumps, choices))}")
         return value
@@ -95,7 +96,7 @@ def parse(file: Path, text: str) -> dict[str, Any]:
         raise FileError(file, f"is not valid TOML: {error}", cure) from None
     if values.get("version") != VERSION:
         cure = f"Start it with version = {VERSION}; a later version needs a later Boxwright"
-        raise FileError(file, f"has version {values.get('version')}", cure)
+        raise FileError(file, f"has version {values.get('version')!r}", cure)
     top = _Table(
         file,
         text,
