@@ -26,6 +26,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Fuzzes the RLE parser, then runs the kernels' tests under AddressSanitizer and UBSan. Needs GCC.
+# The one test that opens a browser is left out: it would inherit the preloaded sanitizer.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py \
 	tests/runtime/test_prepare.py tests/analysis/test_evaluate.py
@@ -39,7 +40,8 @@ sanitize:
 	.venv-sanitize/bin/pip install --quiet --editable ".[test]" \
 		-Ccmake.define.BOXWRIGHT_SANITIZE=ON -Ccmake.build-type=Debug
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 .venv-sanitize/bin/python -m pytest --capture=sys $(KERNEL_TESTS)
+		ASAN_OPTIONS=detect_leaks=0 .venv-sanitize/bin/python -m pytest --capture=sys \
+		-k "not review" $(KERNEL_TESTS)
 
 # Checks against the frameworks' own classes. They are gigabytes, so they get their own environment.
 test-frameworks:
