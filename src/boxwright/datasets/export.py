@@ -1,6 +1,5 @@
 """`export_dataset`: writes a dataset for a trainer, all of it or nothing."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ import numpy as np
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import MANIFEST
 from boxwright.datasets.formats import clips, coco, darknet, ultralytics, voc
-from boxwright.datasets.layouts import MANIFEST_VERSION
+from boxwright.datasets.layouts import manifest_text
 from boxwright.datasets.writing import Export
 from boxwright.errors import InputError, OutputExistsError
 from boxwright.files import StrPath, new_folder, refuse_to_replace
@@ -82,9 +81,7 @@ def export_dataset(
         for name, content in (extra_files or {}).items():
             export.write(name, content)
         clip_of = {} if to == "clips" else dict(zip(export.stems, kept.images.clip, strict=True))
-        export.write(
-            MANIFEST, json.dumps({"version": MANIFEST_VERSION, "format": to, "clips": clip_of})
-        )
+        export.write(MANIFEST, manifest_text(to, clip_of))
     return Exported(Path(path), to, len(kept), len(kept.class_id), notes)
 
 

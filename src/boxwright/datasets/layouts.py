@@ -1,5 +1,6 @@
 """Recognising a dataset by its layout."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -39,8 +40,7 @@ def read_any(path: Path, reading: Reading, truth: Dataset | None = None) -> Data
             return read_results(path, content, truth, reading)
         if not isinstance(content, dict):
             raise FileError(path, "is neither COCO annotations nor a list of results", _FILES)
-        root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        found = coco.read(path, content, root, reading)
+        found = coco.read(path, content, _root_of(path), reading)
     elif (saved := records.file_at(path)) is not None:
         found = records.read(saved, reading)
     elif not path.is_dir():
@@ -55,6 +55,16 @@ def read_any(path: Path, reading: Reading, truth: Dataset | None = None) -> Data
     return found if truth is None else aligned(found, truth)
 
 
+def manifest_text(layout: str, clip_of_stem: dict[str, str]) -> str:
+    """What marks a folder as our export, in the form that is read back here."""
+    return json.dumps({"version": MANIFEST_VERSION, "format": layout, "clips": clip_of_stem})
+
+
+def _root_of(file: Path) -> Path:
+    """The dataset that a COCO or VOC file belongs to."""
+    return file.parent.parent if file.parent.name.lower() == "annotations" else file.parent
+
+
 def _read_file(path: Path, reading: Reading) -> Dataset:
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):
@@ -64,8 +74,7 @@ def _read_file(path: Path, reading: Reading) -> Dataset:
     if suffix == ".txt":
         return darknet.read_lists([path], reading)
     if suffix == ".xml":
-        root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        return voc.read(root, [str(path)], reading, whole_folder=False)
+        return voc.read(_root_of(path), [str(path)], reading, whole_folder=False)
     raise FileError(path, "is not a dataset", _FILES)
 
 

@@ -12,7 +12,7 @@ from boxwright.darknet.names import names_text
 from boxwright.datasets.folders import MANIFEST
 from boxwright.datasets.formats.records import FrameRecord
 from boxwright.datasets.label_text import label_line
-from boxwright.datasets.layouts import MANIFEST_VERSION
+from boxwright.datasets.layouts import manifest_text
 from boxwright.detections.plain import to_plain
 from boxwright.errors import InputError
 from boxwright.files import new_file, new_folder, output_names, safe_name, write_file
@@ -61,7 +61,7 @@ def write_prelabels(
         write_file(root / MODEL_LABELLED, notice)
         write_file(
             root / MANIFEST,
-            json.dumps({"version": MANIFEST_VERSION, "format": "clips", "clips": {}}),
+            manifest_text("clips", {}),
         )
 
 
@@ -83,9 +83,7 @@ def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord
                     )
                 yield {
                     "image_id": image_ids.get(record.frame, record.frame + 1),
-                    "file_name": record.file
-                    if source.fps is None
-                    else f"{record.clip}/{record.frame:06}.jpg",
+                    "file_name": record.image_name,
                     "category_id": class_ids.get(row["class_name"], row["class_id"]),
                     "bbox": [x1, y1, x2 - x1, y2 - y1],
                     "score": row["confidence"],

@@ -36,6 +36,11 @@ class FrameRecord:
     detections: Detections | None
     error: str | None = None
 
+    @property
+    def image_name(self) -> str:
+        """What it is matched to labels by: its file, or for a video `<video>/<frame>.jpg`."""
+        return self.file if self.time is None else f"{self.clip}/{self.frame:06}.jpg"
+
     def as_json(self) -> dict[str, Any]:
         """The stored form."""
         return {
@@ -84,7 +89,7 @@ def read(file: Path, reading: Reading) -> Dataset:
     """The frames as a dataset. A video's are named `<video>/<frame>.jpg`."""
     boxes, rows, names = PixelBoxes(), list[ImageRow](), dict[int, str]()
     for line, record in enumerate(reading.progress(read_frames(file), "Reading records", None), 1):
-        name = record.file if record.time is None else f"{record.clip}/{record.frame:06}.jpg"
+        name = record.image_name
         if record.detections is None or record.size_wh is None:
             message = f"{name} was not looked at: {record.error}"
             boxes.problems.append(
