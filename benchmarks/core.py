@@ -9,9 +9,10 @@ import numpy as np
 import supervision as sv
 
 import boxwright as bw
+from benchmarks.floors import copying_columns
 from benchmarks.resources import DATA, peak_megabytes
 from benchmarks.scenes import scene
-from benchmarks.timing import best_times, compare, duration, note
+from benchmarks.timing import Megabytes, best_times, compare, duration, note
 
 
 def rows():
@@ -21,15 +22,17 @@ def rows():
     wanted = scores > 0.3
     assert np.array_equal(ours[wanted].xyxy, theirs[wanted].xyxy)
     peers = {"supervision": lambda: theirs[wanted]}
-    yield compare("filter 50 detections", lambda: ours[wanted], peers, 3)
+    yield compare("filter 50 detections", lambda: ours[wanted], peers, 3, copying_columns(ours))
 
-    code = "import numpy; from time import time; t = time(); import boxwright; print(time() - t)"
-    seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
-    yield note("`import boxwright` over NumPy", duration(seconds), "30 ms", seconds <= 0.03)
+    seconds = _import_seconds("import boxwright")
+    floor = _import_seconds(f"ctypes.CDLL({bw._native.__file__!r})")
+    case = "`import boxwright` over NumPy"
+    yield note(case, duration(seconds), "30 ms", seconds <= 0.03, seconds, floor)
 
     small, large = (peak_megabytes(_nms_job, count) for count in (200_000, 2_000_000))
-    memory = f"{small:.0f} MB, {large:.0f} MB"
-    yield note("NMS memory, 0.2 and 2 million boxes", memory, "linear", large < 13 * small)
+    given = Megabytes(2_000_000 * (xyxy.nbytes + scores.nbytes + class_id.nbytes) / 50 / 1e6)
+    case = "NMS memory, 0.2 and 2 million boxes"
+    yield note(case, f"{small}, {large}", "linear", large < 13 * small, large, given)
 
     if (DATA / "pcb").is_dir():
         paths = bw.load_dataset(DATA / "pcb").images.path
@@ -41,10 +44,13 @@ def rows():
                 [sys.executable, "-m", "boxwright", *command], check=True, capture_output=True
             )
             seconds = time.perf_counter() - start
-        floor = f"decoding {duration(decode)}"
-        yield note(
-            "`report` on PCB", duration(seconds), "decoding + 5 s", seconds < decode + 5, floor
-        )
+        met = seconds < decode + 5
+        yield note("`report` on PCB", duration(seconds), "floor + 5 s", met, seconds, decode)
+
+
+def _import_seconds(statement):
+    code = f"import ctypes, numpy, time; t = time.time(); {statement}; print(time.time() - t)"
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
 
 
 def _nms_job(count):

@@ -15,7 +15,7 @@ import supervision as sv
 from PIL import Image
 
 import boxwright as bw
-from benchmarks.timing import compare, duration, note
+from benchmarks.timing import best_times, compare, duration, note
 
 
 def rows():
@@ -28,15 +28,29 @@ def rows():
             project = _project(Path(folder, "project"), images // 1000, 1000, 10, "jpg")
             results["check", images] = _run("check", project)
             results["report", images] = _run("report", project, "-o", Path(folder, "out"))
+            floor = best_times({"": _reading_starts(project)})[""]
     for command in ("check", "report"):
         (short, _), (long, memory) = results[command, 10_000], results[command, 100_000]
         yield note(
-            f"`{command}`: 100,000 images, a million boxes",
-            f"{duration(long)}, {memory:.0f} MB",
+            f"`{command}`: 10,000 and 100,000 images, ten boxes each",
+            f"{duration(short)}; {duration(long)}, {memory:.0f} MB",
             "linear, 1 GB",
             long < 12 * short and memory < 1000,
-            f"a tenth of it {duration(short)}",
+            long,
+            floor,
         )
+
+
+def _reading_starts(root):
+    files = [str(path) for path in root.glob("*/*/*")]
+
+    def read():
+        for path in files:
+            file = os.open(path, os.O_RDONLY)
+            os.read(file, 512)
+            os.close(file)
+
+    return read
 
 
 def _project(root, clips, images, boxes, suffix):
@@ -62,7 +76,6 @@ def _project(root, clips, images, boxes, suffix):
 
 def _loading(root, suffix):
     images, labels = root / "clip0/images", root / "clip0/labels"
-    files = [str(path) for path in (*images.iterdir(), *labels.iterdir())]
 
     def with_globox():
         with contextlib.redirect_stderr(io.StringIO()):
@@ -73,11 +86,6 @@ def _loading(root, suffix):
     def with_supervision():
         return sv.DetectionDataset.from_yolo(str(images), str(labels), str(root / "data.yaml"))
 
-    def read_starts():
-        for path in files:
-            with open(path, "rb") as file:
-                file.read(512)
-
     by_supervision, by_globox = with_supervision().annotations, with_globox()
     for sample in bw.load_dataset(root):
         xyxy = sample.detections.xyxy
@@ -87,7 +95,7 @@ def _loading(root, suffix):
         )
     peers = {"supervision": with_supervision, "globox": with_globox}
     return compare(
-        f"load 1,000 .{suffix}", lambda: bw.load_dataset(root), peers, 5, floor=read_starts
+        f"load 1,000 .{suffix}", lambda: bw.load_dataset(root), peers, 5, _reading_starts(root)
     )
 
 

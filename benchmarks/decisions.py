@@ -10,6 +10,7 @@ import hotcoco
 import numpy as np
 
 import boxwright as bw
+from benchmarks.floors import copying_columns
 from benchmarks.timing import compare
 
 
@@ -72,6 +73,7 @@ def _cases(images, truth_file, results_file):
 
     truth, theirs = bw.load_dataset(truth_file), hotcoco_files()
     found = bw.load_predictions(results_file, truth)
+    floor = copying_columns(truth.batch.detections, found.batch.detections)
     np.testing.assert_allclose(
         list(bw.evaluate(truth, found).stats.values()), hotcoco_stats(*theirs), atol=1e-9
     )
@@ -80,17 +82,19 @@ def _cases(images, truth_file, results_file):
         lambda: bw.evaluate(truth, found),
         {"hotcoco": lambda: hotcoco_stats(*theirs)},
         1,
+        floor,
     )
     yield compare(
         f"evaluate {images:,} images from files",
         lambda: bw.evaluate(truth_file, results_file),
         {"hotcoco": lambda: hotcoco_stats(*hotcoco_files())},
         1,
-        floor=lambda: [json.loads(file.read_bytes()) for file in (truth_file, results_file)],
+        lambda: [file.read_bytes().count(b"{") for file in (truth_file, results_file)],
     )
     yield compare(
         f"tune {images:,} images",
         lambda: bw.tune(truth, found, max_escape=0.01),
         {"our evaluation": lambda: bw.evaluate(truth, found)},
         0.5,
+        floor,
     )

@@ -10,8 +10,9 @@ import rlemasklib
 import supervision as sv
 
 import boxwright as bw
+from benchmarks.floors import painting, reading_bytes, together
 from benchmarks.resources import peak_megabytes
-from benchmarks.timing import compare, note
+from benchmarks.timing import Megabytes, compare, note
 
 FRAMES = {"200 at 1080p": (200, (1080, 1920)), "500 at 4K": (500, (2160, 3840))}
 
@@ -49,7 +50,8 @@ def rows():
     for outline in (blob, scratch):
         used = peak_megabytes(_coco_job, outline)
         case = f"COCO, NMS, `==`, union, COCO: 500 at 4K, {outline.__name__}"
-        yield note(case, f"{used:.0f} MB", "50 MB", used <= 50)
+        floor = Megabytes(len(_coco_text(outline)) / 1e6)
+        yield note(case, str(used), "50 MB", used <= 50, used, floor)
 
 
 def _from_dense(name, masks):
@@ -62,7 +64,7 @@ def _from_dense(name, masks):
         lambda: bw.CompactMask.from_dense(*arguments),
         {"supervision": lambda: sv.CompactMask.from_dense(*arguments)},
         5,
-        floor=lambda: [np.count_nonzero(crop) for crop in crops],
+        reading_bytes(sum(crop.size for crop in crops)),
     )
 
 
@@ -77,14 +79,16 @@ def _iou(name, a, b):
     }
     for peer in peers.values():
         np.testing.assert_allclose(peer(), a.iou(b), atol=1e-12)
-    return compare(f"IoU: {name}", lambda: a.iou(b), peers, 5)
+    floor = together(reading_bytes(a.nbytes + b.nbytes), lambda: np.ones((len(a), len(b))))
+    return compare(f"IoU: {name}", lambda: a.iou(b), peers, 5, floor)
 
 
 def _nms(name, found):
     theirs = found.to_supervision()
     assert np.array_equal(theirs.with_nms(0.5).confidence, found.with_mask_nms(0.5).confidence)
     peers = {"supervision": lambda: theirs.with_nms(0.5)}
-    return compare(f"NMS: {name}", lambda: found.with_mask_nms(0.5), peers, 20)
+    floor = reading_bytes(found.mask.nbytes)
+    return compare(f"NMS: {name}", lambda: found.with_mask_nms(0.5), peers, 20, floor)
 
 
 def _drawing(name, found):
@@ -95,13 +99,20 @@ def _drawing(name, found):
     close = np.abs(drawn - annotator.annotate(image.copy(), theirs)).max(axis=2) <= 1
     assert close[sum(mask.view(np.uint8) for mask in found.mask) < 2].all()
     peers = {"supervision": lambda: annotator.annotate(image, theirs)}
-    return compare(f"draw: {name}", lambda: bw.draw_masks(image, found, 0.5, out=image), peers, 5)
+    floor = painting(found.mask.area.sum())
+    return compare(
+        f"draw: {name}", lambda: bw.draw_masks(image, found, 0.5, out=image), peers, 5, floor
+    )
+
+
+def _coco_text(outline):
+    found = scene(outline, *FRAMES["500 at 4K"])
+    records = zip(found.mask.to_coco_rle(), found.confidence.tolist(), strict=True)
+    return json.dumps([{"segmentation": rle, "score": s, "category_id": 1} for rle, s in records])
 
 
 def _coco_job(outline):
-    found = scene(outline, *FRAMES["500 at 4K"])
-    records = zip(found.mask.to_coco_rle(), found.confidence.tolist(), strict=True)
-    text = json.dumps([{"segmentation": rle, "score": s, "category_id": 1} for rle, s in records])
+    text = _coco_text(outline)
 
     def job():
         loaded = bw.Detections.from_coco_annotations(json.loads(text))

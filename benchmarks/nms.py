@@ -13,6 +13,7 @@ import powerboxes
 import supervision as sv
 
 import boxwright as bw
+from benchmarks.floors import copying, together
 from benchmarks.scenes import SCENES, scene
 from benchmarks.timing import compare
 
@@ -42,18 +43,15 @@ def contenders(xyxy, scores, class_id):
         found = result.confidence if hasattr(result, "confidence") else scores[result]
         kept.add(np.sort(found).tobytes())
     assert len(kept) == 1, "the answers differ"
-    return calls
+    return calls | {"floor": copying(table)}
 
 
 def rows():
     for count, kind, classes in itertools.product((100, 1000, 10_000, 100_000), SCENES, (1, 80)):
         seeds = range(max(10_000 // count, 1))
         cases = [contenders(*scene(kind, count, classes, seed)) for seed in seeds]
-        calls = {name: _each([case[name] for case in cases]) for name in cases[0]}
+        calls = {name: together(*(case[name] for case in cases)) for name in cases[0]}
         on_rows, on_detections = calls.pop("non_max_suppression"), calls.pop("with_nms")
         ours, target = (on_rows, 1) if count == 100 else (on_detections, 6)
-        yield compare(f"{count:,} {kind}, {classes} cl.", ours, calls, target, calls=len(cases))
-
-
-def _each(calls):
-    return lambda: [call() for call in calls]
+        name, floor = f"{count:,} {kind}, {classes} cl.", calls.pop("floor")
+        yield compare(name, ours, calls, target, floor, calls=len(cases))

@@ -6,13 +6,15 @@ import os
 import re
 from pathlib import Path
 
+from benchmarks.timing import Megabytes
+
 DATA = Path(os.environ.get("BOXWRIGHT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 def peak_megabytes(prepare, *arguments):
     """In a fresh process: how far the job that `prepare` returns raises resident memory."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_measure, (prepare, arguments))
+        return Megabytes(pool.apply(_measure, (prepare, arguments)))
 
 
 def _measure(prepare, arguments):

@@ -9,9 +9,12 @@ import numpy as np
 import supervision as sv
 
 import boxwright as bw
+from benchmarks.floors import copying_columns, multiplying, painting
 from benchmarks.resources import DATA
 from benchmarks.scenes import scene
 from benchmarks.timing import compare
+from boxwright.darknet.network import read_network
+from boxwright.darknet.weights import read_weights
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from models import write_fixed_model, write_random_weights
@@ -54,6 +57,7 @@ def _combiner():
         lambda: ours.with_combined(0),
         {"supervision": lambda: theirs.with_nmm(0.3)},
         20,
+        copying_columns(ours),
     )
 
 
@@ -72,7 +76,13 @@ def _darknet(cfg, folder):
     np.testing.assert_allclose(
         model._run(planes)[0][0, :, 4], np.vstack(with_opencv())[:, 4], atol=0.01
     )
-    return compare(f"network: {cfg.stem}", lambda: model._run(planes), {"OpenCV": with_opencv}, 1.5)
+    network = read_network(cfg)
+    products = sum(
+        kernels.size * network.shapes[layer].width * network.shapes[layer].height
+        for layer, (kernels, _) in read_weights(weights, network).items()
+    )
+    peers, floor = {"OpenCV": with_opencv}, multiplying(products)
+    return compare(f"network: {cfg.stem}", lambda: model._run(planes), peers, 1.5, floor)
 
 
 def _around(shape, folder):
@@ -113,7 +123,7 @@ def _around(shape, folder):
         lambda: model(frame, bgr=True),
         {"script": usual_script},
         3,
-        floor=lambda: (frame.max(), output.max(), np.ones((3, 640, 640), np.float32)),
+        lambda: (frame.max(), output.max(), np.ones((3, 640, 640), np.float32)),
     )
 
 
@@ -146,4 +156,5 @@ def _drawing(count):
         lambda: bw.draw_detections(image, ours, out=image),
         {"supervision": with_supervision},
         2,
+        painting(bw.draw_detections(np.zeros_like(image), ours).any(axis=2).sum()),
     )

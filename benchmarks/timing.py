@@ -2,7 +2,10 @@
 
 import time
 
-HEADING = "| Case | Boxwright | Fastest peer | Ratio | Target | Other peers, floor |\n|-|-|-|-|-|-|"
+HEADING = (
+    "| Case | Boxwright | Fastest peer | Ratio | Target | Floor | Over it | Other peers |\n"
+    "|-|-|-|-|-|-|-|-|"
+)
 
 _SECONDS_EACH = 0.4
 _LEAST_ROUNDS = 3
@@ -31,19 +34,41 @@ def duration(seconds):
     return f"{seconds * factor:.{0 if seconds * factor >= 100 else 1}f} {unit}"
 
 
-def compare(case, ours, peers, target, *, floor=None, calls=1):
-    """One row. `floor` is the least that the job could take; each function makes `calls` calls."""
-    contenders = {"ours": ours, **peers} | ({"floor": floor} if floor else {})
+def compare(case, ours, peers, target, floor, *, calls=1):
+    """One row. `floor` is a function, or its seconds. Each function makes `calls` calls."""
+    contenders = {"ours": ours, **peers} | ({"floor": floor} if callable(floor) else {})
     times = {name: seconds / calls for name, seconds in best_times(contenders).items()}
     fastest, *others = sorted(peers, key=times.get)
     ratio = times[fastest] / times["ours"]
-    rest = ", ".join(f"{name} {duration(times[name])}" for name in others + ["floor"] * bool(floor))
-    return (
-        f"| {case} | {duration(times['ours'])} | {fastest} {duration(times[fastest])} "
-        f"| {ratio:.1f}x | {target:g}x{'' if ratio >= target else ' **missed**'} | {rest} |"
+    return _row(
+        case,
+        duration(times["ours"]),
+        f"{fastest} {duration(times[fastest])}",
+        f"{ratio:.1f}x",
+        _target(f"{target:g}x", ratio >= target) if target else "",
+        *_over(times["ours"], times.get("floor", floor)),
+        ", ".join(f"{name} {duration(times[name])}" for name in others),
     )
 
 
-def note(case, ours, target, met, other=""):
-    """A row that is no ratio to a peer."""
-    return f"| {case} | {ours} | | | {target}{'' if met else ' **missed**'} | {other} |"
+def note(case, ours, target, met, amount, floor):
+    """A row without a peer. `amount` and `floor` are both seconds, or both `Megabytes`."""
+    return _row(case, ours, "", "", _target(target, met), *_over(amount, floor), "")
+
+
+class Megabytes(float):
+    def __str__(self):
+        return f"{self:.{0 if self >= 10 else 1}f} MB"
+
+
+def _over(amount, floor):
+    shown = str(floor) if isinstance(floor, Megabytes) else duration(floor)
+    return shown, f"{amount / floor:.{0 if amount >= 10 * floor else 1}f}x"
+
+
+def _target(target, met):
+    return target if met else f"{target} **missed**"
+
+
+def _row(*cells):
+    return f"| {' | '.join(cells)} |"

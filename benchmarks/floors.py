@@ -1,0 +1,40 @@
+"""The least that a job could take, as functions to time beside it."""
+
+import time
+
+import numpy as np
+
+
+def copying(*arrays):
+    """One pass over these arrays. A copy is the quickest pass that NumPy has for small ones."""
+    return lambda: [array.copy() for array in arrays]
+
+
+def copying_columns(*detections):
+    columns = (c for d in detections for c in (d.xyxy, d.confidence, d.class_id))
+    return copying(*(column for column in columns if column is not None))
+
+
+def reading_bytes(count):
+    """One pass over so many bytes that lie side by side."""
+    return np.ones(count // 8 + 1, np.uint64).max
+
+
+def painting(pixels):
+    """Reading and writing so many RGB pixels that lie side by side."""
+    values = np.ones(3 * int(pixels), np.uint8)
+    return lambda: np.invert(values, out=values)
+
+
+def multiplying(products):
+    """Seconds for so many multiply-adds, at the speed of a large float32 matrix product."""
+    matrix, times = np.ones((1024, 1024), np.float32), []
+    for _ in range(20):
+        start = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - start)
+    return min(times) * products / len(matrix) ** 3
+
+
+def together(*floors):
+    return lambda: [floor() for floor in floors]
