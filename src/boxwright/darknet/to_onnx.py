@@ -190,14 +190,12 @@ def _activated(graph: _Graph, layer: Section, x: str, default: str) -> str:
         case "swish":
             return graph("Mul", x, graph("Sigmoid", x))
         case "mish":
-            # tanh(softplus(x)) is 2 / (1 + (1 - sigmoid(x))^2) - 1, and ONNX Runtime has a
-            # vectorised sigmoid but no such softplus.
-            rest = graph("Sub", 1.0, graph("Sigmoid", x))
-            return graph(
-                "Mul",
-                x,
-                graph("Sub", graph("Div", 2.0, graph("Add", graph("Mul", rest, rest), 1.0)), 1.0),
-            )
+            # With r = sigmoid(-x), x * tanh(softplus(x)) is x / (r^2 / 2 + 1 / 2) - x. ONNX Runtime
+            # has a vectorised sigmoid but no such softplus. HardSigmoid is one pass for a * v + b.
+            negated = graph("Neg", x)
+            r = graph("Sigmoid", negated)
+            divisor = graph("HardSigmoid", graph("Mul", r, r), alpha=0.5, beta=0.5)
+            return graph("Sub", graph("Div", x, divisor), x)
         case name:
             raise layer.error(
                 f"activation={name} is one that Boxwright cannot run",
