@@ -33,9 +33,10 @@ public:
     void expect(const Box& box, int64_t class_id) const {
         const int level = level_of(box);
         const Span span = span_of(core_of_(box), level);
-        const int64_t x = span.x1 / kSteps;
-        prefetch(&buckets_[bucket_of(x, span.y1 / kSteps, level, class_id)]);
-        prefetch(&buckets_[bucket_of(x, span.y2 / kSteps, level, class_id)]);
+        for (const int64_t y : {span.y1 / kSteps, span.y2 / kSteps}) {
+            prefetch(&buckets_[bucket_of(span.x1 / kSteps, y, level, class_id)]);
+            prefetch(&buckets_[bucket_of(span.x2 / kSteps, y, level, class_id)]);
+        }
     }
 
     void insert(const Box& box, int64_t class_id, uint32_t row) {

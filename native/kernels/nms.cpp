@@ -1,12 +1,15 @@
+#include <numeric>
 #include <queue>
 #include <utility>
 
 #include "kernels/boxes.hpp"
 #include "kernels/greedy.hpp"
+#include "kernels/threads.hpp"
 
 namespace bw {
+namespace {
 
-BW_MULTIVERSION void nms(const Frame& frame, double threshold, bool* keep) {
+BW_MULTIVERSION void nms_together(const Frame& frame, double threshold, bool* keep) {
     const Box* boxes = frame.boxes;
     const int64_t* classes = frame.classes;
     // The same test as iou() > threshold without its branch: 0 / 0 is NaN, which is over nothing.
@@ -16,6 +19,41 @@ BW_MULTIVERSION void nms(const Frame& frame, double threshold, bool* keep) {
         return bool((shared / joint > threshold) & (classes[a] == classes[b]));
     };
     suppress_greedily(frame, threshold, overlaps, keep);
+}
+
+// Classes never meet, so a large frame is dealt into piles by class. A pile fits in the cache,
+// and needs nothing from the others. Rows keep their order, and so ties keep their winner.
+void nms_in_piles(const Frame& frame, double threshold, bool* keep) {
+    constexpr size_t kPiles = 128, kRowsPerThread = 8192;
+    const auto pile_of = [&](size_t row) { return size_t(frame.classes[row]) % kPiles; };
+    size_t starts[kPiles + 1] = {};
+    for (size_t row = 0; row < frame.count; ++row) ++starts[pile_of(row)];
+    if (starts[pile_of(0)] == frame.count) return nms_together(frame, threshold, keep);
+    std::partial_sum(starts, starts + kPiles + 1, starts);
+    const auto dealt = uninitialised<uint32_t>(frame.count);
+    for (size_t row = frame.count; row--;) dealt[--starts[pile_of(row)]] = uint32_t(row);
+
+    share_jobs(kPiles, frame.count / kRowsPerThread, [&](size_t pile) {
+        const uint32_t* rows = &dealt[0] + starts[pile];
+        const size_t count = starts[pile + 1] - starts[pile];
+        const auto boxes = uninitialised<Box>(count);
+        const auto scores = uninitialised<double>(count);
+        const auto classes = uninitialised<int64_t>(count);
+        const auto kept = uninitialised<bool>(count);
+        for (size_t i = 0; i < count; ++i) {
+            boxes[i] = frame.boxes[rows[i]];
+            scores[i] = frame.scores[rows[i]];
+            classes[i] = frame.classes[rows[i]];
+        }
+        nms_together({boxes.get(), scores.get(), classes.get(), count}, threshold, kept.get());
+        for (size_t i = 0; i < count; ++i) keep[rows[i]] = kept[i];
+    });
+}
+
+}  // namespace
+
+void nms(const Frame& frame, double threshold, bool* keep) {
+    (frame.count > BitIndex::kMaxBoxes ? nms_in_piles : nms_together)(frame, threshold, keep);
 }
 
 void soft_nms(const Frame& frame, double sigma, double min_score, double* scores) {

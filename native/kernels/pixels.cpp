@@ -1,11 +1,10 @@
 #include "kernels/pixels.hpp"
 
 #include <algorithm>
-#include <future>
-#include <thread>
 #include <vector>
 
 #include "kernels/machine.hpp"
+#include "kernels/threads.hpp"
 
 namespace bw {
 namespace {
@@ -89,29 +88,26 @@ BW_MULTIVERSION void prepare_rows(const Picture<uint16_t>& picture, const PlaneR
                           : prepare<3>(picture, rules, out, first, end);
 }
 
-// A large picture is done in two halves at once. Memory is the limit, so more threads gain little.
+// A large picture is done in bands. Memory is the limit, so more than two threads gain little.
 template <class T>
-void prepare_halves(const Picture<T>& picture, const PlaneRule* rules, const Planes& out) {
+void prepare_bands(const Picture<T>& picture, const PlaneRule* rules, const Planes& out) {
     constexpr int64_t kWorthAThread = 1'000'000;
-    static const bool has_two_cores = std::thread::hardware_concurrency() > 1;
     const int64_t values_read = int64_t(out.inner_height) * picture.width * picture.channels;
-    if (!has_two_cores || values_read < kWorthAThread) {
-        return prepare_rows(picture, rules, out, 0, out.height);
-    }
-    const int middle = out.top + out.inner_height / 2;
-    auto upper = std::async(std::launch::async, [&] { prepare_rows(picture, rules, out, 0, middle); });
-    prepare_rows(picture, rules, out, middle, out.height);
-    upper.get();
+    const int64_t bands = values_read < kWorthAThread ? 1 : 16;
+    share_jobs(bands, 2, [&](int64_t band) {
+        prepare_rows(picture, rules, out, int(out.height * band / bands),
+                     int(out.height * (band + 1) / bands));
+    });
 }
 
 }  // namespace
 
 void prepare_input(const Picture<uint8_t>& picture, const PlaneRule* rules, const Planes& out) {
-    prepare_halves(picture, rules, out);
+    prepare_bands(picture, rules, out);
 }
 
 void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules, const Planes& out) {
-    prepare_halves(picture, rules, out);
+    prepare_bands(picture, rules, out);
 }
 
 void draw_frame(const int64_t* box, const uint8_t* color, int64_t thickness, int64_t width,

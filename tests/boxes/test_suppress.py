@@ -25,10 +25,20 @@ def test_matches_the_plain_twin_on_large_input(scene, threshold):
     assert np.array_equal(keep, reference.nms(*scene, threshold))
 
 
+@settings(max_examples=10)
+@given(scenes(st.just(20_000)), thresholds)
+def test_classes_on_threads_agree_with_each_class_alone(scene, threshold):
+    rows = np.column_stack(scene)
+    keep = bw.non_max_suppression(rows, threshold)
+    for own in (scene[2] == class_id for class_id in np.unique(scene[2])):
+        assert np.array_equal(keep[own], bw.non_max_suppression(rows[own], threshold))
+
+
 @given(scenes(), thresholds)
 def test_the_index_for_large_input_agrees_with_the_one_for_small(scene, threshold):
-    rows = np.column_stack(scene)
-    padding = np.tile([0, 0, 7, 7, 0.5, 99999], (4100, 1))
+    # Class ids 128 apart are worked on together, so these few rows meet the large index.
+    rows = np.column_stack(scene) * [1, 1, 1, 1, 1, 8]
+    padding = np.tile([0, 0, 7, 7, 0.5, 128_000], (4100, 1))
     keep = bw.non_max_suppression(np.vstack([rows, padding]), threshold)
     assert np.array_equal(keep[: len(rows)], bw.non_max_suppression(rows, threshold))
 
