@@ -55,6 +55,19 @@ void box_overlap(In<double, -1, 4> a, In<double, -1, 4> b, bool over_smaller,
                    columns, over_smaller, out.data());
 }
 
+// One row for each pair: its row in a, its row in b, and its IoU.
+nb::object box_pairs(In<double, -1, 4> a, In<double, -1, 4> b, double least) {
+    require(least > 0 && least <= 1, "the least IoU must be over 0, and at most 1");
+    const size_t rows = a.shape(0), columns = b.shape(0);
+    std::vector<Pair> pairs;
+    {
+        const ReleaseGilIfLarge released(rows + columns);
+        pairs = close_pairs(load_boxes(a.data(), rows).get(), rows,
+                            load_boxes(b.data(), columns).get(), columns, least);
+    }
+    return owned_array<double>(std::move(pairs));
+}
+
 void link_groups(In<double, -1, 4> xyxy, Classes classes, double gap, Out<int64_t, -1> leader) {
     const size_t count = xyxy.shape(0);
     require(gap >= 0, "gap must be 0 or more pixels");
@@ -76,6 +89,7 @@ void bind_boxes(nb::module_& module) {
     module.def("nms_rows", nms_rows<double>, any, any, exact);
     module.def("soft_nms", soft_nms_columns, any, any, optional, any, any, exact);
     module.def("link_boxes", link_groups, any, any, any, exact);
+    module.def("close_pairs", box_pairs);
     module.def("box_overlap", box_overlap, any, any, any, exact);
 }
 

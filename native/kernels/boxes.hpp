@@ -1,6 +1,8 @@
 // The kernels on boxes.
 #pragma once
 
+#include <vector>
+
 #include "kernels/box.hpp"
 
 namespace bw {
@@ -19,5 +21,12 @@ void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double g
 // Fills the row-major matrix `out` with IoU, or with intersection over the smaller area.
 void overlap_matrix(const Box* a, size_t rows, const Box* b, size_t columns, bool over_smaller,
                     double* out);
+
+struct Pair {
+    double a, b, iou;
+};
+
+// The pairs whose IoU is `least` or more, by rising rows. `least` must be over 0.
+std::vector<Pair> close_pairs(const Box* a, size_t rows, const Box* b, size_t columns, double least);
 
 }  // namespace bw

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import boxes as reference
-from strategies import scenes
+from strategies import scenes, thresholds
 
 import boxwright as bw
+from boxwright.boxes.overlap import close_pairs
 
 SAME_BOX = {
     "xyxy": [40, 24, 60, 56],
@@ -23,6 +24,14 @@ SAME_BOX = {
 def test_overlap_matches_the_plain_twin(scene, over):
     a, b = scene[0][:9], scene[0]
     assert np.array_equal(bw.box_iou(a, b, over=over), reference.overlap(a, b, over))
+
+
+@given(scenes(), thresholds.filter(bool))
+def test_close_pairs_match_the_plain_twin(scene, least):
+    a, b = scene[0][::2], scene[0]
+    overlap = reference.overlap(a, b)
+    expected = *np.nonzero(overlap >= least), overlap[overlap >= least]
+    assert np.array_equal(close_pairs(a, b, least), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16])

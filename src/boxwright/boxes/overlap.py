@@ -42,3 +42,9 @@ def shape_iou(a_wh: Array, b_wh: Array) -> Array:
     shared = np.minimum(a_wh[:, :1], b_wh[:, 0])
     shared *= np.minimum(a_wh[:, 1:], b_wh[:, 1])
     return shared / (a_wh[:, :1] * a_wh[:, 1:] + b_wh[:, 0] * b_wh[:, 1] - shared)
+
+
+def close_pairs(a: Array, b: Array, least: float) -> tuple[Array, Array, Array]:
+    """The rows in `a`, the rows in `b` and the IoU of the pairs whose IoU is `least` or more."""
+    pairs = _native.close_pairs(a, b, least).T
+    return pairs[0].astype(np.intp), pairs[1].astype(np.intp), pairs[2]

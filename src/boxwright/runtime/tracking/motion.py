@@ -51,29 +51,28 @@ class Motion:
 
     def correct(self, tracks: Array, xyxy: Array) -> None:
         """These tracks were seen here. The others stop growing or shrinking."""
-        seen = self._state[:, tracks]
-        value, speed, value_variance, covariance, speed_variance, last_seen = seen
-        last_seen[:] = xyxy
-        error, spread = xyxy @ _TO_CENTRES - value, value_variance + _MEASUREMENT**2
-        value_gain, speed_gain = value_variance / spread, covariance / spread
+        value, speed, value_variance, covariance, speed_variance, last_seen = self._state
+        last_seen[tracks] = xyxy
+        # All tracks are worked on, the unseen with no weight: picking rows would cost more.
+        is_seen = np.bincount(tracks, minlength=len(value)).repeat(4).reshape(-1, 4)
+        weight = is_seen / (value_variance + _MEASUREMENT**2)
+        error = last_seen @ _TO_CENTRES - value
+        value_gain, speed_gain = value_variance * weight, covariance * weight
         value += value_gain * error
         speed += speed_gain * error
         speed_variance -= speed_gain * covariance
-        seen[_VALUE_VARIANCE : _COVARIANCE + 1] *= 1 - value_gain
-        self._state[_SPEED, :, 2:] = 0
-        self._state[:, tracks] = seen
+        self._state[_VALUE_VARIANCE : _COVARIANCE + 1] *= 1 - value_gain
+        speed[:, 2] *= is_seen[:, 0]
+        speed[:, 3] *= is_seen[:, 0]
 
     def add(self, xyxy: Array) -> None:
         """New tracks, at rest."""
         new = np.zeros((6, len(xyxy), 4))
         new[_LAST_SEEN] = xyxy
-        new[_VALUE], new[_VALUE_VARIANCE], new[_SPEED_VARIANCE] = (
-            xyxy @ _TO_CENTRES,
-            _MEASUREMENT**2,
-            _FIRST_SPEED**2,
-        )
+        new[_VALUE] = xyxy @ _TO_CENTRES
+        new[_VALUE_VARIANCE], new[_SPEED_VARIANCE] = _MEASUREMENT**2, _FIRST_SPEED**2
         self._state = np.concatenate([self._state, new], axis=1)
 
     def keep(self, flags: Array) -> None:
         """Drop the other tracks."""
-        self._state = self._state[:, flags]
+        self._state = self._state.compress(flags, axis=1)

@@ -5,9 +5,8 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from boxwright import _native
 from boxwright.arrays import Array, as_numbers
-from boxwright.boxes.overlap import box_iou
+from boxwright.boxes.overlap import box_iou, close_pairs
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.runtime.tracking.belt import BeltEstimate
@@ -71,10 +70,8 @@ class Tracker:
         Call it for every frame, empty ones too. `shift` is how far the belt has moved since the
         last frame, from an encoder for example, and takes the place of `belt`.
         """
-        count, xyxy = (
-            len(detections),
-            np.ascontiguousarray(as_numbers(detections.xyxy, "xyxy"), float),
-        )
+        count = len(detections)
+        xyxy = np.ascontiguousarray(as_numbers(detections.xyxy, "xyxy"), float)
         classes = np.zeros(count, np.int64) if detections.class_id is None else detections.class_id
         is_sure = (
             np.ones(count, bool)
@@ -92,7 +89,7 @@ class Tracker:
             self._motion.predict(self._belt)
 
         tracks, rows = self._associate(xyxy, classes, is_sure)
-        self._motion.correct(tracks, xyxy[rows])
+        self._motion.correct(tracks, xyxy.take(rows, 0))
         unseen += 1
         unseen[tracks], patience[tracks], known_classes[tracks] = 0, self._patience, classes[rows]
         tracker_id = np.full(count, NO_TRACK)
@@ -117,14 +114,8 @@ class Tracker:
     def _associate(self, xyxy: Array, classes: Array, is_sure: Array) -> tuple[Array, Array]:
         """Sure detections choose first; doubtful ones may then take a track that was just seen."""
         _, known_classes, unseen, _ = self._tracks
-        overlap = np.empty((len(unseen), len(xyxy)))
-        _native.box_overlap(self._motion.xyxy, xyxy, False, overlap)
-        tracks, rows = np.divmod(np.flatnonzero(overlap >= _SURE_IOU), max(len(xyxy), 1))
-        iou, same_class, sure = (
-            overlap[tracks, rows],
-            known_classes[tracks] == classes[rows],
-            is_sure[rows],
-        )
+        tracks, rows, iou = close_pairs(self._motion.xyxy, xyxy, _SURE_IOU)
+        same_class, sure = known_classes[tracks] == classes[rows], is_sure[rows]
         is_close, worth = iou >= _DOUBTFUL_IOU, iou * (0.5 + 0.5 * same_class)
         first = _assigned(tracks, rows, worth, sure & (same_class | is_close))
         if len(first) < len(tracks) and not sure.all():
