@@ -1,6 +1,7 @@
 #include "kernels/evaluate.hpp"
 
 #include "bindings/frame.hpp"
+#include "kernels/coco_boxes.hpp"
 
 namespace bw {
 namespace {
@@ -59,9 +60,22 @@ void accumulate_class(In<int64_t, -1, 4> outcomes, Values scores, Integers rows,
                caps.data(), caps.size(), precision.data(), hits.data());
 }
 
+// The number of records, and of bytes.
+nb::tuple read_boxes(In<uint8_t, -1> text, Out<double, -1, 9> table) {
+    static_assert(sizeof(BoxRecord) == 9 * sizeof(double));
+    BoxList read;
+    {
+        const ReleaseGilIfLarge released(text.size() / 16);
+        read = read_coco_boxes({reinterpret_cast<const char*>(text.data()), text.size()},
+                               reinterpret_cast<BoxRecord*>(table.data()), table.shape(0));
+    }
+    return nb::make_tuple(read.records, read.bytes);
+}
+
 }  // namespace
 
 void bind_evaluate(nb::module_& module) {
+    module.def("read_coco_boxes", read_boxes, nb::arg(), nb::arg().noconvert());
     const auto any = nb::arg();
     const auto exact = nb::arg().noconvert();
     module.def("match", match_all, any, any, any, any, any, any, any, any, any, any, nb::arg().none(),

@@ -1,7 +1,9 @@
 // The few things that compilers spell differently.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
 #ifdef _MSC_VER
@@ -40,6 +42,18 @@ inline int binary_exponent(double value) {
     uint64_t bits;
     std::memcpy(&bits, &value, sizeof bits);
     return int((bits >> 52) & 0x7ff) - 1023;
+}
+
+// Whether the text is one number, which is then rounded correctly. A character must follow it.
+inline bool parse_double(const char* start, const char* end, double& value) {
+#ifdef __cpp_lib_to_chars
+    const auto [stop, error] = std::from_chars(start, end, value);
+    return stop == end && error == std::errc();
+#else
+    char* stop;
+    value = std::strtod(start, &stop);  // In a locale with decimal commas, it stops short.
+    return stop == end;
+#endif
 }
 
 }  // namespace bw

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import json
 import warnings
 
+import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -16,3 +18,13 @@ def twelve_figures(truth, results, kind="bbox"):
         run.accumulate()
         run.summarize()
     return run.stats
+
+
+def box_records(text):
+    """A JSON list of boxes as rows of nine numbers, with NaN for what is absent."""
+    rows = [
+        [r["image_id"], r["category_id"], *r["bbox"]]
+        + [r.get(key, np.nan) for key in ("score", "area", "iscrowd")]
+        for r in json.loads(text)
+    ]
+    return np.array(rows, float).reshape(-1, 9)

@@ -95,7 +95,7 @@ class PixelBoxes:
     spoilt: set[int] = field(default_factory=set)
     _values: "array[float]" = field(default_factory=lambda: array("d"))
     _optional: dict[str, dict[int, Any]] = field(default_factory=dict)
-    _table: Array | None = None
+    _columns: tuple[Array, Array, Array, Array] | None = None
     _whole: dict[str, Array] = field(default_factory=dict)
 
     def add(
@@ -114,7 +114,7 @@ class PixelBoxes:
         self, image: Array, class_id: Array, xyxy: Array, extra: dict[str, Array]
     ) -> None:
         """All boxes at once, in place of `add`. They are not checked."""
-        self._table, self._whole = np.column_stack([image, class_id, 0 * image, xyxy]), extra
+        self._columns, self._whole = (image, class_id, np.zeros(len(image), np.int64), xyxy), extra
 
     def refuse(self, bad: BadRecord, file: str, where: str, line: int | None = None) -> None:
         """Record an error about one record."""
@@ -123,23 +123,16 @@ class PixelBoxes:
 
     def dataset(self, root: Path, layout: str, class_names: list[str], images: Images) -> Dataset:
         """The boxes by image, in the order that they came. `spoilt` images are not `labelled`."""
-        values = np.array(self._values).reshape(-1, 7) if self._table is None else self._table
-        image, class_id, lines = values[:, :3].T.astype(np.int64)
-        order = np.argsort(image, kind="stable")
-        xyxy = values[:, 3:]
-        defaults = {
-            "confidence": np.ones(len(values)),
-            "segmentation": np.full(len(values) * ("segmentation" in self._optional), None),
-            "area": box_area(xyxy),
-        }
-        columns = {
-            key: c[order].astype(float if key in defaults else bool)
-            for key, c in self._whole.items()
-        }
+        values = np.array(self._values).reshape(-1, 7)
+        image, class_id, lines, xyxy = self._columns or (
+            *values[:, :3].T.astype(np.int64),
+            values[:, 3:],
+        )
+        order, columns = np.argsort(image, kind="stable"), dict(self._whole)
         for key, by_row in self._optional.items():
-            column = defaults.get(key, np.zeros(len(values), bool))
-            column[list(by_row)] = objects(list(by_row.values()))
-            columns[key] = column[order]
+            columns[key] = _default_column(key, xyxy)
+            columns[key][list(by_row)] = objects(list(by_row.values()))
+        columns = {key: column[order] for key, column in columns.items()}
         confidence, shapes = columns.pop("confidence", None), columns.pop("segmentation", None)
         detections = Detections(xyxy.take(order, 0), class_id[order], confidence, data=columns)
         batch = DetectionsBatch(
@@ -151,3 +144,10 @@ class PixelBoxes:
         return Dataset(
             root, layout, class_names, images, batch, lines[order], self.problems, shapes
         )
+
+
+def _default_column(key: str, xyxy: Array) -> Array:
+    """For the boxes that lack a value which others have."""
+    if key == "area":
+        return box_area(xyxy)
+    return np.full(len(xyxy), {"confidence": 1.0, "segmentation": None}.get(key, False))

@@ -1,7 +1,6 @@
 """COCO's annotation files."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,19 +9,13 @@ from typing import Any
 import numpy as np
 
 from boxwright.datasets.class_names import MAX_CLASSES
-from boxwright.datasets.dataset import Dataset, ImageRow, Images
-from boxwright.datasets.folders import SPLITS
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.formats.coco_images import read_images
 from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
-from boxwright.datasets.pairing import clip_of
 from boxwright.datasets.reading import (
-    BadRecord,
     PixelBoxes,
     Reading,
-    missing_images,
-    number,
-    real_size,
-    stated_size,
 )
 from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
@@ -43,92 +36,14 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
     """One file's images, with boxes, masks and crowds. Category ids are kept."""
     if "images" not in content:
         raise FileError(file, "has no list of images", "Pass a COCO annotation file")
-    boxes, records = PixelBoxes(), records_in(file, content, "images")
-    is_nested = file.parent.name.lower() != "annotations" and (
-        file.parent != root or file.stem[0] == "_"
-    )
-    words = re.split(r"[^a-z]+", f"{file.stem} {file.parent.name * is_nested}".lower())
-    split = next((SPLITS[word] for word in words if word in SPLITS), "")
-    names = [str(record.get("file_name", "")).replace("\\", "/") for record in records]
-    folder = _images_folder(file, names, reading)
-    clips = {
-        sub: _clip(sub, split or (clip_of(str(file.parent), root) if is_nested else file.stem))
-        for sub in {name.rpartition("/")[0] for name in names}
-    }
-    prefix, label = os.path.join(folder or file.parent, ""), str(file)
-
-    rows, missing, index = list[ImageRow](), [], dict[Any, int]()
-    for record, name in reading.progress(
-        zip(records, names, strict=True), "Reading images", len(names)
-    ):
-        try:
-            image_id = as_id(record.get("id"))
-            if image_id in index or image_id is None:
-                raise BadRecord(
-                    "bad-record", "its id is missing or used twice", "Give it its own id"
-                )
-            path = (
-                name
-                if name.startswith("/") or name[1:2] == ":"
-                else prefix + (name or str(image_id))
-            )
-            stated: Any = record.get("width"), record.get("height")
-            if (
-                type(stated[0]) is not int
-                or type(stated[1]) is not int
-                or abs(stated[0]) + abs(stated[1]) > 1e15
-            ):
-                stated = number(stated[0] or 0, "width"), number(stated[1] or 0, "height")
-            if folder and name and os.path.exists(path):
-                size = real_size(path, stated, str(file), boxes.problems)
-            else:
-                size = stated_size(stated)
-                missing.append(path)
-        except BadRecord as bad:
-            boxes.refuse(bad, str(file), f"image {name or record.get('id')}: ")
-            continue
-        if size:
-            index[image_id] = len(rows)
-            rows.append(
-                (
-                    path,
-                    label,
-                    clips[name.rpartition("/")[0]],
-                    split,
-                    size,
-                    "annotations" in content,
-                )
-            )
-    images = Images.from_rows(rows, list(index))
-    boxes.problems += missing_images(missing, len(rows), str(file))
-
+    boxes = PixelBoxes()
+    images = read_images(file, content, root, reading, boxes)
     class_names = _class_names(file, content, reading)
     annotations = content.get("annotations")
     if not isinstance(annotations, BoxColumns):
         annotations = records_in(file, content, "annotations")
     class_names = add_records(boxes, file, annotations, images, class_names, reading.progress)
     return boxes.dataset(root, "coco", class_names, images)
-
-
-def _clip(folder: str, default: str) -> str:
-    return clip_of(f"/{default}/{folder.lstrip('/')}", Path(f"/{default}")) if folder else default
-
-
-def _images_folder(file: Path, names: list[str], reading: Reading) -> Path | None:
-    """The usual place that holds the most of a sample of the images."""
-    here, subset = file.parent, file.stem.removeprefix("instances_")
-    places = (
-        [reading.images_folder]
-        if reading.images_folder
-        else [
-            base / below
-            for base in (here, here.parent)
-            for below in ("", "images", subset, f"images/{subset}", "JPEGImages", "data")
-        ]
-    )
-    sample = [name for name in names[:: len(names) // 20 + 1] if name]
-    hits = [sum(os.path.isfile(place / name) for name in sample) for place in places]
-    return places[hits.index(max(hits))] if max(hits) else reading.images_folder
 
 
 def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> list[str]:

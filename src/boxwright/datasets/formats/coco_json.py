@@ -1,47 +1,26 @@
 """Reading COCO's JSON files, quickly where they hold plain boxes.
 
-A million dicts take Python ten times as long to make as evaluation takes. So a file is first
-decoded straight into typed records and columns. If anything in it is unusual it is read the
-general way, which can say what is wrong with which record.
+A million dicts take Python ten times as long to make as evaluation takes. So the list of boxes is
+first read straight into columns. If anything in it is unusual the file is read the general way,
+which can say what is wrong with which record.
 """
 
-import itertools
+import json
+import re
 from collections.abc import Callable
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
+from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.files import MB, read_bytes, read_json
 
 MAX_JSON_BYTES = 1000 * MB
 
-
-class _Result(msgspec.Struct, gc=False):
-    image_id: int
-    category_id: int
-    bbox: tuple[float, float, float, float]
-    score: float
-    segmentation: tuple[()] = ()
-
-
-class _Annotation(msgspec.Struct, gc=False):
-    image_id: int
-    category_id: int
-    bbox: tuple[float, float, float, float]
-    area: float
-    iscrowd: int = 0
-    segmentation: tuple[()] = ()
-    score: None = None
-
-
-class _AnnotationFile(msgspec.Struct):
-    images: list[dict[str, Any]]
-    categories: list[dict[str, Any]]
-    annotations: list[_Annotation]
+_SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
+_OPTIONAL = ("confidence", "area", "iscrowd")
 
 
 class BoxColumns(NamedTuple):
@@ -60,26 +39,46 @@ def read_coco_json(path: Path, repair: Callable[[str], str] = str) -> Any:
     def general() -> Any:
         return read_json(path, MAX_JSON_BYTES, repair)
 
+    text = read_bytes(path, MAX_JSON_BYTES)
+    return _results(text, general) or _annotation_file(text, general) or general()
+
+
+def _results(text: bytes, general: Callable[[], Any]) -> BoxColumns | None:
+    boxes, end = _box_list(text, 0, general)
+    if boxes is None or text[end:].strip() or "confidence" not in boxes.extra:
+        return None
+    boxes.extra.pop("area", None)  # As in pycocotools, a result's size is its box's.
+    return boxes
+
+
+def _annotation_file(text: bytes, general: Callable[[], Any]) -> dict[str, Any] | None:
+    """The rest of the file is parsed with a marker in the list's place, to prove the place."""
+    if not (key := re.search(rb'"annotations"\s*:', text)):
+        return None
+    boxes, end = _box_list(text, key.end(), lambda: general()["annotations"])
+    if boxes is None:
+        return None
+    marker = f"the {end} bytes"
     try:
-        found: Any = msgspec.json.decode(
-            read_bytes(path, MAX_JSON_BYTES), type=list[_Result] | _AnnotationFile
-        )
-        if isinstance(found, list):
-            return _columns(found, {"confidence": "score"}, general)
-        keys = {"area": "area", "iscrowd": "iscrowd"}
-        boxes = _columns(found.annotations, keys, lambda: general()["annotations"])
-    except (msgspec.DecodeError, UnicodeDecodeError, OverflowError, RecursionError):
-        return general()
-    return {"images": found.images, "categories": found.categories, "annotations": boxes}
+        content = json.loads(b'%b"%b"%b' % (text[: key.end()], marker.encode(), text[end:]))
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(content, dict) or content.get("annotations") != marker:
+        return None
+    return content | {"annotations": boxes}
 
 
-def _columns(records: list[Any], keys: dict[str, str], general: Callable[[], Any]) -> BoxColumns:
-    def column(key: str, dtype: type) -> Array:
-        return np.fromiter(map(attrgetter(key), records), dtype, len(records))
-
-    values = itertools.chain.from_iterable(map(attrgetter("bbox"), records))
-    xywh = np.fromiter(values, float, 4 * len(records)).reshape(-1, 4)
-    extra = {name: column(key, float) for name, key in keys.items()}
-    return BoxColumns(
-        column("image_id", np.int64), column("category_id", np.int64), xywh, extra, general
-    )
+def _box_list(text: bytes, start: int, general: Callable[[], Any]) -> tuple[BoxColumns | None, int]:
+    """The list at `start` and its end. Each optional key must be in all records, or in none."""
+    table = np.empty((len(text) // _SHORTEST_RECORD, 9))
+    count, length = _native.read_coco_boxes(np.frombuffer(text, np.uint8, offset=start), table)
+    table, extra = table[:count], {}
+    image_id, category_id = ids = table[:, :2].T.astype(np.int64, order="C")
+    if not count or (ids != table[:, :2].T).any():
+        return None, 0
+    for key, column in zip(_OPTIONAL, table[:, 6:].T, strict=True):
+        if not (absent := np.isnan(column)).any():
+            extra[key] = column
+        elif not absent.all():
+            return None, 0
+    return BoxColumns(image_id, category_id, table[:, 2:6], extra, general), start + length

@@ -63,18 +63,15 @@ def add_records(
                 cause = f"category_id {class_id!r} is not among the categories"
                 raise BadRecord("bad-class", cause, "Correct the id, or add the category")
             shape, extent = _segmentation(record.get("segmentation"), images.size_wh[image])
-            score, area = record.get("score"), record.get("area")
+            score = record.get("score")
+            area = _result_area(record) if scored else record.get("area")
             boxes.add(
                 image,
                 class_id,
                 _box(record.get("bbox"), extent),
                 segmentation=shape,
                 confidence=number(score, "score") if scored or score is not None else None,
-                area=_result_area(record)
-                if scored
-                else None
-                if area is None
-                else number(area, "area"),
+                area=None if area is None else number(area, "area"),
                 iscrowd=None if record.get("iscrowd") in (None, 0, "0", "false", "") else True,
             )
             used.add(class_id)
@@ -91,18 +88,20 @@ def _add_columns(
     boxes: PixelBoxes, columns: BoxColumns, index: dict[Any, int], known: set[int]
 ) -> bool:
     """Add all at once. Returns False, having added none, unless every record is sound."""
-    xywh, extra = columns.xywh, dict(columns.extra)
-    ids, inverse = np.unique(columns.image_id, return_inverse=True)
-    image = np.array([index.get(image_id, -1) for image_id in ids.tolist()], int)[inverse]
-    is_finite = all(np.abs(values).max(initial=0) < 1e15 for values in (xywh, *extra.values()))
-    if not (is_finite and (image >= 0).all() and (xywh[:, 2:] >= 0).all()):
+    xyxy, extra = np.array(columns.xywh), dict(columns.extra)
+    starts = np.flatnonzero(np.diff(columns.image_id, prepend=np.nan))  # Of one image's run.
+    rows = np.array([index.get(image_id, -1) for image_id in columns.image_id[starts].tolist()])
+    if rows.min() < 0 or not np.isin(columns.category_id, list(known)).all():
         return False
-    if not known or not np.isin(columns.category_id, list(known)).all():
-        return False
-    if "iscrowd" in extra and not extra["iscrowd"].any():
-        del extra["iscrowd"]
-    xywh[:, 2:] += xywh[:, :2]
-    boxes.add_columns(image, columns.category_id, xywh, extra)
+    for start, size in zip(xyxy.T[:2], xyxy.T[2:], strict=True):
+        if size.min() < 0:
+            return False
+        size += start
+    if (is_crowd := extra.pop("iscrowd", None)) is not None and is_crowd.any():
+        extra["iscrowd"] = is_crowd != 0
+    boxes.add_columns(
+        rows.repeat(np.diff(starts, append=len(xyxy))), columns.category_id, xyxy, extra
+    )
     return True
 
 

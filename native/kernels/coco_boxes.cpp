@@ -1,0 +1,128 @@
+#include "kernels/coco_boxes.hpp"
+
+#include <cmath>
+
+#include "kernels/box.hpp"
+#include "kernels/machine.hpp"
+
+namespace bw {
+namespace {
+
+// Each method reads one piece of JSON, or returns false.
+class Scanner {
+public:
+    explicit Scanner(std::string_view text) : at_(text.data()), end_(at_ + text.size()) {}
+
+    const char* position() const { return at_; }
+
+    template <class Item>
+    bool items(char open, char close, Item item) {
+        if (!take(open)) return false;
+        if (take(close)) return true;
+        do {
+            if (!item()) return false;
+        } while (take(','));
+        return take(close);
+    }
+
+    bool record(BoxRecord& box) {
+        box = {NAN, NAN, {NAN, NAN, NAN, NAN}, NAN, NAN, NAN};
+        return items('{', '}', [&] { return member(box); }) &&
+               !std::isnan(box.image_id + box.category_id + box.bbox[0]);
+    }
+
+private:
+    static constexpr int kMaxDepth = 16;
+
+    bool member(BoxRecord& box) {
+        std::string_view key;
+        if (!text(key) || !take(':')) return false;
+        if (key == "image_id") return number(box.image_id);
+        if (key == "category_id") return number(box.category_id);
+        if (key == "score") return number(box.score);
+        if (key == "area") return number(box.area);
+        if (key == "iscrowd") return number(box.iscrowd);
+        if (key == "segmentation") return word("null") || (take('[') && take(']'));
+        if (key == "bbox") {
+            int count = 0;
+            return items('[', ']', [&] { return count < 4 && number(box.bbox[count++]); }) &&
+                   count == 4;
+        }
+        return key.find('\\') == key.npos && any_value(0);  // Escapes could spell one of the above.
+    }
+
+    bool any_value(int depth) {
+        std::string_view unused;
+        double ignored;
+        const auto value = [&] { return depth < kMaxDepth && any_value(depth + 1); };
+        switch (next()) {
+            case '"': return text(unused);
+            case '[': return items('[', ']', value);
+            case '{': return items('{', '}', [&] { return text(unused) && take(':') && value(); });
+            default: return word("true") || word("false") || word("null") || number(ignored);
+        }
+    }
+
+    bool text(std::string_view& content) {
+        if (!take('"')) return false;
+        const char* start = at_;
+        for (; at_ < end_ && *at_ != '"'; ++at_) at_ += *at_ == '\\' && at_ + 1 < end_;
+        content = {start, size_t(at_ - start)};
+        return take('"');
+    }
+
+    // Up to 15 digits are exact in a double, so one division rounds them correctly.
+    bool number(double& value) {
+        static constexpr double kPowers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                             1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+        const bool negative = next() == '-';
+        const char* start = at_;
+        at_ += negative;
+        uint64_t figures = 0;
+        const int whole = digits(figures), decimals = here('.') ? digits(figures) : 0;
+        if (whole == 0 || at_[-1] == '.' || (whole > 1 && start[negative] == '0')) return false;
+        if (here('e') || here('E')) {
+            if (!here('-')) here('+');
+            if (!digits(figures)) return false;
+        } else if (whole + decimals <= 15) {
+            value = double(int64_t(figures)) / (negative ? -kPowers[decimals] : kPowers[decimals]);
+            return true;
+        }
+        return at_ < end_ && parse_double(start, at_, value) && std::abs(value) < kMaxCoordinate;
+    }
+
+    int digits(uint64_t& figures) {
+        const char* start = at_;
+        for (; at_ < end_ && *at_ >= '0' && *at_ <= '9'; ++at_) figures = figures * 10 + (*at_ - '0');
+        return int(std::min<ptrdiff_t>(at_ - start, 100));
+    }
+
+    bool word(std::string_view wanted) {
+        next();
+        if (std::string_view(at_, end_ - at_).substr(0, wanted.size()) != wanted) return false;
+        return at_ += wanted.size();
+    }
+
+    // The next character that is not white space; 0 at the end.
+    char next() {
+        while (at_ < end_ && (*at_ == ' ' || *at_ == '\n' || *at_ == '\r' || *at_ == '\t')) ++at_;
+        return at_ < end_ ? *at_ : 0;
+    }
+
+    bool here(char wanted) { return at_ < end_ && *at_ == wanted && ++at_; }
+    bool take(char wanted) { return next() == wanted && ++at_; }
+
+    const char *at_, *end_;
+};
+
+}  // namespace
+
+BoxList read_coco_boxes(std::string_view text, BoxRecord* out, size_t capacity) {
+    Scanner scanner(text);
+    size_t count = 0;
+    const bool read =
+        scanner.items('[', ']', [&] { return count < capacity && scanner.record(out[count++]); });
+    return read ? BoxList{count, size_t(scanner.position() - text.data())} : BoxList{0, 0};
+}
+
+}  // namespace bw

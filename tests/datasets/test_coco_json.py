@@ -1,0 +1,107 @@
+"""The quick reader of COCO's boxes gives what `json` gives, or leaves the file to it."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from projects import coco_json, write
+from reference import coco as reference
+
+import boxwright as bw
+from boxwright import _native
+from boxwright.datasets.formats.coco_json import BoxColumns, read_coco_json
+
+numbers = (
+    st.integers(-(10**14), 10**14)
+    | st.floats(-1e14, 1e14)
+    | st.floats(0, 4000).map(lambda value: round(value, 3))
+)
+anything = st.recursive(
+    st.none() | st.booleans() | numbers | st.text('a"\\}]é', max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("score"), inner),
+    max_leaves=4,
+)
+records = st.fixed_dictionaries(
+    {"image_id": numbers, "category_id": numbers, "bbox": st.tuples(*[numbers] * 4)},
+    optional={
+        **dict.fromkeys(("score", "area", "iscrowd"), numbers),
+        "segmentation": st.sampled_from([[], None]),
+        "attributes": anything,
+    },
+).flatmap(lambda record: st.permutations(list(record.items())).map(dict))
+texts = st.builds(json.dumps, st.lists(records, max_size=3), indent=st.sampled_from([None, "\t"]))
+
+
+def scanned(text):
+    table = np.empty((9, 9))
+    count, length = _native.read_coco_boxes(np.frombuffer(text.encode(), np.uint8).copy(), table)
+    return table[:count], length
+
+
+@settings(max_examples=200)
+@given(texts)
+def test_matches_the_plain_twin(text):
+    table, length = scanned(text)
+    assert length == len(text)
+    np.testing.assert_array_equal(table, reference.box_records(text))
+
+
+@settings(max_examples=300)
+@given(texts.filter(lambda text: "\\" not in text), st.randoms(use_true_random=True))
+def test_damaged_text_is_read_as_json_reads_it_or_declined(text, random):
+    for _ in range(40):
+        at = random.randrange(len(text))
+        put = random.choice(["", *'0.-+eE,:"[]{} x'])
+        damaged = (text[:at] + put + text[at + random.randrange(3) :])[: random.choice([at, None])]
+        table, length = scanned(damaged)
+        if length and "\t" not in damaged:
+            np.testing.assert_array_equal(table, reference.box_records(damaged[:length]))
+
+
+BOX = '"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'[{{{BOX}, "score": 1}}] x',
+        f'[{{{BOX}, "score": 1}},]',
+        f'[{{{BOX}, "score": 01}}]',
+        f'{{"images": [], "annotations": [{{{BOX}}}]',
+    ],
+)
+def test_bad_json_is_refused(tmp_path, text):
+    with pytest.raises(ValueError, match="not valid JSON"):
+        read_coco_json(write(tmp_path, {"c.json": text}) / "c.json")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'[{{{BOX}, "score": 1}}, {{{BOX}}}]',
+        f'[{{{BOX}, "score": 1, "sc\\u006fre": 0.5}}]',
+        f'[{{{BOX}, "score": 1, "image_id": 1.5}}]',
+        f'[{{{BOX}, "score": 1, "image_id": 9007199254740993}}]',
+        f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5, 6]]}}]',
+        f'[{{{BOX}, "score": 1, "deep": {"[" * 50}{"]" * 50}}}]',
+        f'{{"info": {{"annotations": [{{{BOX}}}]}}, "annotations": []}}',
+        f'{{"annotations": [{{{BOX}}}], "annotations": []}}',
+    ],
+)
+def test_anything_unusual_is_read_the_general_way(tmp_path, text):
+    assert read_coco_json(write(tmp_path, {"c.json": text}) / "c.json") == json.loads(text)
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [[{}, {}], [{"area": 5, "iscrowd": 1}, {"area": 7.5, "iscrowd": 0}], [{"score": 0.5}]],
+)
+def test_both_ways_give_the_same_dataset(tmp_path, annotations):
+    text = coco_json(annotations)
+    write(tmp_path, {"q.json": text, "g.json": text.replace('"image_id": 1', '"image_id": "1"')})
+    quick, general = tmp_path / "q.json", tmp_path / "g.json"
+    assert isinstance(read_coco_json(quick)["annotations"], BoxColumns)
+    assert isinstance(read_coco_json(general)["annotations"], list)
+    assert bw.load_dataset(quick)[0].detections == bw.load_dataset(general)[0].detections
