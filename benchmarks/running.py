@@ -74,7 +74,7 @@ def _darknet(cfg, folder):
         return net.forward(net.getUnconnectedOutLayersNames())
 
     np.testing.assert_allclose(
-        model._run(planes)[0][0, :, 4], np.vstack(with_opencv())[:, 4], atol=0.01
+        model._session.run(planes)[0][0, :, 4], np.vstack(with_opencv())[:, 4], atol=0.01
     )
     network = read_network(cfg)
     products = sum(
@@ -82,7 +82,7 @@ def _darknet(cfg, folder):
         for layer, (kernels, _) in read_weights(weights, network).items()
     )
     peers, floor = {"OpenCV": with_opencv}, multiplying(products)
-    return compare(f"network: {cfg.stem}", lambda: model._run(planes), peers, 1.5, floor)
+    return compare(f"network: {cfg.stem}", lambda: model._session.run(planes), peers, 1.5, floor)
 
 
 def _around(shape, folder):
@@ -95,7 +95,7 @@ def _around(shape, folder):
     output[0, 4 + class_id, np.arange(0, 8400, 42)] = 0.3 + 0.7 * scores
     file = write_fixed_model(folder / "m.onnx", {"output0": output[0]}, shape=(1, 3, 640, 640))
     model = bw.load_model(file, layout="yolov8")
-    model._run = lambda planes: [output]
+    model._session.run = lambda planes: [output]
 
     def usual_script():
         scale = min(640 / height, 640 / width)

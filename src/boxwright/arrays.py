@@ -10,6 +10,8 @@ from boxwright.errors import InputError, OutOfRangeError, WrongTypeError
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Index: TypeAlias = int | np.integer[Any] | slice | list[int] | list[bool] | Array
 
+MAX_INPUT_SIDE = 16384
+
 
 def as_array(values: Any, name: str) -> Array:
     """An array of any type."""
@@ -122,3 +124,11 @@ def gather_ranges(offsets: Array, picked: Array) -> tuple[Array, Array]:
 def objects(values: Sequence[Any]) -> Array:
     """A 1-D array of the values themselves, even if they are lists of equal length."""
     return np.fromiter(values, object, len(values))
+
+
+def as_input_size(value: Any, name: str = "the input size") -> tuple[int, int]:
+    """`as_size`, for a network's input."""
+    size = as_size(value, name)
+    if max(size) > MAX_INPUT_SIDE:
+        raise InputError(f"{name} is over the limit of {MAX_INPUT_SIDE} pixels a side")
+    return size

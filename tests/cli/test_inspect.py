@@ -17,6 +17,7 @@ from projects import write
 import boxwright as bw
 from boxwright.datasets.formats.records import FrameRecord
 from boxwright.runtime.inspection import watch
+from boxwright.runtime.inspection.counting import counted_among
 from boxwright.runtime.inspection.tracked_parts import inspect_tracks
 from boxwright.runtime.inspection.verdicts import ModelId, Shot
 
@@ -59,7 +60,7 @@ def test_pass_fail_and_error(cli, browse, tmp_path, command):
 
 def test_a_failing_model_is_an_error(cli, tmp_path, command, monkeypatch):
     write(tmp_path / "in", {"a.png": png()})
-    monkeypatch.setattr("boxwright.runtime.models.model.Model._run", lambda *_: 1 / 0)
+    monkeypatch.setattr("boxwright.runtime.models.session.Session.run", lambda *_: 1 / 0)
     assert (cli(*command).code, verdicts(tmp_path)[0]["verdict"]) == (1, "ERROR")
 
 
@@ -200,8 +201,11 @@ def tracked(tmp_path, frames, rules=""):
     found = (
         bw.Detections([*f.values()], None, [1] * len(f), data={"class_name": [*f]}) for f in frames
     )
-    shots = (Shot("v", None, None, recipe.counted(frame)) for frame in found)
-    return [result.record["verdict"] for result in inspect_tracks("v", shots, recipe, ModelId(""))]
+    shots = (Shot("v", None, None, counted_among(recipe._rules, frame)) for frame in found)
+    return [
+        result.record["verdict"]
+        for result in inspect_tracks("v", shots, recipe._rules, ModelId(""))
+    ]
 
 
 def test_tracked_parts_lose_no_defect(tmp_path):

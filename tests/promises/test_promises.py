@@ -114,7 +114,7 @@ def test_the_json_keys(cli, tmp_path):
 
 
 def test_a_version_1_recipe():
-    recipe = bw.Recipe.load(STORED / "recipe.toml")
+    recipe = bw.Recipe.load(STORED / "recipe.toml")._rules
     scratch, screw = recipe.classes["scratch"], recipe.classes["screw"]
     assert (scratch.threshold, scratch.min_length, scratch.min_area, scratch.allowed) == (
         0.4,
@@ -127,7 +127,7 @@ def test_a_version_1_recipe():
         ("inspect", 4),
         ("ignore", 3),
     ]
-    assert list(vars(recipe.running).values()) == [(640, 320), 32, 8, 0.45, 12]
+    assert list(vars(recipe.running).values()) == [(416, 256), (640, 320), 32, 8, 0.45, 12]
     assert list(vars(recipe.parts).values()) == ["image", "^(\\d+)_", 2, "plate", 2, 5, (40, 0)]
 
 

@@ -52,7 +52,7 @@ def test_every_darknet_family_matches_opencv(data, tmp_path, name):
     cfg = data / f"{name}.cfg"
     weights = write_random_weights(cfg, tmp_path / "random.weights")
     planes = np.random.default_rng(0).random((1, 3, 96, 128), np.float32)
-    (ours,) = bw.load_model(cfg, weights, size_wh=(128, 96))._run(planes)[0]
+    (ours,) = bw.load_model(cfg, weights, size_wh=(128, 96))._session.run(planes)[0]
     net = cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     net.setInput(planes)
     theirs = np.vstack(net.forward(net.getUnconnectedOutLayersNames()))

@@ -90,7 +90,7 @@ def test_mistakes_in_the_file(tmp_path, text, message):
 def test_a_class_that_the_recipe_or_the_model_lacks(tmp_path):
     misspelt = recipe(tmp_path, "[classes.scrach]")
     with pytest.raises(ValueError, match="Did you mean 'scratch'"):
-        misspelt.check_classes(["scratch"])
+        misspelt._rules.check_classes(["scratch"])
     with pytest.raises(ValueError, match="no table"):
         misspelt.judge(seen(BOX))
     with pytest.raises(ValueError, match="has no name"):

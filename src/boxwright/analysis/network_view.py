@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from boxwright.arrays import Array, as_integers, as_size
+from boxwright.arrays import Array, as_input_size, as_integers
 from boxwright.darknet.network import Network, read_network
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
 from boxwright.files import StrPath
 
 DEFAULT_STRIDES = (8, 16, 32)
-MAX_INPUT_SIDE = 16384
 # Labels are rounded decimals. Without this, a centre at exactly 0.5 could land in either cell.
 _NOISE = 1e-9
 
@@ -36,7 +35,7 @@ class NetworkInput:
         strides: Sequence[int] | None = None,
     ) -> Self:
         """From a size, a `.cfg`, or both. What is given overrides what the `.cfg` says."""
-        size = None if size_wh is None else as_size(size_wh, "the input size")
+        size = None if size_wh is None else as_input_size(size_wh)
         network = None if cfg is None else read_network(cfg, size)
         if network is not None:
             if strides is not None:
@@ -45,12 +44,10 @@ class NetworkInput:
             letterbox = network.letterbox if letterbox is None else letterbox
         if size is None:
             raise InputError("give the network's input size (--size 416x416) or its cfg (--cfg)")
-        if max(size) > MAX_INPUT_SIDE:
-            raise InputError(f"the input size is over the limit of {MAX_INPUT_SIDE} pixels a side")
         steps = as_integers(DEFAULT_STRIDES if strides is None else strides, "strides")
         if steps.ndim != 1 or not 0 < len(steps) <= 16 or steps.min() < 1:
             raise InputError("give 1 to 16 strides, each 1 or more, such as 8,16,32")
-        return cls(size, bool(letterbox), tuple(np.unique(steps).tolist()), network)
+        return cls(as_input_size(size), bool(letterbox), tuple(np.unique(steps).tolist()), network)
 
     def placement(self, image_wh: Array) -> tuple[Array, Array]:
         """Each image's scale and offset, x and y, in the input. Letterboxing is Darknet's."""

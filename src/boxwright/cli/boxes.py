@@ -66,7 +66,7 @@ def boxes(
 
 def _write_pictures(dataset: Dataset, output: Path, crops: bool, max_side: int) -> list[str]:
     """Returns what went wrong with each image that could not be drawn."""
-    names = dataset.unique_names()
+    names = dataset.images.unique_names()
     with (
         new_pictures_folder(output / "pictures") as pictures,
         new_pictures_folder(output / "crops") as cut_outs,

@@ -12,10 +12,9 @@ from boxwright.datasets.formats.records import FILE_NAME
 from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.files import new_pictures_folder
 from boxwright.runtime.frames import Source
-from boxwright.runtime.inspection.inspector import Inspector
-from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection.recipe_file import read_rules
 from boxwright.runtime.inspection.rules import Parts
-from boxwright.runtime.inspection.saved import saved_detector
+from boxwright.runtime.inspection.saved import saved_inspector
 from boxwright.synthetic import predictions
 from boxwright.synthetic.project import CFG_NAME, NOTICE, write_project
 
@@ -43,13 +42,10 @@ def demo(
     found = load_predictions(decisions / FILE_NAME, dataset)
     evaluation, tuning = score(dataset, found), choose_threshold(dataset, found, max_escape=0.05)
     review_page = evaluate.publish(evaluation, decisions / "review", notice)
-    tune.write_recipe(tuning, found, Parts(), decisions / "recipe.toml", notice)
+    tune.write_recipe(tuning, found, Parts(), {}, decisions / "recipe.toml", notice)
     tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
     source = Source(project)
-    recipe = Recipe.load(decisions / "recipe.toml")
-    inspector = Inspector(
-        recipe, *saved_detector(source, decisions / FILE_NAME, None, recipe.lowest_threshold)
-    )
+    inspector = saved_inspector(read_rules(decisions / "recipe.toml"), source, decisions, None)
     inspect.record(inspector.inspect_source(source, progress), decisions / "verdicts")
     summary, verdicts_page = inspect.publish(decisions / "verdicts", project.name, notice)
 

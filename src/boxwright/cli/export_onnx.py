@@ -9,7 +9,7 @@ from boxwright.cli import model_options, options
 from boxwright.cli.output import say, show_json
 from boxwright.errors import InputError
 from boxwright.files import refuse_to_replace, write_file
-from boxwright.runtime.models.load import darknet_to_onnx
+from boxwright.runtime.models.darknet_model import darknet_to_onnx
 
 
 def export_onnx(

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-from boxwright.arrays import Array
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.pages import write_index
@@ -19,14 +18,12 @@ from boxwright.files import PICTURES_MARKER, write_file
 from boxwright.journal import Journal
 from boxwright.media.images import encode_picture
 from boxwright.render.pictures import labelled_picture
-from boxwright.runtime.frames import Frame
 from boxwright.runtime.inspection import verdicts
 from boxwright.runtime.inspection.inspector import Inspector
 from boxwright.runtime.inspection.recipe import Recipe
-from boxwright.runtime.inspection.saved import saved_detector
+from boxwright.runtime.inspection.saved import saved_inspector
+from boxwright.runtime.inspection.verdicts_csv import write_csv
 from boxwright.runtime.inspection.watch import watch as watch_folder
-from boxwright.runtime.models.load import load_model
-from boxwright.runtime.pipeline import Pipeline
 
 _PICTURE_SIDE = 4096
 
@@ -56,7 +53,6 @@ def inspect(
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
-    size: options.Size = None,
     provider: model_options.Provider = "cpu",
     ray: options.Ray = None,
     as_json: options.Json = False,
@@ -66,48 +62,26 @@ def inspect(
 
     Also writes verdicts.csv, a picture of each failing part, and a summary page. The counts and
     the exit code, 1 if any part did not pass, cover each part's latest record in the folder.
+    Thresholds, input size, tiles, combining, NMS and bit depth are set in the recipe.
 
     Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
     """
     rules = Recipe.load(recipe)
-    if (model is None) == (detections is None) or (
-        watch and not (model and source.is_dir() and not ray)
-    ):
-        raise InputError(
-            "give either --model or --detections; --watch needs a folder, a model, no --ray"
-        )
+    if watch and not (model and source.is_dir() and not ray):
+        raise InputError("--watch needs a folder and --model, and does not go with --ray")
+    if idle_exit is not None and not watch:
+        raise InputError("--idle-exit goes with --watch")
     frames = None if watch else model_options.open_source(source)
-    if model:
-        run, size_wh = rules.running, options.parse_size(size)
-        loaded = load_model(
-            model,
-            weights,
-            confidence=rules.lowest_threshold,
-            iou=run.iou,
-            names=names,
-            layout=layout,
-            size_wh=size_wh,
-            bits=run.bits,
-            provider=provider,
-        )
-        rules.check_classes(loaded.class_names)
-        loaded.every_class = rules.has_harmless_classes
-        pipeline = Pipeline(loaded, run.tile, run.overlap)
-        model_id = verdicts.ModelId.of(
-            loaded.sha256, loaded.class_names, loaded.size_wh, loaded.layout
-        )
-        inspector = Inspector(rules, lambda frame: pipeline(_pixels(frame)), model_id)
+    if model and not detections:
+        detector = rules.load_model(model, weights, names=names, layout=layout, provider=provider)
+        inspector = Inspector.with_model(detector)
+    elif frames and detections and not model:
+        inspector = saved_inspector(rules._rules, frames, detections, names)
     else:
-        assert frames is not None
-        assert detections is not None
-        inspector = Inspector(
-            rules, *saved_detector(frames, detections, names, rules.lowest_threshold)
-        )
+        raise InputError("give either --model or --detections")
 
     if (resume or watch) and (output / verdicts.FILE_NAME).exists():
-        inspector.done = set(
-            map(verdicts.identity, verdicts.read_verdicts(output / verdicts.FILE_NAME))
-        )
+        inspector.skip(verdicts.read_verdicts(output / verdicts.FILE_NAME))
     if frames is None:
         with _stop_request(idle_exit) as should_stop:
             record(_announced(watch_folder(source.absolute(), inspector, should_stop)), output)
@@ -149,7 +123,7 @@ def publish(folder: Path, title: str, notice: str = "") -> tuple[verdicts.Summar
     summary = verdicts.Summary()
     for entry in verdicts.current_verdicts(folder / verdicts.FILE_NAME):
         summary.add(entry)
-    verdicts.write_csv(folder / "verdicts.csv", verdicts.read_verdicts(folder / verdicts.FILE_NAME))
+    write_csv(folder / "verdicts.csv", verdicts.read_verdicts(folder / verdicts.FILE_NAME))
     return summary, write_index(folder, verdicts_page(summary, folder, title, notice))
 
 
@@ -165,11 +139,6 @@ def show_summary(summary: verdicts.Summary, page: Path) -> None:
     if errors := [entry for entry in summary.recent if entry["error"]]:
         say(f"{errors[-1]['part']}: {errors[-1]['error']}", "error")
     say(f"Summary: {page}")
-
-
-def _pixels(frame: Frame) -> Array:
-    assert frame.image is not None
-    return frame.image
 
 
 def _announced(results: Iterable[verdicts.Inspected]) -> Iterator[verdicts.Inspected]:

@@ -1,8 +1,7 @@
 """`boxwright track`."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ import typer
 from boxwright.boxes.geometry import Position
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json
-from boxwright.datasets.formats import mot, records
 from boxwright.datasets.formats.records import FrameRecord
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, did_you_mean
@@ -20,9 +18,10 @@ from boxwright.files import refuse_to_replace
 from boxwright.media.video import VideoWriter
 from boxwright.render.draw import draw_detections
 from boxwright.render.zones import Trails, draw_zones
-from boxwright.runtime.frames import Frame, Source
+from boxwright.runtime.frames import Frame
 from boxwright.runtime.models.load import load_model
 from boxwright.runtime.pipeline import Pipeline
+from boxwright.runtime.tracking.inputs import only_classes, saved_records, with_frames
 from boxwright.runtime.tracking.line_zone import LineZone
 from boxwright.runtime.tracking.polygon_zone import PolygonZone
 
@@ -108,7 +107,7 @@ def track(
     frames = model_options.open_source(source) if model or detections else None
     pairs: Iterable[tuple[Frame | None, FrameRecord]]
     if frames is None:
-        pairs = ((None, record) for record in _saved(source))
+        pairs = ((None, record) for record in saved_records(source))
     elif model and not detections:
         thresholds = model_options.parse_confidence(confidence, _LEAST_CONFIDENCE)
         detector = load_model(
@@ -128,11 +127,11 @@ def track(
             )
         pairs = ((frame, Pipeline(detector).record(frame)) for frame in frames.frames())
     elif detections and not model:
-        pairs = _beside(frames, _saved(detections))
+        pairs = with_frames(frames, saved_records(detections))
     else:
         raise InputError("give either --model or --detections")
 
-    pairs = ((frame, _only(record, classes)) for frame, record in pairs)
+    pairs = ((frame, only_classes(record, classes)) for frame, record in pairs)
     tracked = run.run(progress(pairs, "Tracking", frames.count if frames else None), output)
     if frames and draw:
         _write_video(
@@ -165,45 +164,6 @@ def _points(text: str, count: int | None = None) -> list[tuple[float, float]]:
     if not values or len(values) % 2 or count not in (None, len(values) // 2):
         raise InputError(f"{text!r} is not {count or 'some'} pair(s) of x,y, with commas between")
     return list(zip(values[::2], values[1::2], strict=True))
-
-
-def _saved(path: Path) -> Iterator[FrameRecord]:
-    if file := records.file_at(path):
-        return records.read_frames(file)
-    if path.suffix.lower() not in (".txt", ".csv"):
-        raise InputError(
-            f"{path} is neither detections.jsonl nor MOT text. For frames, add --model"
-        )
-    return mot.read_frames(path)
-
-
-def _beside(source: Source, saved: Iterator[FrameRecord]) -> Iterator[tuple[Frame, FrameRecord]]:
-    """MOT text ends at its last detection, and the frames after that have none."""
-    record = None
-    for frame in source.frames():
-        is_records = record is not None and record.size_wh is not None
-        missing = (
-            (None, "the saved detections end before this frame")
-            if is_records
-            else (Detections.empty(), None)
-        )
-        found = next(saved, None)
-        if found and found.time is not None and found.file != frame.name:
-            raise InputError(f"the saved detections are for {found.file}, not {frame.name}")
-        record = found or record
-        yield (
-            frame,
-            found or FrameRecord(frame.index, frame.name, frame.clip, frame.time, None, *missing),
-        )
-    if next(saved, None):
-        raise InputError(f"the saved detections are for more frames than {source.path.name} has")
-
-
-def _only(record: FrameRecord, classes: list[str] | None) -> FrameRecord:
-    if not classes or not (found := record.detections):
-        return record
-    names = np.asarray(found.data.get("class_name", found.class_id)).astype(str)
-    return replace(record, detections=found[np.isin(names, classes)])
 
 
 def _write_video(

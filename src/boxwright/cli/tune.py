@@ -1,8 +1,9 @@
 """`boxwright tune`."""
 
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -12,9 +13,10 @@ from boxwright.cli import options
 from boxwright.cli.output import open_result, say, show_json, show_table
 from boxwright.cli.pages import write_own_page
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.formats import records
 from boxwright.errors import InputError
 from boxwright.files import refuse_to_replace, write_file
-from boxwright.runtime.inspection.recipe_file import recipe_text
+from boxwright.runtime.inspection.recipe_text import recipe_text
 from boxwright.runtime.inspection.rules import Parts
 
 
@@ -79,7 +81,7 @@ def tune(
     )
     page = None
     if output:
-        write_recipe(result, found, Parts(by, pattern), output)
+        write_recipe(result, found, Parts(by, pattern), records.run_settings(predictions), output)
     if output or show:
         page = publish(
             result,
@@ -100,7 +102,12 @@ def tune(
 
 
 def write_recipe(
-    result: tuning.Tuning, found: Dataset, parts: Parts, file: Path, notice: str = ""
+    result: tuning.Tuning,
+    found: Dataset,
+    parts: Parts,
+    run: Mapping[str, Any],
+    file: Path,
+    notice: str = "",
 ) -> None:
     """The recipe, headed by what it did on the data."""
     sentences = [
@@ -111,7 +118,7 @@ def write_recipe(
     ]
     notes = [line for sentence in sentences for line in textwrap.wrap(sentence, 96)]
     ids = {name: class_id for class_id, name in found.classes.items()}
-    write_file(file, recipe_text(result.threshold, result.thresholds, ids, parts, notes))
+    write_file(file, recipe_text(result.threshold, result.thresholds, ids, parts, run, notes))
 
 
 def publish(result: tuning.Tuning, labels: Dataset, page: Path, notice: str = "") -> Path:

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
 
-from boxwright.arrays import Array, Index, gather_ranges, objects, offsets_of, selected_rows
+from boxwright.arrays import Array, Index, gather_ranges, offsets_of, selected_rows
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.problems import Problem
 from boxwright.detections.adapters.reading import named
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, did_you_mean
-from boxwright.files import output_names
 from boxwright.masks.coco_segmentation import from_segmentations
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.media.images import read_image
-
-# The columns of `Images` for one image, without its id.
-ImageRow = tuple[str, str, str, str, tuple[int, int], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,43 +36,6 @@ class Sample:
     def read_image(self) -> Array:
         """Upright pixels: (H, W, 3) RGB or (H, W) grey. 16-bit grey keeps its values."""
         return read_image(self.path)
-
-
-@dataclass(frozen=True, eq=False)
-class Images:
-    """One row per image. Text columns are object arrays.
-
-    `labelled` says that the image has labels, even if none are boxes, and that all could be read.
-    `label_path` is the file that holds them. `split` is "" where the source names none.
-    `id` is the image's id in a COCO file, or None.
-    """
-
-    path: Array
-    label_path: Array
-    clip: Array
-    split: Array
-    size_wh: Array
-    labelled: Array
-    id: Array
-
-    @classmethod
-    def from_rows(
-        cls,
-        rows: Sequence[ImageRow],
-        ids: Sequence[Any] | None = None,
-    ) -> Self:
-        """From one tuple per image, in the order of the fields."""
-        text = (np.array([row[column] for row in rows], object) for column in range(4))
-        path, label_path, clip, split = text
-        size_wh = np.fromiter((side for row in rows for side in row[4]), np.int64).reshape(-1, 2)
-        labelled = np.array([row[5] for row in rows], bool)
-        return cls(
-            path, label_path, clip, split, size_wh, labelled, objects(ids or [None] * len(rows))
-        )
-
-    def take(self, rows: Array) -> Self:
-        """The given rows."""
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,13 +106,6 @@ class Dataset:
         """A path as the user knows it: from the dataset's root, with forward slashes."""
         return path.removeprefix(os.path.join(self.root, "")).replace(os.sep, "/")
 
-    def unique_names(self) -> list[str]:
-        """A relative path without suffix for each image, `<clip>/<stem>`, to name outputs by.
-
-        No two are equal, even where letter case does not count.
-        """
-        return output_names(zip(self.images.clip, self.images.path, strict=True))
-
     def filter(
         self,
         *,
@@ -173,7 +126,7 @@ class Dataset:
                     np.array([v in wanted for v in getattr(result.images, column)], bool)
                 ]
         if classes is not None:
-            result = result.keep_boxes(np.isin(result.class_id, self.class_ids(classes)))
+            result = result.keep_boxes(np.isin(result.class_id, self._class_ids(classes)))
             result = result[result.batch.counts > 0]
         return result
 
@@ -186,7 +139,7 @@ class Dataset:
 
         An image whose only boxes were of those classes becomes a good part.
         """
-        ids = set(self.class_ids(classes))
+        ids = set(self._class_ids(classes))
         names = [name * (class_id not in ids) for class_id, name in enumerate(self.class_names)]
         return replace(self.keep_boxes(~np.isin(self.class_id, list(ids))), class_names=names)
 
@@ -196,7 +149,7 @@ class Dataset:
         for old, new in new_names.items():
             if not isinstance(new, str) or not new:
                 raise InputError(f"the new name of {old!r} must be text, not {new!r}")
-            for class_id in self.class_ids(old):
+            for class_id in self._class_ids(old):
                 names[class_id] = new
         first = {name: i for i, name in reversed(list(enumerate(names)))}
         merged = [name * (first[name] == i) for i, name in enumerate(names)]
@@ -224,9 +177,6 @@ class Dataset:
             raise InputError("concatenate needs at least one dataset")
         for number in range(1, len(parts)):
             parts[number] = parts[number].with_class_ids_of(parts[number - 1].class_names)
-        columns = (
-            [getattr(part.images, column.name) for part in parts] for column in fields(Images)
-        )
         counts = np.concatenate([part.batch.counts for part in parts])
         shapes = [
             np.full(len(part.lines), None) if part.segmentations is None else part.segmentations
@@ -236,7 +186,7 @@ class Dataset:
             root=parts[0].root,
             format=parts[0].format if len({part.format for part in parts}) == 1 else "mixed",
             class_names=parts[-1].class_names,
-            images=Images(*map(np.concatenate, columns)),
+            images=Images.joined([part.images for part in parts]),
             batch=DetectionsBatch(
                 _merged([part.batch.detections for part in parts]), offsets_of(counts)
             ),
@@ -247,7 +197,7 @@ class Dataset:
             else None,
         )
 
-    def masks_of(self, image: int) -> CompactMask | None:
+    def _masks_of(self, image: int) -> CompactMask | None:
         """One image's masks. A box without a segmentation, among boxes that have one, is filled."""
         if self.segmentations is None:
             return None
@@ -260,7 +210,7 @@ class Dataset:
         shapes = None if self.segmentations is None else self.segmentations[rows]
         return replace(self, batch=batch, lines=self.lines[rows], segmentations=shapes)
 
-    def class_ids(self, classes: Iterable[str | int] | str | int) -> list[int]:
+    def _class_ids(self, classes: Iterable[str | int] | str | int) -> list[int]:
         """The ids of classes given by name or id. A name wins over an id spelt the same."""
         known, ids = self.classes, []
         for wanted in _several(classes):
@@ -275,7 +225,7 @@ class Dataset:
         detections = self.batch[image]
         start, stop = self.batch.offsets[image : image + 2]
         detections.data |= named(self.class_id[start:stop], self.class_names)
-        detections.mask = self.masks_of(image)
+        detections.mask = self._masks_of(image)
         images = self.images
         width, height = images.size_wh[image].tolist()
         return Sample(

@@ -9,8 +9,9 @@ import numpy as np
 
 from boxwright.arrays import Array, offsets_of, owners
 from boxwright.datasets.class_names import MAX_CLASSES, ClassNames
-from boxwright.datasets.dataset import Dataset, Images
+from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import ImageFile
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.label_lines import LabelRows
 from boxwright.datasets.problems import Problem
 from boxwright.detections.batch import DetectionsBatch

@@ -9,11 +9,12 @@ import numpy as np
 
 from boxwright.arrays import Array, gather_ranges, objects, offsets_of
 from boxwright.datasets.class_names import ClassNames
-from boxwright.datasets.dataset import Dataset, Images
+from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import Folder
 from boxwright.datasets.formats import darknet_results
 from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.label_boxes import checked_dataset
 from boxwright.datasets.label_lines import LabelRows
 from boxwright.datasets.matching import match_images

@@ -11,8 +11,9 @@ import numpy as np
 from boxwright.arrays import Array, objects, offsets_of
 from boxwright.boxes.geometry import box_area
 from boxwright.datasets.class_names import ClassNames
-from boxwright.datasets.dataset import Dataset, Images
+from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import Listings
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.problems import Problem
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections

@@ -20,7 +20,7 @@ from boxwright.arrays import (
     selected_rows,
     widened,
 )
-from boxwright.boxes.combine import Groups, Pooling, enclosing, linked, pooled, ranked_groups
+from boxwright.boxes.combine import Pooling
 from boxwright.boxes.geometry import Position, box_area, box_points
 from boxwright.boxes.suppress import nms_keep, soft_nms_scores
 from boxwright.detections import columns
@@ -34,6 +34,7 @@ from boxwright.detections.adapters import (
     ultralytics,
 )
 from boxwright.detections.bounding_box import BoundingBox
+from boxwright.detections.combining import joined, linked_groups
 from boxwright.detections.table import as_table
 from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask
@@ -334,7 +335,8 @@ class Detections:
         >>> pieces.with_combined(gap=3).xyxy.tolist()
         [[0, 0, 20, 6], [80, 0, 90, 4]]
         """
-        return self._joined(self._groups(gap, class_agnostic, max_size, min_fragments), confidence)
+        groups = linked_groups(self, gap, class_agnostic, max_size, min_fragments)
+        return joined(self, groups, confidence)
 
     def combined_members(
         self,
@@ -345,7 +347,7 @@ class Detections:
         min_fragments: int = 1,
     ) -> list[Array]:
         """For each row of `with_combined`, the rows that it was made of, best first."""
-        rows, offsets = self._groups(gap, class_agnostic, max_size, min_fragments)
+        rows, offsets = linked_groups(self, gap, class_agnostic, max_size, min_fragments)
         return np.split(rows, offsets[1:])[:-1]
 
     def combined_footprints(
@@ -358,7 +360,7 @@ class Detections:
         min_fragments: int = 1,
     ) -> CompactMask:
         """For each row of `with_combined`, the union of its members' masks, or else boxes."""
-        rows, offsets = self._groups(gap, class_agnostic, max_size, min_fragments)
+        rows, offsets = linked_groups(self, gap, class_agnostic, max_size, min_fragments)
         masks = self.mask
         if masks is None:
             if image_shape is None:
@@ -366,31 +368,7 @@ class Detections:
             masks = CompactMask.from_boxes(self.xyxy, image_shape)
         return masks[rows].union_by(owners(offsets))
 
-    def _groups(
-        self, gap: float, class_agnostic: bool, max_size: float | None, min_fragments: int
-    ) -> Groups:
-        self.__post_init__()
-        classes = None if class_agnostic else self.class_id
-        leader = linked(self.xyxy, classes, gap, max_size, min_fragments)
-        return ranked_groups(leader, self.xyxy, self._merits())
-
-    def _merits(self) -> list[Array]:
-        """What makes a row the best of its group, most weighty first and lowest best."""
-        merits = [] if self.confidence is None else [-self.confidence.astype(float)]
-        merits += [-self.area, *([] if self.class_id is None else [self.class_id]), *self.xyxy.T]
-        others = [np.asarray(c) for c in (self.tracker_id, *self.data.values()) if c is not None]
-        plain = (c for c in others if c.dtype != object and 0 < c.size <= 4 * len(c))
-        return merits + [part for c in plain for part in c.reshape(len(c), -1).T]
-
-    def _joined(self, groups: Groups, pooling: Pooling = "max") -> Self:
-        """One row per group."""
-        rows, offsets = groups
-        joined = self._take(rows[offsets[:-1]])
-        joined.xyxy = enclosing(self.xyxy, groups)
-        joined.confidence = pooled(self.confidence, self.area, groups, pooling)
-        if self.mask is not None:
-            joined.mask = self.mask[rows].union_by(owners(offsets))
-        return joined
+    # Checks
 
     def _masks(self, purpose: str) -> CompactMask:
         self._check_lengths()

@@ -11,6 +11,7 @@ from boxwright.cluster import Mapper
 from boxwright.datasets.formats.records import (
     FILE_NAME,
     SETTINGS_NAME,
+    SETTINGS_VERSION,
     FrameRecord,
     read_frames,
     run_settings,
@@ -21,8 +22,6 @@ from boxwright.journal import Journal
 from boxwright.progress import Progress
 from boxwright.runtime.frames import Source
 from boxwright.runtime.pipeline import Pipeline
-
-SETTINGS_VERSION = 1
 
 
 @dataclass
@@ -108,7 +107,7 @@ def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:
             key: getattr(model, key)
             for key in ("layout", "size_wh", "confidence", "iou", "bits", "class_names")
         },
-        **{key: getattr(pipeline, key) for key in ("tile", "overlap", "gap")},
+        **{key: getattr(pipeline, key) for key in ("tile", "overlap", "combine_gap")},
     }
     return json.loads(json.dumps(settings))
 

@@ -1,6 +1,7 @@
 """Everything between a frame and its record: the model, tiling and combining."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from boxwright.arrays import Array
 from boxwright.datasets.formats.records import FrameRecord
@@ -16,28 +17,28 @@ DEFAULT_OVERLAP = 64
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A model, run whole or in `tile`s, whose boxes are then combined across a `gap` if given."""
+    """A model, run whole or in `tile`s, whose boxes are then combined across `combine_gap`."""
 
     model: Model
     tile: tuple[int, int] | None = None
     overlap: int = DEFAULT_OVERLAP
-    gap: float | None = None
+    combine_gap: float | None = None
 
     def __post_init__(self) -> None:
         if self.tile and not 0 <= self.overlap <= min(self.tile) * 3 // 4:
             raise InputError("the overlap must be from 0 to three quarters of the tile")
-        if not (self.gap is None or self.gap >= 0):
+        if not (self.combine_gap is None or self.combine_gap >= 0):
             raise InputError("the gap for combining must be 0 or more pixels")
 
-    def __call__(self, image: Array) -> Detections:
+    def __call__(self, image: Array, *, bgr: bool = False) -> Detections:
         """The frame's detections."""
         if self.tile:
             # The depth is the frame's: judged tile by tile, a dark tile would be brightened.
             model = replace(self.model, bits=self.model.bits or full_scale(image).bit_length())
-            found = detect_tiled(image, model, self.tile, self.overlap)
+            found = detect_tiled(image, partial(model, bgr=bgr), self.tile, self.overlap)
         else:
-            found = self.model(image)
-        return found if self.gap is None else found.with_combined(self.gap)
+            found = self.model(image, bgr=bgr)
+        return found if self.combine_gap is None else found.with_combined(self.combine_gap)
 
     def record(self, frame: Frame) -> FrameRecord:
         """The frame's record. Whatever goes wrong becomes its error, and never an empty result."""

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwright.arrays import Array, as_size, offsets_of
-from boxwright.boxes.combine import ranked_groups
 from boxwright.boxes.geometry import box_area
 from boxwright.boxes.overlap import box_iou
+from boxwright.detections.combining import groups_led_by, joined
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, WrongTypeError
 
@@ -88,8 +88,8 @@ def detect_tiled(
     is_whole = np.concatenate(
         [np.empty(0, bool), *(~view.cut.any(axis=1) for view in views.values())]
     )
-    leader = _joined(found.xyxy, is_whole, sorted(links, reverse=True))
-    return found._joined(ranked_groups(leader, found.xyxy, found._merits()))
+    leader = _leaders(found.xyxy, is_whole, sorted(links, reverse=True))
+    return joined(found, groups_led_by(found, leader))
 
 
 def _spans(size: int, tile: int, overlap: int) -> list[tuple[int, int]]:
@@ -160,7 +160,7 @@ def _links(
     return links
 
 
-def _joined(xyxy: Array, is_whole: Array, links: list[tuple[float, int, int]]) -> Array:
+def _leaders(xyxy: Array, is_whole: Array, links: list[tuple[float, int, int]]) -> Array:
     """Each row's group. No chain of fragments may join two different boxes that were seen whole."""
     leader = list(range(len(xyxy)))
 

@@ -88,7 +88,7 @@ def match(
 def _mask_overlaps(truth: Dataset, found: Dataset) -> Array:
     crowds, matrices = crowds_of(truth), [np.empty(0)]
     for image in np.flatnonzero(truth.batch.counts * found.batch.counts).tolist():
-        ours, theirs = found.masks_of(image), truth.masks_of(image)
+        ours, theirs = found._masks_of(image), truth._masks_of(image)
         assert ours is not None
         assert theirs is not None
         iou = ours.iou(theirs)

@@ -56,7 +56,9 @@ def write(export: Export) -> None:
     """`[<split>/]<clip>/images` and `labels`. The only format that can hold unlabelled images."""
     dataset = export.dataset
     texts = label_texts(export, polygons=True, confidence=True)
-    rows = zip(dataset.unique_names(), dataset.images.split, dataset.images.labelled, strict=True)
+    rows = zip(
+        dataset.images.unique_names(), dataset.images.split, dataset.images.labelled, strict=True
+    )
     for image, (name, split, labelled) in enumerate(export.track(rows)):
         clip, _, stem = name.rpartition("/")
         export.place_image(image, Path(split, clip, "images", stem))

@@ -95,7 +95,7 @@ def _annotations(dataset: Dataset, image: int, image_id: Any) -> list[dict[str, 
         dataset.batch.detections,
         dataset.batch.offsets[image : image + 2].tolist(),
     )
-    masks = None if "area" in found.data else dataset.masks_of(image)
+    masks = None if "area" in found.data else dataset._masks_of(image)
     areas = None if masks is None else masks.area.tolist()
     records = []
     for row in range(start, stop):

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from boxwright.arrays import objects
-from boxwright.datasets.dataset import Images
 from boxwright.datasets.folders import SPLITS
 from boxwright.datasets.formats.coco_records import as_id, records_in
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.pairing import clip_of
 from boxwright.datasets.reading import (
     BadRecord,

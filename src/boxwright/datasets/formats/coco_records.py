@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from boxwright.datasets.class_names import MAX_CLASSES
-from boxwright.datasets.dataset import Images
 from boxwright.datasets.formats.coco_json import BoxColumns
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.reading import BadRecord, PixelBoxes, number
 from boxwright.errors import FileError, InputError
 from boxwright.masks.coco_segmentation import has_shape

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from boxwright.datasets.class_names import MAX_CLASSES
-from boxwright.datasets.dataset import Dataset, Images
+from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.image_lists import locate
+from boxwright.datasets.image_table import Images
 from boxwright.datasets.pairing import clip_of
 from boxwright.datasets.reading import BadRecord, PixelBoxes, Reading, number, real_size
 from boxwright.errors import FileError

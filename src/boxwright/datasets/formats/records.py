@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from boxwright.datasets.class_names import MAX_CLASSES
-from boxwright.datasets.dataset import Dataset, ImageRow, Images
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.image_table import ImageRow, Images
 from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import BadRecord, PixelBoxes, Reading
 from boxwright.detections.container import Detections
@@ -19,6 +20,7 @@ from boxwright.masks.runs import checked_shape
 FILE_NAME = "detections.jsonl"
 SETTINGS_NAME = "run.json"
 VERSION = 1
+SETTINGS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,15 @@ def file_at(path: Path) -> Path | None:
     return file if file.suffix.lower() == ".jsonl" and file.is_file() else None
 
 
-def run_settings(file: Path) -> dict[str, Any]:
+def run_settings(path: Path) -> dict[str, Any]:
     """What the run that wrote these records was set to; nothing if that is not beside them."""
-    beside = file.with_name(SETTINGS_NAME)
-    settings = read_json(beside, 20 * MB) if file.name == FILE_NAME and beside.is_file() else {}
-    return settings if isinstance(settings, dict) else {}
+    file = file_at(path)
+    if not (file and file.name == FILE_NAME and (beside := file.with_name(SETTINGS_NAME)).exists()):
+        return {}
+    settings = read_json(beside, 20 * MB)
+    if not isinstance(settings, dict) or settings.get("version") != SETTINGS_VERSION:
+        raise FileError(beside, "is damaged, or from a later Boxwright", "Upgrade, or delete it")
+    return settings
 
 
 def read_frames(file: Path) -> Iterator[FrameRecord]:

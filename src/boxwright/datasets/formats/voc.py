@@ -18,8 +18,9 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
 from boxwright.datasets.class_names import ClassNames
-from boxwright.datasets.dataset import Dataset, ImageRow, Images
+from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import SPLITS, Folder, stem
+from boxwright.datasets.image_table import ImageRow, Images
 from boxwright.datasets.pairing import clip_of
 from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import (

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from boxwright.cluster import Mapper
 from boxwright.datasets.groups import part_names
@@ -15,13 +17,16 @@ from boxwright.files import MB, read_bytes
 from boxwright.media.images import decode_image
 from boxwright.progress import Progress
 from boxwright.runtime.frames import Frame, Source, Still
-from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection import counting
+from boxwright.runtime.inspection.recipe import RecipeModel
+from boxwright.runtime.inspection.rules import Rules
 from boxwright.runtime.inspection.verdicts import (
     Inspected,
     ModelId,
     Record,
     Shot,
     identity,
+    identity_of,
     inspected,
     pixel_hash,
 )
@@ -52,12 +57,21 @@ def load(still: Still, *, decode: bool = True) -> Loaded:
 
 @dataclass
 class Inspector:
-    """`detect` gives a frame's detections. `done` holds the identities of parts not to repeat."""
+    """`detect` gives a frame's detections."""
 
-    recipe: Recipe
+    recipe: Rules
     detect: Callable[[Frame], Detections]
     model: ModelId
-    done: set[bytes] = field(default_factory=set)
+    # `replace` leaves these behind, so they are not sent to workers.
+    _done: set[bytes] = field(default_factory=set, init=False)
+    _names: set[int] = field(default_factory=set, init=False)
+
+    @classmethod
+    def with_model(cls, detector: RecipeModel) -> Self:
+        """One that runs a model."""
+        pipeline, model = detector._pipeline, detector._pipeline.model
+        model_id = ModelId.of(model.sha256, model.class_names, model.size_wh, model.layout)
+        return cls(detector._rules, lambda frame: pipeline(np.asarray(frame.image)), model_id)
 
     def parts_of(self, stills: Iterable[Still]) -> dict[str, list[Still]]:
         """The images of each part, by the part's name."""
@@ -72,19 +86,18 @@ class Inspector:
             parts[name].append(still)
         return parts
 
+    def skip(self, records: Iterable[Record]) -> None:
+        """Do not repeat these inspections."""
+        for record in records:
+            self._done.add(identity_of(record))
+            self._names.add(hash(record["part"]))
+
     def is_done(self, part: str, stills: list[Still]) -> bool:
         """Whether these very files have been recorded with this model and recipe."""
-        if not self.done:
+        if hash(part) not in self._names:  # A new part's files need not be read twice.
             return False
-        images = [{"sha256": load(still, decode=False).sha256} for still in stills]
-        record: Record = {
-            "part": part,
-            "images": images,
-            "model_sha256": self.model.sha256,
-            "model_setup": self.model.setup,
-            "recipe_sha256": self.recipe.sha256,
-        }
-        return identity(record) in self.done
+        hashes = [load(still, decode=False).sha256 for still in stills]
+        return identity(part, hashes, self.model, self.recipe.sha256) in self._done
 
     def inspect_source(
         self, source: Source, progress: Progress, mapper: Mapper | None = None
@@ -96,7 +109,7 @@ class Inspector:
         if source.fps:
             frames = (replace(frame, name=f"{frame.name}#{frame.index}") for frame in frames)
         results: Iterator[Inspected]
-        worker, spread = replace(self, done=set()), mapper or map
+        worker, spread = replace(self), mapper or map
         if self.recipe.parts.track_class:
             from boxwright.runtime.inspection.tracked_parts import inspect_tracks  # Needs SciPy.
 
@@ -107,7 +120,7 @@ class Inspector:
             results = iter([self.inspect_part(source.path.name, whole)])
         else:
             results = spread(worker._inspect_frame, frames)
-        return (result for result in results if identity(result.record) not in self.done)
+        return (result for result in results if identity_of(result.record) not in self._done)
 
     def _inspect_frame(self, frame: Frame) -> Inspected:
         return self.inspect_part(frame.name, [Loaded(frame, pixel_hash(frame.image))])
@@ -125,7 +138,7 @@ class Inspector:
         """Images are decoded ahead, and few are held at a time."""
         wanted = {part: stills for part, stills in parts.items() if not self.is_done(part, stills)}
         if mapper:
-            results = mapper(replace(self, done=set())._inspect_files, wanted.items())
+            results = mapper(replace(self)._inspect_files, wanted.items())
             yield from progress(results, "Inspecting", len(wanted))
             return
         loaded = read_ahead((load(still) for stills in wanted.values() for still in stills), 2)
@@ -157,9 +170,8 @@ class Inspector:
             return Shot(frame.name, loaded.sha256, None, None, frame.error)
         try:
             assert frame.image is not None
-            self.recipe.check_image(frame.image.shape)
-            return Shot(
-                frame.name, loaded.sha256, frame.image, self.recipe.counted(self.detect(frame))
-            )
+            counting.check_image(self.recipe, frame.image.shape)
+            counted = counting.counted_among(self.recipe, self.detect(frame))
+            return Shot(frame.name, loaded.sha256, frame.image, counted)
         except Exception as error:
             return Shot(frame.name, loaded.sha256, None, None, str(error) or type(error).__name__)

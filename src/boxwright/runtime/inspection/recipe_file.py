@@ -1,22 +1,27 @@
-"""The recipe as TOML: reading it strictly, and writing one that explains itself."""
+"""Reading a recipe's TOML, strictly."""
 
+import hashlib
 import json
 import math
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from boxwright.errors import FileError, did_you_mean
+from boxwright.files import MB, StrPath, read_bytes, read_text
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
-from boxwright.runtime.inspection.rules import ClassRule, Parts, Region, Running
+from boxwright.runtime.inspection.rules import ClassRule, Parts, Region, Rules, Running
 
 VERSION = 1
+MAX_RECIPE_BYTES = 2 * MB
 # Just over 1 is how a threshold says that no score rejects.
 _TOP_THRESHOLD = 1.001
 _SIZES = {"min_length": ("px", "mm", 1), "min_width": ("px", "mm", 1), "min_area": ("px", "mm2", 2)}
+_TOP_KEYS = ("version", "threshold", "mm_per_pixel", "classes", "regions", "model", "parts")
+_REGION_KEYS = ("name", "mode", "box", "polygon", "classes")
 _CLASS_KEYS = ["threshold", "id", "allowed", "required", "ignore"]
 _CLASS_KEYS += [f"{size}_{unit}" for size, units in _SIZES.items() for unit in units[:2]]
 
@@ -86,9 +91,19 @@ class _Table:
             raise self.error(key, f"has {values!r}", f"Write {count} numbers in brackets")
         return values
 
+    def size(self, key: str) -> tuple[int, int] | None:
+        """One side, or width and height."""
+        if (given := self.values.get(key)) is None:
+            return None
+        width, height = self.numbers(key, given if isinstance(given, list) else [given] * 2, 2)
+        if min(width, height) < 1:
+            raise self.error(key, f"is {given!r}", "Write pixels, such as 640 or [640, 320]")
+        return int(width), int(height)
 
-def parse(file: Path, text: str) -> dict[str, Any]:
-    """The fields of a `Recipe`."""
+
+def read_rules(path: StrPath) -> Rules:
+    """An unknown key is an error that suggests the right one."""
+    file, text = Path(path), read_text(path, MAX_RECIPE_BYTES)
     try:
         values = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -97,40 +112,27 @@ def parse(file: Path, text: str) -> dict[str, Any]:
     if values.get("version") != VERSION:
         cure = f"Start it with version = {VERSION}; a later version needs a later Boxwright"
         raise FileError(file, f"has version {values.get('version')!r}", cure)
-    top = _Table(
-        file,
-        text,
-        "",
-        values,
-        ("version", "threshold", "mm_per_pixel", "classes", "regions", "model", "parts"),
-    )
-    threshold, scale = (
-        top.number("threshold", high=_TOP_THRESHOLD),
-        top.number("mm_per_pixel", low=1e-9),
-    )
+    top = _Table(file, text, "", values, _TOP_KEYS)
+    threshold = top.number("threshold", high=_TOP_THRESHOLD)
+    scale = top.number("mm_per_pixel", low=1e-9)
     classes = {
         name: _class_rule(top.child(f"classes.{name}", rule, _CLASS_KEYS), threshold, scale)
         for name, rule in top.child("classes", values.get("classes", {}), None).values.items()
     }
     if threshold is None and not classes:
         raise top.error("threshold", "is missing", "Add a line such as threshold = 0.5")
-    regions = values.get("regions", [])
-    return {
-        "threshold": threshold,
-        "mm_per_pixel": scale,
-        "classes": classes,
-        "regions": [
-            _region(
-                top.child("regions", region, ("name", "mode", "box", "polygon", "classes")),
-                list(classes),
-            )
-            for region in (regions if isinstance(regions, list) else [regions])
-        ],
-        "running": _running(top.child("model", values.get("model", {}), list(vars(Running())))),
-        "parts": _parts(
-            top.child("parts", values.get("parts", {}), list(vars(Parts()))), list(classes)
-        ),
-    }
+    regions = [
+        _region(top.child("regions", region, _REGION_KEYS), list(classes))
+        for region in _listed(values.get("regions", []))
+    ]
+    running = _running(top.child("model", values.get("model", {}), list(vars(Running()))))
+    parts = _parts(top.child("parts", values.get("parts", {}), list(vars(Parts()))), list(classes))
+    sha256 = hashlib.sha256(read_bytes(path, MAX_RECIPE_BYTES)).hexdigest()
+    return Rules(threshold, scale, classes, regions, running, parts, sha256)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _class_rule(table: _Table, usual: float | None, scale: float | None) -> ClassRule:
@@ -170,31 +172,20 @@ def _region(table: _Table, classes: list[str]) -> Region:
         x1, y1, x2, y2 = table.numbers("box", values["box"], 4)
         points = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]] if x2 > x1 and y2 > y1 else []
     else:
-        given = values["polygon"]
-        points = [
-            table.numbers("polygon", point, 2)
-            for point in (given if isinstance(given, list) else [given])
-        ]
+        points = [table.numbers("polygon", point, 2) for point in _listed(values["polygon"])]
     if len(points) < 3 or not CompactMask.from_polygons([points], (MAX_SIDE, MAX_SIDE)).area[0]:
         cure = "Write a box as [x1, y1, x2, y2] in pixels, or a polygon as three or more [x, y]"
         raise table.error("box" if "box" in values else "polygon", "covers no pixel", cure)
-    names = values.get("classes", [])
     names = [
-        _known_class(table, "classes", name, classes)
-        for name in (names if isinstance(names, list) else [names])
+        _known_class(table, "classes", name, classes) for name in _listed(values.get("classes", []))
     ]
     return Region(table.choice("mode", ("inspect", "ignore")), points, names)
 
 
 def _running(table: _Table) -> Running:
-    tile = table.values.get("tile")
-    sides = (
-        None
-        if tile is None
-        else table.numbers("tile", tile if isinstance(tile, list) else [tile] * 2, 2)
-    )
     return Running(
-        None if sides is None else (max(int(sides[0]), 1), max(int(sides[1]), 1)),
+        table.size("size"),
+        table.size("tile"),
         table.number("overlap", Running.overlap, whole=True),
         table.number("combine_gap"),
         table.number("iou", high=1),
@@ -214,68 +205,3 @@ def _parts(table: _Table, classes: list[str]) -> Parts:
         table.number("patience", Parts.patience, whole=True),
         None if belt is None else (belt[0], belt[1]),
     )
-
-
-def recipe_text(
-    threshold: float,
-    by_class: Mapping[str, float],
-    ids: Mapping[str, int],
-    parts: Parts,
-    notes: Sequence[str],
-) -> str:
-    """A recipe with these thresholds, and every other option as a comment."""
-    lines = [f"# {' '.join(''.join(c for c in note if c.isprintable()).split())}" for note in notes]
-    lines += [
-        f"version = {VERSION}",
-        "",
-        "# A score at or over the threshold counts.",
-        f"threshold = {threshold!r}",
-    ]
-    lines += ["# mm_per_pixel = 0.05  # Lets sizes be given in millimetres.", "", _CLASS_HELP]
-    for name, own in by_class.items():
-        lines += [
-            f"[classes.{name if re.fullmatch('[A-Za-z0-9_-]+', name) else _quoted(name)}]",
-            f"id = {ids[name]}",
-        ]
-        lines += [f"threshold = {own!r}"] * (own != threshold) + [""]
-    lines += [
-        "[parts]",
-        f"pattern = {_quoted(parts.pattern)}" if parts.pattern else f'by = "{parts.by}"',
-    ]
-    return "\n".join([*lines, _OTHER_HELP])
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-_CLASS_HELP = """\
-# Every class of the model has a table. `id` is only used for detections that carry no names.
-# It may also have:
-#   threshold = 0.9       its own threshold
-#   min_length_px = 20    smaller ones do not count; also min_width_px and min_area_px,
-#                         or min_length_mm, min_width_mm and min_area_mm2
-#   allowed = 2           this many may be on a good part
-#   required = 4          at least this many must be there, such as screws
-#   ignore = true         it never decides anything
-"""
-_OTHER_HELP = """\
-# images = 2              # With a pattern or clips: a part with another number is an ERROR.
-# track_class = "plate"   # On video: each tracked box of this class is one part,
-# min_frames = 3          # and a defect counts once it was seen in this many frames.
-# patience = 4            # A part unseen for more frames than this is gone. Keep it under the gap
-#                         # between two parts at one place, or they will get one verdict.
-# belt = [40, 0]          # Its motion in pixels per frame, if parts move fast.
-
-[model]
-# tile = 640
-# overlap = 64
-# combine_gap = 8         # Boxes of one defect class this close together are one defect.
-# iou = 0.45
-# bits = 12
-
-# [[regions]]
-# mode = "ignore"         # Or "inspect": then nothing outside such regions counts.
-# box = [0, 0, 100, 50]   # Or polygon = [[0, 0], [100, 0], [50, 80]]
-# classes = ["scratch"]   # Leave out for all classes.
-"""

@@ -1,8 +1,10 @@
 """What a recipe says, as plain values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from boxwright.errors import InputError, did_you_mean
 from boxwright.runtime.pipeline import DEFAULT_OVERLAP
 
 
@@ -24,7 +26,7 @@ class ClassRule:
         return not self.required and self.allowed is not None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Region:
     """An outline in image pixels, for some classes or all."""
 
@@ -37,6 +39,7 @@ class Region:
 class Running:
     """How the model is run."""
 
+    size: tuple[int, int] | None = None
     tile: tuple[int, int] | None = None
     overlap: int = DEFAULT_OVERLAP
     combine_gap: float | None = None
@@ -55,3 +58,48 @@ class Parts:
     min_frames: int = 3
     patience: int = 4
     belt: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A whole recipe. It has a rule for every class of the model, or for none."""
+
+    threshold: float | None
+    mm_per_pixel: float | None
+    classes: dict[str, ClassRule]
+    regions: list[Region]
+    running: Running
+    parts: Parts
+    sha256: str
+
+    @property
+    def lowest_threshold(self) -> float:
+        """The confidence that a model must be run at, or under, for this recipe."""
+        return min(1.0, *(rule.threshold for rule in self.classes.values() or [self.rule_for("")]))
+
+    @property
+    def has_harmless_classes(self) -> bool:
+        """Whether a box's best class could be one that does not fail a part."""
+        return bool(self.parts.track_class) or any(
+            not rule.is_defect or rule.allowed for rule in self.classes.values()
+        )
+
+    def check_classes(self, class_names: Sequence[str]) -> None:
+        """Raises unless the recipe's classes are the model's."""
+        for name in self.classes:
+            if class_names and name not in class_names:
+                hint = did_you_mean(name, list(class_names))
+                raise InputError(f"the model lacks the recipe's class {name!r}. {hint}")
+        for name in filter(None, class_names):
+            self.rule_for(name)
+
+    def rule_for(self, name: str) -> ClassRule:
+        """One class's rule."""
+        if name in self.classes:
+            return self.classes[name]
+        if self.classes or self.threshold is None:
+            raise InputError(
+                f"the recipe has no table [classes.{name}]. "
+                + did_you_mean(name, list(self.classes))
+            )
+        return ClassRule(self.threshold)

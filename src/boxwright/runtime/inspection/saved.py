@@ -1,7 +1,6 @@
 """Saved detections in the place of a model."""
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +11,16 @@ from boxwright.datasets.formats import records
 from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError, InputError
-from boxwright.runtime.frames import Frame, Source
+from boxwright.runtime.frames import Source
+from boxwright.runtime.inspection.inspector import Inspector
+from boxwright.runtime.inspection.rules import Rules
 from boxwright.runtime.inspection.verdicts import ModelId
 
 
-def saved_detector(
-    source: Source, path: Path, names: Path | None, least: float
-) -> tuple[Callable[[Frame], Detections], ModelId]:
-    """What gives each frame's saved detections, and a hash of them. A frame without any raises.
-
-    `least` is the lowest score that will count, which the detections must reach down to.
-    """
-    file = records.file_at(path)
-    saved_at = records.run_settings(file).get("confidence") if file else None
+def saved_inspector(rules: Rules, source: Source, path: Path, names: Path | None) -> Inspector:
+    """One that looks each frame's detections up. A frame without any is an ERROR."""
+    least = rules.lowest_threshold
+    saved_at = records.run_settings(path).get("confidence")
     if isinstance(saved_at, dict) and (cut := max(saved_at.values(), default=0)) > least:
         cause = f"has only scores of {cut:g} and more, and the recipe counts from {least:g}"
         raise FileError(path, cause, "Run `boxwright detect` again with a lower --confidence")
@@ -37,7 +33,9 @@ def saved_detector(
             for row, name in enumerate(found.images.path)
             if (stem := Path(name).stem).isdecimal()
         }
-        return lambda frame: _sample(found, index.get(frame.index)), _digest(found)
+        return Inspector(
+            rules, lambda frame: _sample(found, index.get(frame.index)), _digest(found)
+        )
     if not source.path.is_dir() and source.dataset is None:
         raise InputError(
             "--detections goes with the folder, dataset or video that they were saved for"
@@ -48,7 +46,7 @@ def saved_detector(
         if problem.kind == "absent-clip":
             raise problem.as_error()
     rows = {name: row for row, name in enumerate(found.images.path)}
-    return lambda frame: _sample(found, rows.get(str(frame.path))), _digest(found)
+    return Inspector(rules, lambda frame: _sample(found, rows.get(str(frame.path))), _digest(found))
 
 
 def _sample(found: Dataset, row: int | None) -> Detections:

@@ -9,7 +9,8 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.boxes.geometry import Position
 from boxwright.detections.container import Detections
-from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection import counting
+from boxwright.runtime.inspection.rules import Rules
 from boxwright.runtime.inspection.verdicts import Inspected, ModelId, Shot, inspected, pixel_hash
 from boxwright.runtime.tracking.tracker import Tracker
 
@@ -49,7 +50,7 @@ class _Part:
         for defect in self.defects:
             defect.centre = defect.centre + self.step
 
-    def see(self, shot: Shot, inside: Detections, recipe: Recipe) -> None:
+    def see(self, shot: Shot, inside: Detections, recipe: Rules) -> None:
         """Take one frame's detections within the part's box."""
         names, centres = inside.data["class_name"], inside.get_anchor_coordinates(Position.CENTER)
         free, part_size = list(self.defects), (self.box[2:] - self.box[:2]).max()
@@ -82,11 +83,12 @@ class _Part:
 
 
 def inspect_tracks(
-    source: str, shots: Iterable[Shot], recipe: Recipe, model: ModelId
+    source: str, shots: Iterable[Shot], recipe: Rules, model: ModelId
 ) -> Iterator[Inspected]:
     """A record for each track when it ends, and an ERROR for whatever may have hidden a part."""
-    rule, parts, strays, failing = recipe.parts, dict[int, _Part](), 0, False
-    quiet = 0
+    rule, parts = recipe.parts, dict[int, _Part]()
+    strays, quiet, failing = 0, 0, False
+    nothing = counting.counted_among(recipe, Detections.empty())
     tracker = Tracker(start_score=0, patience=rule.patience, belt=rule.belt)
 
     def verdict(track: int) -> Inspected:
@@ -106,7 +108,7 @@ def inspect_tracks(
             for part in parts.values():
                 part.error = part.error or shot.error
         failing = shot.counted is None
-        counted = recipe.counted(Detections.empty()) if shot.counted is None else shot.counted
+        counted = nothing if shot.counted is None else shot.counted
         is_part = counted.data["class_name"] == rule.track_class
         tracked, others = tracker.update(counted[is_part]), counted[~is_part]
         boxes = {int(track): (row, xyxy) for row, (xyxy, _, _, track) in enumerate(tracked)}
@@ -137,7 +139,7 @@ def inspect_tracks(
             inside = (inside & (box is not None)) | (is_loose & is_near.all(axis=1))
             part.see(shot, others[inside], recipe)
             is_owned |= inside
-        has_strays = bool(recipe.defects_among(others[~is_owned]))
+        has_strays = bool(counting.defects_among(recipe, others[~is_owned]))
         quiet = 0 if has_strays else quiet + 1
         strays = (strays + has_strays) * (quiet <= rule.patience)
         if has_strays and strays == rule.min_frames:

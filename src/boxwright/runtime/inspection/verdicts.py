@@ -1,10 +1,9 @@
 """`verdicts.jsonl`: one record per part, and what is made from it."""
 
-import csv
 import hashlib
 import json
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -13,9 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError
-from boxwright.files import new_file, safe_name
+from boxwright.files import safe_name
 from boxwright.journal import read_records
-from boxwright.runtime.inspection.recipe import Recipe
+from boxwright.runtime.inspection import counting
+from boxwright.runtime.inspection.rules import Rules
 
 FILE_NAME = "verdicts.jsonl"
 VERSION = 1
@@ -67,24 +67,20 @@ class Inspected(NamedTuple):
 
 
 def inspected(
-    part: str, shots: list[Shot], recipe: Recipe, model: ModelId, error: str | None = None
+    part: str, shots: list[Shot], recipe: Rules, model: ModelId, error: str | None = None
 ) -> Inspected:
     """The verdict on all images of a part together. Any error makes it an ERROR."""
     error = error or next((shot.error for shot in shots if shot.error), None)
     seen = [(shot.name, shot.counted) for shot in shots if shot.counted is not None]
     counts = Counter(name for _, counted in seen for name in counted.data["class_name"].tolist())
-    rules = [] if error else recipe.fired(counts)
+    rules = [] if error else counting.broken_rules(recipe, counts)
     record: Record = {
         "version": VERSION,
         "part": part,
         "verdict": "ERROR" if error else "FAIL" if rules else "PASS",
         "time": datetime.now().astimezone().isoformat(timespec="milliseconds"),
         "rules": rules,
-        "defects": [
-            row
-            for name, counted in seen
-            for row in _defect_rows(name, recipe.defects_among(counted), recipe.mm_per_pixel)
-        ],
+        "defects": [row for name, counted in seen for row in _defect_rows(name, counted, recipe)],
         "error": error,
         "images": [{"file": shot.name, "sha256": shot.sha256, "picture": None} for shot in shots],
         "model_sha256": model.sha256,
@@ -93,7 +89,8 @@ def inspected(
     }
     for number, (entry, shot) in enumerate(zip(record["images"], shots, strict=True)):
         if rules and shot.image is not None:
-            entry["picture"] = f"failed/{safe_name(part)}_{identity(record).hex()[:8]}_{number}.jpg"
+            mark = identity_of(record).hex()[:8]
+            entry["picture"] = f"failed/{safe_name(part)}_{mark}_{number}.jpg"
     return Inspected(record, shots)
 
 
@@ -102,19 +99,20 @@ def pixel_hash(image: Array | None) -> str | None:
     return None if image is None else hashlib.sha256(image.data).hexdigest()
 
 
-def identity(record: Record) -> bytes:
+def identity(part: str, hashes: list[str | None], model: ModelId, recipe_sha256: str) -> bytes:
     """Equal for two inspections of the same pixels as the same part, by one model and recipe."""
-    parts = (
-        record["part"],
-        [image["sha256"] for image in record["images"]],
-        record["model_sha256"],
-        record.get("model_setup", ""),
-        record["recipe_sha256"],
-    )
-    return hashlib.sha256(json.dumps(parts).encode()).digest()[:16]
+    return hashlib.sha256(json.dumps([part, hashes, *model, recipe_sha256]).encode()).digest()[:16]
 
 
-def _defect_rows(image: str, defects: Detections, mm_per_pixel: float | None) -> Iterator[Record]:
+def identity_of(record: Record) -> bytes:
+    """A record's `identity`."""
+    model = ModelId(record["model_sha256"], record.get("model_setup", ""))
+    hashes = [image["sha256"] for image in record["images"]]
+    return identity(record["part"], hashes, model, record["recipe_sha256"])
+
+
+def _defect_rows(image: str, counted: Detections, recipe: Rules) -> Iterator[Record]:
+    defects, mm_per_pixel = counting.defects_among(recipe, counted), recipe.mm_per_pixel
     for row, (xyxy, confidence, _, _) in enumerate(defects):
         length, width, area = (float(defects.data[key][row]) for key in ("length", "width", "area"))
         sizes = {"length_px": length, "width_px": width, "area_px": area}
@@ -164,51 +162,6 @@ def reasons(record: Record) -> str:
     """Why a part did not pass, in words."""
     rules = (f"{r['class']}: {r['found']} found, {r['limit']} {r['rule']}" for r in record["rules"])
     return record["error"] or "; ".join(rules)
-
-
-def write_csv(file: Path, records: Iterable[Record]) -> None:
-    """One row per part. Text that a spreadsheet would run as a formula gets an apostrophe first."""
-
-    def inert(text: str) -> str:
-        return (
-            f"'{text}"
-            if text.lstrip().startswith(tuple("=+-@")) or text.startswith(("\t", "\r"))
-            else text
-        )
-
-    with (
-        new_file(file) as partial,
-        partial.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as out,
-    ):
-        writer = csv.writer(out, quoting=csv.QUOTE_ALL)
-        writer.writerow(
-            [
-                "time",
-                "part",
-                "verdict",
-                "reasons",
-                "defects",
-                "image_sha256",
-                "model_sha256",
-                "recipe_sha256",
-            ]
-        )
-        for record in records:
-            hashes = " ".join(image["sha256"] or "" for image in record["images"])
-            cells = [
-                record["time"],
-                record["part"],
-                record["verdict"],
-                reasons(record),
-                len(record["defects"]),
-                hashes,
-            ]
-            writer.writerow(
-                [
-                    inert(str(cell))
-                    for cell in (*cells, record["model_sha256"], record["recipe_sha256"])
-                ]
-            )
 
 
 @dataclass

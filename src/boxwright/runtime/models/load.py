@@ -1,27 +1,16 @@
 """`load_model`: from a Darknet or ONNX file to a `Model`."""
 
-import hashlib
-import os
-from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from boxwright.arrays import as_size
-from boxwright.darknet.names import read_names
-from boxwright.darknet.network import read_network
-from boxwright.darknet.to_onnx import check_supported, to_onnx
-from boxwright.darknet.weights import read_weights
+from boxwright.arrays import as_input_size
 from boxwright.errors import FileError, InputError, NotFoundError, did_you_mean
-from boxwright.extras import require
 from boxwright.files import StrPath
+from boxwright.runtime.models.darknet_model import Names, file_beside, given_names
 from boxwright.runtime.models.layouts import LAYOUTS, RESIZE_KEY, literal, names_in, recognise
 from boxwright.runtime.models.model import DEFAULT_CONFIDENCE, Confidence, Model
-from boxwright.runtime.models.prepare import Preparation
-
-MAX_INPUT_SIDE = 16384
-
-Names = StrPath | Sequence[str] | None
+from boxwright.runtime.models.prepare import Preparation, Resize
+from boxwright.runtime.models.session import Origin, Session
 
 
 def load_model(
@@ -58,28 +47,30 @@ def load_model(
         raise InputError(f"there is no layout {layout!r}. {did_you_mean(layout, list(LAYOUTS))}")
     if not (iou is None or 0 <= iou <= 1) or not (bits is None or 1 <= bits <= 16):
         raise InputError("iou must be from 0 to 1, and bits from 1 to 16")
-    size_wh = None if size_wh is None else as_size(size_wh, "size_wh")
-    session, files = _opened(file, weights, names, size_wh, provider, threads)
-
-    metadata = session.get_modelmeta().custom_metadata_map
-    layout = layout or recognise(
-        file, metadata, {out.name: out.shape for out in session.get_outputs()}
-    )
-    family, resize = LAYOUTS[layout], metadata.get(RESIZE_KEY, LAYOUTS[layout].resize)
-    if resize not in ("stretch", "letterbox", "darknet-letterbox"):
-        raise FileError(file, "is from a later Boxwright", "Upgrade Boxwright")
-    channels, size_wh = _input_of(file, session, metadata, size_wh, follows_image=layout == "detr")
-    class_names = (
-        _given(names) or names_in(metadata) or _given(_beside(file, ".names", alone=False))
-    )
-    source = (
-        os.path.abspath(file),
-        weights and os.path.abspath(weights),
-        tuple(class_names),
+    size_wh = None if size_wh is None else as_input_size(size_wh)
+    origin = Origin(
+        file.absolute(),
+        Path(weights).absolute() if weights else None,
+        None if names is None else tuple(given_names(names)),
         size_wh,
         provider,
     )
-    session = _Portable(session, _digest(files), source)
+    session = Session(origin, threads)
+
+    layout = layout or recognise(file, session.metadata, session.output_shapes)
+    family = LAYOUTS[layout]
+    resize: Any = session.metadata.get(RESIZE_KEY, family.resize)
+    if resize not in get_args(Resize):
+        raise FileError(file, "is from a later Boxwright", "Upgrade Boxwright")
+    channels, size_wh = _input_of(file, session, size_wh)
+    if size_wh is None and layout != "detr":  # Its input follows the image.
+        cure = "Give the size that it was trained at: with --size, or as size in a recipe"
+        raise FileError(file, "leaves its input size open", cure)
+    class_names = (
+        list(origin.names or ())
+        or names_in(session.metadata)
+        or given_names(file_beside(file, ".names", alone=False))
+    )
     return Model(
         layout,
         class_names,
@@ -93,173 +84,22 @@ def load_model(
     )
 
 
-class _Portable:
-    """A session that is pickled as its files' paths, and loaded once in each process."""
-
-    def __init__(self, session: Any, sha256: str, source: tuple[Any, ...]) -> None:
-        self.sha256, self._source = sha256, source
-        self.run, self.get_inputs, self.get_outputs = (
-            session.run,
-            session.get_inputs,
-            session.get_outputs,
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.sha256, self._source)
-
-
-@lru_cache(maxsize=2)
-def _reopened(sha256: str, source: tuple[Any, ...]) -> _Portable:
-    """With one thread, since workers run side by side."""
-    path, weights, names, size_wh, provider = source
-    if not os.path.isfile(path):
-        raise NotFoundError(f"{path} is not on this worker: put the model on shared storage")
-    session, files = _opened(Path(path), weights, names, size_wh, provider, threads=1)
-    if _digest(files) != sha256:
-        raise FileError(path, "differs on a worker", "Give every machine the same model")
-    return _Portable(session, sha256, source)
-
-
-def _opened(
-    file: Path,
-    weights: StrPath | None,
-    names: Names,
-    size_wh: tuple[int, int] | None,
-    provider: str,
-    threads: int,
-) -> tuple[Any, list[Path]]:
-    if file.suffix.lower() == ".onnx":
-        return _session(file, str(file), provider, threads), [file]
-    files = _darknet_files(file, weights)
-    return _session(
-        file, darknet_to_onnx(*files, names=names, size_wh=size_wh), provider, threads
-    ), list(files)
-
-
-def darknet_to_onnx(
-    path: StrPath,
-    weights: StrPath | None = None,
-    *,
-    names: Names = None,
-    size_wh: tuple[int, int] | None = None,
-) -> bytes:
-    """A Darknet model as an ONNX file in YOLOv5's layout, with its names and way of resizing."""
-    cfg, weights_file = _darknet_files(Path(path), weights)
-    network = read_network(cfg, size_wh)
-    check_supported(network)
-    classes, names_file = network.heads[0].classes, _beside(cfg, ".names", alone=True)
-    class_names = _given(names) or _given(names_file)
-    if len(class_names) != classes:
-        if names is not None or (names_file and names_file.stem == cfg.stem):
-            raise FileError(
-                cfg,
-                f"has {classes} classes, and there are {len(class_names)} names",
-                "Pass the right ones with --names",
-            )
-        class_names = [f"class_{i}" for i in range(classes)]
-    metadata = {
-        "stride": str(max(head.stride for head in network.heads)),
-        "names": str(dict(enumerate(class_names))),
-        RESIZE_KEY: "darknet-letterbox" if network.letterbox else "stretch",
-    }
-    return to_onnx(network, read_weights(weights_file, network), metadata)
-
-
-def _darknet_files(file: Path, weights: StrPath | None) -> tuple[Path, Path]:
-    suffix = file.suffix.lower()
-    if suffix not in (".cfg", ".weights"):
-        raise FileError(file, "is not a .cfg, .weights or .onnx file", "Export the model to ONNX")
-    other = ".weights" if suffix == ".cfg" else ".cfg"
-    found = Path(weights) if weights and suffix == ".cfg" else _beside(file, other, alone=True)
-    if found is None:
-        raise FileError(
-            file,
-            f"has no one {other} file beside it",
-            "Pass the .cfg, and name the weights with --weights",
-        )
-    return (file, found) if suffix == ".cfg" else (found, file)
-
-
-def _beside(file: Path, suffix: str, alone: bool) -> Path | None:
-    """The file of the same stem, or if `alone` counts, the only one with that suffix."""
-    others = [
-        other
-        for other in file.parent.iterdir()
-        if other.suffix.lower() == suffix and other.name[0] != "."
-    ]
-    same = [other for other in others if other.stem == file.stem]
-    return same[0] if same else others[0] if alone and len(others) == 1 else None
-
-
-def _given(names: Names) -> list[str]:
-    return (
-        read_names(names) if isinstance(names, str | os.PathLike) else [str(n) for n in names or ()]
-    )
-
-
-def _session(file: Path, model: str | bytes, provider: str, threads: int) -> Any:
-    runtime = require("onnxruntime", "detect")
-    # Azure's provider calls remote endpoints; it is no place to run a detector.
-    available = {
-        name.lower().removesuffix("executionprovider"): name
-        for name in runtime.get_available_providers()
-        if "Azure" not in name
-    }
-    wanted = available.get(provider.lower().removesuffix("executionprovider"))
-    if wanted is None:
-        raise InputError(
-            f"this ONNX Runtime has no provider {provider!r}. It has: {', '.join(available)}"
-        )
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    try:
-        session = runtime.InferenceSession(model, options, providers=[wanted])
-    except Exception as error:  # ONNX Runtime's errors share no base class.
-        raise FileError(
-            file, f"cannot be loaded ({str(error).strip()[:300]})", "Export it again"
-        ) from error
-    if wanted not in session.get_providers():
-        raise InputError(f"the provider {provider!r} did not start: check its drivers, or use cpu")
-    return session
-
-
 def _input_of(
-    file: Path,
-    session: Any,
-    metadata: dict[str, str],
-    size_wh: tuple[int, int] | None,
-    follows_image: bool,
+    file: Path, session: Session, asked: tuple[int, int] | None
 ) -> tuple[int, tuple[int, int] | None]:
     """The input's channels and size."""
-    shapes = [entry.shape for entry in session.get_inputs() if len(entry.shape) == 4] or [["?"] * 4]
-    batch, channels, height, width = (side if isinstance(side, int) else None for side in shapes[0])
-    if (
-        len(shapes) > 1
-        or batch not in (None, 1)
-        or channels not in (None, 1, 3)
-        or shapes[0] == ["?"] * 4
-    ):
-        raise FileError(
-            file, f"takes input of shape {shapes[0]}", "Export it for (1, channels, height, width)"
-        )
+    shapes = [shape for shape in session.input_shapes if len(shape) == 4]
+    sides = [side if isinstance(side, int) else None for shape in shapes for side in shape]
+    if len(shapes) != 1 or sides[0] not in (None, 1) or sides[1] not in (None, 1, 3):
+        cause = f"takes input of shape {', '.join(map(str, session.input_shapes))}"
+        raise FileError(file, cause, "Export it for (1, channels, height, width)")
+    _, channels, height, width = sides
+    size_wh = asked
     if width and height:
-        if size_wh not in (None, (width, height)):
-            raise FileError(file, f"has its input fixed at {width}x{height}", "Leave out --size")
-        size_wh = width, height
-    elif size_wh is None and (stated := literal(metadata, "imgsz")):
-        size_wh = as_size(stated, "the model's imgsz")[::-1]
-    if size_wh is None and not follows_image:
-        raise FileError(
-            file, "leaves its input size open", "Give the size that it was trained at with --size"
-        )
-    if size_wh and max(size_wh) > MAX_INPUT_SIDE:
-        raise InputError(f"the input size is over the limit of {MAX_INPUT_SIDE} pixels a side")
-    return channels or (1 if metadata.get("channels") == "1" else 3), size_wh
-
-
-def _digest(files: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+        size_wh = as_input_size((width, height))
+        if asked not in (None, size_wh):
+            cause = "has its input fixed at {}x{}, not {}x{}".format(*size_wh, *asked or ())
+            raise FileError(file, cause, "Leave out --size. A recipe must be tuned for this model")
+    elif asked is None and (stated := literal(session.metadata, "imgsz")):
+        size_wh = as_input_size(stated, "the model's imgsz")[::-1]
+    return channels or (1 if session.metadata.get("channels") == "1" else 3), size_wh

@@ -9,12 +9,13 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.boxes.suppress import nms_keep
 from boxwright.detections.container import Detections
-from boxwright.errors import BoxwrightError, InputError, did_you_mean
+from boxwright.errors import InputError, did_you_mean
 from boxwright.media.images import checked_image
 from boxwright.runtime.models.decode import Raw
 from boxwright.runtime.models.layouts import LAYOUTS
 from boxwright.runtime.models.prepare import Placement, Preparation
 from boxwright.runtime.models.segment import masks_from_prototypes
+from boxwright.runtime.models.session import Session
 
 DEFAULT_CONFIDENCE = 0.25
 # One threshold, or one per class name or id; the key "*" stands for the classes not named.
@@ -47,13 +48,11 @@ class Model:
     confidence: Confidence
     iou: float | None
     bits: int | None
-    _session: Any = field(repr=False)
+    _session: Session = field(repr=False)
     _preparation: Preparation = field(repr=False)
     every_class: bool = False
 
     def __post_init__(self) -> None:
-        self._inputs = [(entry.name, entry.type) for entry in self._session.get_inputs()]
-        self._output_names = [entry.name for entry in self._session.get_outputs()]
         self._thresholds(self.confidence)
 
     def __call__(
@@ -67,21 +66,7 @@ class Model:
         """The detections, best first, in the pixels of `image`: RGB or grey, 8 or 16 bits."""
         size_wh = self.size_wh or _detr_size(checked_image(image).shape)
         planes, placement = self._preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
-        return self._detections(self._run(planes), placement, confidence, iou)
-
-    def _run(self, planes: Array) -> list[Array]:
-        feed = {}
-        for name, kind in self._inputs:
-            if name == "orig_target_sizes":
-                feed[name] = np.array([planes.shape[:1:-1]], np.int64)
-            elif name == "pixel_mask":
-                feed[name] = np.ones((1, *planes.shape[2:]), np.int64)
-            else:
-                feed[name] = planes.astype(np.float16) if "float16" in kind else planes
-        try:
-            return self._session.run(None, feed)
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            raise BoxwrightError(f"the model failed: {error}") from error
+        return self._detections(self._session.run(planes), placement, confidence, iou)
 
     def _detections(
         self,
@@ -96,7 +81,7 @@ class Model:
         ]
         least = min([default, *by_class.values()])
         raw = Raw(
-            dict(zip(self._output_names, arrays, strict=True)),
+            dict(zip(self._session.output_shapes, arrays, strict=True)),
             placement.input_wh,
             least,
             len(self.class_names) or None,

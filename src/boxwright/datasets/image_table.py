@@ -1,0 +1,60 @@
+"""`Images`: what a dataset knows of each image, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from boxwright.arrays import Array, objects
+from boxwright.files import output_names
+
+# The columns of `Images` for one image, without its id.
+ImageRow = tuple[str, str, str, str, tuple[int, int], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """One row per image. Text columns are object arrays.
+
+    `labelled` says that the image has labels, even if none are boxes, and that all could be read.
+    `label_path` is the file that holds them. `split` is "" where the source names none.
+    `id` is the image's id in a COCO file, or None.
+    """
+
+    path: Array
+    label_path: Array
+    clip: Array
+    split: Array
+    size_wh: Array
+    labelled: Array
+    id: Array
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[ImageRow], ids: Sequence[Any] | None = None) -> Self:
+        """From one tuple per image, in the order of the fields."""
+        text = (np.array([row[column] for row in rows], object) for column in range(4))
+        path, label_path, clip, split = text
+        size_wh = np.fromiter((side for row in rows for side in row[4]), np.int64).reshape(-1, 2)
+        labelled = np.array([row[5] for row in rows], bool)
+        return cls(
+            path, label_path, clip, split, size_wh, labelled, objects(ids or [None] * len(rows))
+        )
+
+    def unique_names(self) -> list[str]:
+        """A relative path without suffix for each image, `<clip>/<stem>`, to name outputs by.
+
+        No two are equal, even where letter case does not count.
+        """
+        return output_names(zip(self.clip, self.path, strict=True))
+
+    def take(self, rows: Array) -> Self:
+        """The given rows."""
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Images"]) -> Self:
+        """All rows of all parts."""
+        return cls(
+            *(np.concatenate([getattr(part, c.name) for part in parts]) for c in fields(cls))
+        )
