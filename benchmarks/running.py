@@ -138,11 +138,9 @@ def _drawing(count):
         rng.random(count),
         data=names,
     )
-    theirs, boxes, labels = (
-        ours.to_supervision(),
-        sv.BoxAnnotator(thickness=5),
-        sv.LabelAnnotator(text_scale=1),
-    )
+    theirs = ours.to_supervision()
+    boxes = sv.BoxAnnotator(thickness=5)
+    labels = sv.LabelAnnotator(text_scale=1)
 
     def with_supervision():
         texts = [

@@ -14,10 +14,8 @@ def write_random_weights(cfg, path):
     rng, network, parts = np.random.default_rng(0), read_network(cfg), []
     for index, layer in enumerate(network.layers):
         if layer.name == "convolutional":
-            filters, channels = (
-                network.shapes[index].channels,
-                network.shapes[index - 1].channels if index else network.channels,
-            )
+            filters = network.shapes[index].channels
+            channels = network.shapes[index - 1].channels if index else network.channels
             inputs = channels // layer.integer("groups", 1) * window(layer)[0] ** 2
             parts.append(rng.normal(0, 0.2, filters))
             if layer.integer("batch_normalize", 0):

@@ -37,9 +37,11 @@ nb::object owned_array(std::vector<Item>&& items) {
     if (items.capacity() > items.size() + items.size() / 4 || items.empty()) items.shrink_to_fit();
     items.reserve(1);  // NumPy wants an address even for no items.
     auto* kept = new std::vector<Item>(std::move(items));
-    const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<Item>*>(p); });
+    const nb::capsule owner(kept,
+                            [](void* p) noexcept { delete static_cast<std::vector<Item>*>(p); });
     const size_t shape[2] = {kept->size(), sizeof(Item) / sizeof(Value)};
-    return nb::cast(nb::ndarray<nb::numpy, Value>(kept->data(), shape[1] > 1 ? 2 : 1, shape, owner));
+    return nb::cast(
+        nb::ndarray<nb::numpy, Value>(kept->data(), shape[1] > 1 ? 2 : 1, shape, owner));
 }
 
 // Lets other threads run while there is enough work to pay for the hand-over.

@@ -12,9 +12,11 @@ using Integers = In<int64_t, -1>;
 Side side_of(const Starts& starts, const In<double, -1, 4>& xyxy, const Integers& classes,
              const Values& sizes) {
     require_rising(starts, xyxy.shape(0));
-    require(classes.size() == xyxy.shape(0) && sizes.size() == xyxy.shape(0), "columns differ in length");
+    require(classes.size() == xyxy.shape(0) && sizes.size() == xyxy.shape(0),
+            "columns differ in length");
     for (size_t i = 0; i < xyxy.size(); ++i) {
-        require(std::abs(xyxy.data()[i]) <= kMaxCoordinate, "a box is NaN, infinite or beyond 1e15");
+        require(std::abs(xyxy.data()[i]) <= kMaxCoordinate,
+                "a box is NaN, infinite or beyond 1e15");
     }
     return {starts.data(), reinterpret_cast<const Box*>(xyxy.data()), classes.data(), sizes.data()};
 }
@@ -35,7 +37,8 @@ void match_all(Starts truth_starts, In<double, -1, 4> truth_xyxy, Integers truth
     for (size_t i = 1; i < starts.size(); ++i) {
         pairs += (starts(i) - starts(i - 1)) * (truth_starts(i) - truth_starts(i - 1));
     }
-    require(!overlaps.is_valid() || overlaps.size() == pairs, "one overlap for each pair of an image");
+    require(!overlaps.is_valid() || overlaps.size() == pairs,
+            "one overlap for each pair of an image");
     match(truths, crowd.data(), found, load_scores(scores.data(), scores.size()).get(),
           starts.size() - 1, overlaps.is_valid() ? overlaps.data() : nullptr,
           {thresholds.data(), thresholds.size(), ranges.data(), ranges.shape(0)},
@@ -43,17 +46,19 @@ void match_all(Starts truth_starts, In<double, -1, 4> truth_xyxy, Integers truth
 }
 
 // `precision` is (ranges, thresholds, recalls) and `hits` (caps, ranges, thresholds).
-void accumulate_class(In<int64_t, -1, 4> outcomes, Values scores, Integers rows, Integers truth_counts,
-                      Values recalls, Integers caps, Out<double, -1, -1, -1> precision,
-                      Out<int64_t, -1, -1, -1> hits) {
+void accumulate_class(In<int64_t, -1, 4> outcomes, Values scores, Integers rows,
+                      Integers truth_counts, Values recalls, Integers caps,
+                      Out<double, -1, -1, -1> precision, Out<int64_t, -1, -1, -1> hits) {
     const size_t ranges = precision.shape(0), thresholds = precision.shape(1);
-    require(scores.size() == outcomes.shape(0) && truth_counts.size() == ranges && caps.size() > 0 &&
-                recalls.size() == precision.shape(2) && ranges * thresholds < 64 && thresholds < 64 &&
+    require(scores.size() == outcomes.shape(0) && truth_counts.size() == ranges &&
+                caps.size() > 0 && recalls.size() == precision.shape(2) &&
+                ranges * thresholds < 64 && thresholds < 64 &&
                 hits.size() == caps.size() * ranges * thresholds,
             "the shapes do not fit each other");
     const nb::gil_scoped_release released;
     for (size_t i = 0; i < rows.size(); ++i) {
-        require(size_t(rows(i)) < scores.size() && std::isfinite(scores(rows(i))), "a row is unsound");
+        require(size_t(rows(i)) < scores.size() && std::isfinite(scores(rows(i))),
+                "a row is unsound");
     }
     accumulate(reinterpret_cast<const Outcome*>(outcomes.data()), scores.data(), rows.data(),
                rows.size(), truth_counts.data(), ranges, thresholds, recalls.data(), recalls.size(),
@@ -78,8 +83,8 @@ void bind_evaluate(nb::module_& module) {
     module.def("read_coco_boxes", read_boxes, nb::arg(), nb::arg().noconvert());
     const auto any = nb::arg();
     const auto exact = nb::arg().noconvert();
-    module.def("match", match_all, any, any, any, any, any, any, any, any, any, any, nb::arg().none(),
-               any, any, exact);
+    module.def("match", match_all, any, any, any, any, any, any, any, any, any, any,
+               nb::arg().none(), any, any, exact);
     module.def("accumulate", accumulate_class, any, any, any, any, any, any, exact, exact);
 }
 

@@ -50,7 +50,8 @@ public:
         require(scores.size() == count && (!classes.is_valid() || classes.size() == count),
                 "boxes, scores and class ids differ in length");
         if (!classes.is_valid()) one_class_ = std::make_unique<int64_t[]>(count);
-        frame = {boxes_.get(), scores_.get(), one_class_ ? one_class_.get() : classes.data(), count};
+        frame = {boxes_.get(), scores_.get(), one_class_ ? one_class_.get() : classes.data(),
+                 count};
     }
 
     Frame frame;

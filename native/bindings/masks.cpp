@@ -64,7 +64,8 @@ void blend_all(Runs runs, Starts starts, In<uint8_t, -1, 3> colors, int alpha,
     require(alpha >= 0 && alpha <= 256, "opacity must be from 0 to 1");
     const ReleaseGilIfLarge released(runs.shape(0));
     for (size_t i = 0; i < masks.count; ++i) {
-        blend(masks[i], &colors(i, 0), alpha, side(image.shape(1)), side(image.shape(0)), image.data());
+        blend(masks[i], &colors(i, 0), alpha, side(image.shape(1)), side(image.shape(0)),
+              image.data());
     }
 }
 
@@ -73,7 +74,8 @@ nb::tuple from_counts(nb::list items, Crops crops) {
     const Crop* crop = crops_of(crops, items.size());
     MaskBuilder out;
     for (size_t i = 0; i < items.size(); ++i) {
-        require(crop[i].width > 0 && crop[i].height > 0, "a mask's height and width must be over 0");
+        require(crop[i].width > 0 && crop[i].height > 0,
+                "a mask's height and width must be over 0");
         if (nb::isinstance<nb::bytes>(items[i])) {
             const auto text = nb::cast<nb::bytes>(items[i]);
             const ReleaseGilIfLarge released(text.size() / 16);

@@ -55,7 +55,8 @@ void accumulate(const Outcome* outcomes, const double* scores, const int64_t* ro
             size_t found = curve.size();
             for (size_t r = recall_count; r-- > 0;) {
                 for (; found > 0 && double(found) / truths >= recalls[r]; --found) {
-                    const double counted = curve[found - 1] + std::numeric_limits<double>::epsilon();
+                    const double counted =
+                        curve[found - 1] + std::numeric_limits<double>::epsilon();
                     best = larger(best, double(found) / counted);
                 }
                 precision[(first + t) * recall_count + r] = best;

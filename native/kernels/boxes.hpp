@@ -16,7 +16,8 @@ void soft_nms(const Frame& frame, double sigma, double min_score, double* scores
 
 // Links boxes of one class whose space between is at most `gap` on both axes, and gives each row
 // the lowest row of its connected group.
-void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double gap, int64_t* leader);
+void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double gap,
+                int64_t* leader);
 
 // Fills the row-major matrix `out` with IoU, or with intersection over the smaller area.
 void overlap_matrix(const Box* a, size_t rows, const Box* b, size_t columns, bool over_smaller,
@@ -27,6 +28,7 @@ struct Pair {
 };
 
 // The pairs whose IoU is `least` or more, by rising rows. `least` must be over 0.
-std::vector<Pair> close_pairs(const Box* a, size_t rows, const Box* b, size_t columns, double least);
+std::vector<Pair> close_pairs(const Box* a, size_t rows, const Box* b, size_t columns,
+                              double least);
 
 }  // namespace bw

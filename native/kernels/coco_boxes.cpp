@@ -93,7 +93,8 @@ private:
 
     int digits(uint64_t& figures) {
         const char* start = at_;
-        for (; at_ < end_ && *at_ >= '0' && *at_ <= '9'; ++at_) figures = figures * 10 + (*at_ - '0');
+        for (; at_ < end_ && *at_ >= '0' && *at_ <= '9'; ++at_)
+            figures = figures * 10 + (*at_ - '0');
         return int(std::min<ptrdiff_t>(at_ - start, 100));
     }
 

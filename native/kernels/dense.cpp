@@ -21,7 +21,8 @@ uint64_t as_bits(const uint8_t* bytes, int32_t count) {
     };
     if (count >= 16) {
         const int32_t last = count - 16;  // Blocks overlap rather than read past the end.
-        return sixteen(0) | sixteen(std::min(16, last)) | sixteen(std::min(32, last)) | sixteen(last);
+        return sixteen(0) | sixteen(std::min(16, last)) | sixteen(std::min(32, last)) |
+               sixteen(last);
     }
 #endif
     for (int32_t i = 0; i < count; ++i) bits |= uint64_t(bytes[i] != 0) << i;

@@ -14,7 +14,9 @@ namespace {
 
 class Groups {
 public:
-    Groups(int64_t* leader, size_t count) : leader_(leader) { std::iota(leader, leader + count, 0); }
+    Groups(int64_t* leader, size_t count) : leader_(leader) {
+        std::iota(leader, leader + count, 0);
+    }
 
     int64_t find(int64_t row) {
         while (leader_[row] != row) row = leader_[row] = leader_[leader_[row]];
@@ -96,7 +98,8 @@ private:
 };
 
 // The places in `rows` by a rising edge of their boxes.
-std::vector<uint32_t> rising(const Box* boxes, const int32_t* rows, size_t count, double Box::*edge) {
+std::vector<uint32_t> rising(const Box* boxes, const int32_t* rows, size_t count,
+                             double Box::* edge) {
     std::vector<double> negated(count);
     for (size_t i = 0; i < count; ++i) negated[i] = -(boxes[rows[i]].*edge);
     std::vector<uint32_t> order(count);
@@ -104,7 +107,8 @@ std::vector<uint32_t> rising(const Box* boxes, const int32_t* rows, size_t count
     return order;
 }
 
-void link_one_class(const Box* boxes, const int32_t* rows, size_t count, double gap, Groups& groups) {
+void link_one_class(const Box* boxes, const int32_t* rows, size_t count, double gap,
+                    Groups& groups) {
     // Two boxes meet in y if the top of one is in reach of the other. So the leaves are the tops,
     // and all tops between two bottoms can share one.
     const auto tops = rising(boxes, rows, count, &Box::y1);
@@ -120,19 +124,22 @@ void link_one_class(const Box* boxes, const int32_t* rows, size_t count, double 
         past[ending] = leaves;
     }
     Sweep sweep(boxes, gap, leaves, groups);
-    for (const uint32_t i : rising(boxes, rows, count, &Box::x1)) sweep.add(rows[i], first[i], past[i]);
+    for (const uint32_t i : rising(boxes, rows, count, &Box::x1))
+        sweep.add(rows[i], first[i], past[i]);
 }
 
 }  // namespace
 
-void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double gap, int64_t* leader) {
+void link_boxes(const Box* boxes, const int64_t* classes, size_t count, double gap,
+                int64_t* leader) {
     for (const Box* box = boxes; box != boxes + count; ++box) {
         require(box->x2 >= box->x1 && box->y2 >= box->y1, "a box has a negative width or height");
     }
     Groups groups(leader, count);
     std::vector<int32_t> rows(count);
     std::iota(rows.begin(), rows.end(), 0);
-    std::stable_sort(rows.begin(), rows.end(), [&](int32_t a, int32_t b) { return classes[a] < classes[b]; });
+    std::stable_sort(rows.begin(), rows.end(),
+                     [&](int32_t a, int32_t b) { return classes[a] < classes[b]; });
     for (size_t start = 0, stop = 0; start < count; start = stop) {
         while (stop < count && classes[rows[stop]] == classes[rows[start]]) ++stop;
         link_one_class(boxes, &rows[start], stop - start, gap, groups);

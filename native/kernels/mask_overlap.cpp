@@ -33,7 +33,9 @@ public:
         const size_t p = a.pool_offset + first, q = b.pool_offset + first;
         const int32_t *a_top = &tops_[p], *a_bottom = &bottoms_[p];
         const int32_t *b_top = &other.tops_[q], *b_bottom = &other.bottoms_[q];
-        const auto meet = [&](int32_t s) { return (a_top[s] < b_bottom[s]) & (b_top[s] < a_bottom[s]); };
+        const auto meet = [&](int32_t s) {
+            return (a_top[s] < b_bottom[s]) & (b_top[s] < a_bottom[s]);
+        };
 
         int32_t low = count, high = -1;
         for (int32_t s = 0; s < count; ++s) {  // In this form, compilers vectorise it.
@@ -106,7 +108,8 @@ double overlap_of(Strips& a, size_t i, Strips& b, size_t j, bool over_smaller) {
     const Summary &p = a[i], &q = b[j];
     const int64_t shared = a.shared_pixels(p, b, q);
     if (shared == 0) return 0;
-    return double(shared) / double(over_smaller ? std::min(p.area, q.area) : p.area + q.area - shared);
+    return double(shared) /
+           double(over_smaller ? std::min(p.area, q.area) : p.area + q.area - shared);
 }
 
 }  // namespace
@@ -147,7 +150,8 @@ BW_MULTIVERSION void mask_overlap_matrix(const Masks& a, const Crop* a_crops, co
     }
 }
 
-BW_MULTIVERSION void mask_nms(const Masks& masks, const Frame& frame, double threshold, bool* keep) {
+BW_MULTIVERSION void mask_nms(const Masks& masks, const Frame& frame, double threshold,
+                              bool* keep) {
     Strips strips(masks);
     const auto overlaps = [&](uint32_t a, uint32_t b) {
         if (frame.classes[a] != frame.classes[b]) return false;

@@ -23,7 +23,8 @@ void encode_dense(const DensePlane& plane, const Crop& crop, MaskBuilder& out);
 void decode_dense(Mask mask, const Crop& window, bool* out);
 
 // Mixes `color` into the mask's pixels of a three-channel image; `alpha` is from 0 to 256.
-void blend(Mask mask, const uint8_t* color, int alpha, int32_t width, int32_t height, uint8_t* image);
+void blend(Mask mask, const uint8_t* color, int alpha, int32_t width, int32_t height,
+           uint8_t* image);
 
 // coco_rle.cpp. Counts are column-major lengths of background and foreground in turn.
 

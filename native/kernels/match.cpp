@@ -16,7 +16,9 @@ double written_side(double from, double to) {
 double coco_iou(const Box& found, const Box& truth, bool is_crowd) {
     const double shared = intersection(found, truth);
     if (shared == 0) return 0;
-    const auto area = [](const Box& b) { return written_side(b.x1, b.x2) * written_side(b.y1, b.y2); };
+    const auto area = [](const Box& b) {
+        return written_side(b.x1, b.x2) * written_side(b.y1, b.y2);
+    };
     return shared / (is_crowd ? area(found) : area(found) + area(truth) - shared);
 }
 
@@ -54,15 +56,17 @@ void match(const Side& truths, const bool* crowd, const Side& found, const doubl
             candidates.clear();
             for (int64_t t = first_truth; t < first_truth + truth_count; ++t) {
                 if (truths.classes[t] != found.classes[row]) continue;
-                const double iou = overlaps ? overlaps[(row - first) * truth_count + t - first_truth]
-                                            : coco_iou(found.boxes[row], truths.boxes[t], crowd[t]);
+                const double iou = overlaps
+                                       ? overlaps[(row - first) * truth_count + t - first_truth]
+                                       : coco_iou(found.boxes[row], truths.boxes[t], crowd[t]);
                 if (iou >= lowest) candidates.push_back({t, iou});
             }
             // Best first and the later on ties. Each setting takes the first that is free in it,
             // among the truths that count and only then among those that are ignored.
-            std::sort(candidates.begin(), candidates.end(), [](const Candidate& a, const Candidate& b) {
-                return a.iou != b.iou ? a.iou > b.iou : a.truth > b.truth;
-            });
+            std::sort(candidates.begin(), candidates.end(),
+                      [](const Candidate& a, const Candidate& b) {
+                          return a.iou != b.iou ? a.iou > b.iou : a.truth > b.truth;
+                      });
             uint64_t matched = 0;
             for (const bool among_ignored : {false, true}) {
                 for (const auto& [truth, iou] : candidates) {
@@ -71,7 +75,8 @@ void match(const Side& truths, const bool* crowd, const Side& found, const doubl
                         reached |= uint64_t(iou >= settings.thresholds[t]) << t;
                     }
                     for (size_t range = 0; range < settings.range_count; ++range) {
-                        const bool ignored = crowd[truth] || settings.outside(range, truths.sizes[truth]);
+                        const bool ignored =
+                            crowd[truth] || settings.outside(range, truths.sizes[truth]);
                         eligible |= (ignored == among_ignored ? reached : 0) << range * thresholds;
                     }
                     const uint64_t won = eligible & ~matched & ~taken[truth - first_truth];

@@ -16,7 +16,8 @@ struct Tap {
 };
 
 Tap tap_for(int position, int from_size, int to_size) {
-    const double at = std::clamp((position + 0.5) * from_size / to_size - 0.5, 0.0, from_size - 1.0);
+    const double at =
+        std::clamp((position + 0.5) * from_size / to_size - 0.5, 0.0, from_size - 1.0);
     return {int(at), float(at - int(at))};
 }
 
@@ -64,12 +65,14 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
             const float* taken = std::max_element(rule.weight, rule.weight + kChannels);
             if (std::count(rule.weight, rule.weight + kChannels, 0.0f) == kChannels - 1) {
                 const float weight = *taken, *from = row + (taken - rule.weight);
-                for (int x = 0; x < width; ++x) line[x] = rule.offset + weight * from[x * kChannels];
+                for (int x = 0; x < width; ++x)
+                    line[x] = rule.offset + weight * from[x * kChannels];
                 continue;
             }
             for (int x = 0; x < width; ++x) {
                 float value = rule.offset;
-                for (int c = 0; c < kChannels; ++c) value += rule.weight[c] * row[x * kChannels + c];
+                for (int c = 0; c < kChannels; ++c)
+                    value += rule.weight[c] * row[x * kChannels + c];
                 line[x] = value;
             }
         }

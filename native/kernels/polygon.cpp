@@ -35,7 +35,8 @@ void add_crossings(const double* points, size_t count, int32_t width, int32_t he
         };
 
         const int64_t left = std::min(from.x, to.x), right = std::max(from.x, to.x);
-        for (int64_t c = std::max<int64_t>((left + 2) / 5, 0); c < width && 5 * c + 2 < right; ++c) {
+        for (int64_t c = std::max<int64_t>((left + 2) / 5, 0); c < width && 5 * c + 2 < right;
+             ++c) {
             const int64_t x = 5 * c + 2;
             int64_t y;
             if (flat) {

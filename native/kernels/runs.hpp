@@ -70,7 +70,8 @@ struct MaskBuilder {
 
     void append(const MaskBuilder& other) {
         make_room(other.runs.size());
-        for (size_t i = 1; i < other.starts.size(); ++i) starts.push_back(runs.size() + other.starts[i]);
+        for (size_t i = 1; i < other.starts.size(); ++i)
+            starts.push_back(runs.size() + other.starts[i]);
         runs.insert(runs.end(), other.runs.begin(), other.runs.end());
     }
 

@@ -74,10 +74,8 @@ def test_ties_crowds_and_borders_equal_pycocotools(tmp_path, rng, unit, count):
 
 def test_the_cap_is_announced_and_can_be_lifted(tmp_path):
     lines = [f"0 {0.03 + i % 15 / 16} {0.05 + i // 15 / 11} .04 .04" for i in range(150)]
-    project, run = (
-        one_image(tmp_path, "\n".join(lines)),
-        write(tmp_path / "run", {"a.txt": " .9\n".join([*lines, ""])}),
-    )
+    project = one_image(tmp_path, "\n".join(lines))
+    run = write(tmp_path / "run", {"a.txt": " .9\n".join([*lines, ""])})
     capped, lifted = (bw.evaluate(project, run, max_detections=cap) for cap in (100, None))
     assert (capped.ap < 0.7, "cut 50" in capped.warnings[0]) == (True, True)
     assert (lifted.ap, lifted.warnings) == (pytest.approx(1), [])

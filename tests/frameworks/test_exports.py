@@ -91,11 +91,9 @@ def test_yolov5(tmp_path, monkeypatch):
     from yolov5.utils.general import non_max_suppression
 
     network = enliven(yolo.DetectionModel(str(export.ROOT / "models/yolov5n.yaml"), nc=2))
-    network.model[-1].export, network.model[-1].inplace, network.names = (
-        True,
-        False,
-        {0: "a", 1: "b"},
-    )
+    network.model[-1].export = True
+    network.model[-1].inplace = False
+    network.names = {0: "a", 1: "b"}
     boxed = (
         torch.tensor(np.pad(IMAGE, [(16, 16), (0, 0), (0, 0)], constant_values=114)).permute(
             2, 0, 1

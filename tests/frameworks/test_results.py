@@ -108,11 +108,9 @@ def test_detectron2_masks():
     masks, rows = torch.rand(2, 80, 100) > 0.5, torch.tensor(ROWS)
     for given in (masks, structures.BitMasks(masks)):
         instances = structures.Instances((80, 100), pred_boxes=structures.Boxes(rows[:, :4]))
-        instances.scores, instances.pred_classes, instances.pred_masks = (
-            rows[:, 4],
-            rows[:, 5],
-            given,
-        )
+        instances.scores = rows[:, 4]
+        instances.pred_classes = rows[:, 5]
+        instances.pred_masks = given
         assert bw.Detections.from_detectron2({"instances": instances}).mask == masks.numpy()
 
 

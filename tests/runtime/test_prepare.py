@@ -18,11 +18,9 @@ from boxwright.runtime.models.prepare import Preparation
 def test_matches_the_twin_and_opencv(shape, size_wh, rng, resize):
     image = rng.integers(256, size=(shape[0] + 2, shape[1] + 2, 3), dtype=np.uint8)[-2:0:-1, 1:-1]
     planes, place = Preparation(3, resize).apply(image, size_wh)
-    (x, y), (width, height), pixels = (
-        place.corner,
-        place.inner_wh,
-        planes[0].transpose(1, 2, 0) * 255,
-    )
+    x, y = place.corner
+    width, height = place.inner_wh
+    pixels = planes[0].transpose(1, 2, 0) * 255
     inner = pixels[y : y + height, x : x + width]
     np.testing.assert_allclose(inner, resized(image, place.inner_wh), atol=1e-3)
     np.testing.assert_allclose(inner, cv2.resize(image, place.inner_wh), atol=1)

@@ -26,10 +26,8 @@ def test_accuracy_is_at_least_the_better_peers(cli, data, tmp_path):
 def conveyor(speed, pitch, scatter, seed=0):
     """1,000 identical 40-pixel parts through a 640-pixel frame. The belt stops dead at times."""
     rng = np.random.default_rng(seed)
-    x, y = (
-        -100 - pitch * np.arange(1000) + rng.uniform(0, scatter, 1000),
-        100 + rng.uniform(0, scatter, 1000),
-    )
+    x = -100 - pitch * np.arange(1000) + rng.uniform(0, scatter, 1000)
+    y = 100 + rng.uniform(0, scatter, 1000)
     for frame in range(10**6):
         step = speed * (frame % 400 < 360)
         x = x + step
@@ -53,10 +51,8 @@ def conveyor(speed, pitch, scatter, seed=0):
     ],
 )
 def test_a_thousand_parts_are_counted(speed, pitch, scatter, belt):
-    tracker, line = (
-        bw.Tracker(belt="auto" if belt == "auto" else None),
-        bw.LineZone((320, 0), (320, 480)),
-    )
+    tracker = bw.Tracker(belt="auto" if belt == "auto" else None)
+    line = bw.LineZone((320, 0), (320, 480))
     for found, step in conveyor(speed, pitch, scatter):
         line.trigger(tracker.update(found, shift=(step, 0) if belt == "encoder" else None))
     assert abs(line.in_count - 1000) + line.out_count <= 2
@@ -121,10 +117,8 @@ def test_the_command_with_a_model_and_from_its_saved_detections(cli, tmp_path):
     with bw.VideoWriter(tmp_path / "v.mp4") as video:
         for column in range(4):
             video.write(spot_image((column, 1)))
-    model, options = (
-        write_spot_finder(tmp_path),
-        ("--line", "32,0,32,64", "--zone", "0,0,20,0,20,64,0,64", "--belt", "16,0", "--json"),
-    )
+    model = write_spot_finder(tmp_path)
+    options = ("--line", "32,0,32,64", "--zone", "0,0,20,0,20,64,0,64", "--belt", "16,0", "--json")
     totals = cli("track", "v.mp4", "--model", model, "-o", "a", *options).json
     assert (totals["tracks"], totals["lines"][0]["in_per_class"], totals["zones"][0]["tracks"]) == (
         1,

@@ -24,11 +24,9 @@ def read_weights(path: Path, network: Network) -> dict[int, tuple[Array, Array]]
     for index, layer in enumerate(network.layers):
         if layer.name == "convolutional":
             channels = network.shapes[index - 1].channels if index else network.channels
-            filters, groups, size = (
-                network.shapes[index].channels,
-                layer.integer("groups", 1, least=1),
-                window(layer)[0],
-            )
+            filters = network.shapes[index].channels
+            groups = layer.integer("groups", 1, least=1)
+            size = window(layer)[0]
             if channels % groups or filters % groups:
                 raise layer.error("groups does not divide its channels", "Correct it", "groups")
             vectors = 4 if layer.integer("batch_normalize", 0) else 1

@@ -194,10 +194,8 @@ def _placed(
     """
     images, counts = _blank(truth, source), np.zeros(len(truth), np.int64)
     images.labelled[:] = covers_all
-    images.labelled[matches], images.label_path[matches] = (
-        found.images.labelled,
-        found.images.label_path,
-    )
+    images.labelled[matches] = found.images.labelled
+    images.label_path[matches] = found.images.label_path
     counts[matches] = found.batch.counts
     rows, _ = gather_ranges(found.batch.offsets, np.argsort(matches))
     batch = DetectionsBatch(found.batch.detections[rows], offsets_of(counts))

@@ -84,10 +84,8 @@ def pareto_chart(causes: list[tuple[str, int]]) -> bytes:
     """The causes of failure, commonest first, under their running share."""
     if len(causes) > _MAX_BARS:
         causes = [*causes[: _MAX_BARS - 1], ("others", sum(n for _, n in causes[_MAX_BARS - 1 :]))]
-    counts, axes = (
-        np.array([count for _, count in causes]),
-        new_chart("Why parts failed", "", "parts"),
-    )
+    counts = np.array([count for _, count in causes])
+    axes = new_chart("Why parts failed", "", "parts")
     axes.bar_label(
         axes.bar(range(len(counts)), counts, color=BLUE, width=0.7),
         fmt="{:,.0f}",

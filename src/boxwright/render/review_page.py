@@ -75,19 +75,15 @@ def review_page(evaluation: Evaluation, *, notice: str = "", progress: Progress 
 
 
 def _mistakes(evaluation: Evaluation) -> dict[str, list[_Mistake]]:
-    truth, found, review, names = (
-        evaluation.truth,
-        evaluation.found,
-        evaluation.review,
-        evaluation.found.class_names,
-    )
+    truth = evaluation.truth
+    found = evaluation.found
+    review = evaluation.review
+    names = evaluation.found.class_names
     scores, suspects = scores_of(found), set(review.possible_missing_labels.tolist())
 
     def mistake(side: Any, row: int, caption: str, is_suspect: bool = False) -> _Mistake:
-        image, class_id = (
-            int(side.batch.offsets.searchsorted(row, "right")) - 1,
-            int(side.class_id[row]),
-        )
+        image = int(side.batch.offsets.searchsorted(row, "right")) - 1
+        class_id = int(side.class_id[row])
         return _Mistake(
             image,
             side.batch.detections.xyxy[row],

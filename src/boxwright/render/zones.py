@@ -39,10 +39,8 @@ def draw_zones(
                 f"out {zone.out_count}": path.mean(axis=0) - aside,
             }
         else:
-            path, texts = (
-                np.vstack([zone.polygon, zone.polygon[:1]]),
-                {str(zone.current_count): zone.polygon.mean(axis=0)},
-            )
+            path = np.vstack([zone.polygon, zone.polygon[:1]])
+            texts = {str(zone.current_count): zone.polygon.mean(axis=0)}
         _stroke(canvas, [path], [_ZONE_COLOR], bgr)
         for text, (x, y) in texts.items():
             tile = label_tile(text, size, _ZONE_COLOR, bgr)

@@ -56,10 +56,8 @@ def _repeated_images(dataset: Dataset, found: LookAlikes) -> list[Problem]:
         for other in dict.fromkeys((copied, resembled)):
             is_copy = other == copied
             if images.split[image] != images.split[other]:
-                where, cure = (
-                    "in another split",
-                    "Remove one: it makes validation look better than it is",
-                )
+                where = "in another split"
+                cure = "Remove one: it makes validation look better than it is"
             elif images.clip[image] != images.clip[other]:
                 where, cure = "in another clip", "Remove one, or split with --by duplicates"
             elif is_copy and batch.counts[image] != batch.counts[other]:
@@ -71,10 +69,8 @@ def _repeated_images(dataset: Dataset, found: LookAlikes) -> list[Problem]:
                 if is_copy
                 else ("near-duplicate-image", "looks the same as")
             )
-            message, path = (
-                f"{verb} {dataset.name_of(images.path[other])}, {where}",
-                images.path[image],
-            )
+            message = f"{verb} {dataset.name_of(images.path[other])}, {where}"
+            path = images.path[image]
             problems.append(Problem(path, None, kind, "warning", message, cure, path))
             break
     return problems

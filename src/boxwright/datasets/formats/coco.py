@@ -91,10 +91,8 @@ def write(export: Export) -> None:
 
 
 def _annotations(dataset: Dataset, image: int, image_id: Any) -> list[dict[str, Any]]:
-    found, (start, stop) = (
-        dataset.batch.detections,
-        dataset.batch.offsets[image : image + 2].tolist(),
-    )
+    found = dataset.batch.detections
+    start, stop = dataset.batch.offsets[image : image + 2].tolist()
     masks = None if "area" in found.data else dataset._masks_of(image)
     areas = None if masks is None else masks.area.tolist()
     records = []

@@ -39,10 +39,8 @@ def read_frames(file: Path) -> Iterator[FrameRecord]:
     if not rows:
         raise FileError(file, "holds no detections", _FORM)
     table = np.array(sorted(rows, key=lambda row: row[0]))
-    corners, scores = (
-        table[:, 2:4] - 1,
-        np.ones(len(table)) if (table[:, 6] == -1).all() else table[:, 6],
-    )
+    corners = table[:, 2:4] - 1
+    scores = np.ones(len(table)) if (table[:, 6] == -1).all() else table[:, 6]
     found = Detections(
         np.hstack([corners, corners + table[:, 4:6]]), np.zeros(len(table), int), scores
     )

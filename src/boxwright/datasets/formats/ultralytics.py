@@ -153,10 +153,8 @@ def read(data: DataYaml, reading: Reading) -> Dataset:
         if found:
             images.add(found, split)
         else:
-            message, cure = (
-                f"{split} is {written}, which is not there",
-                "Correct or delete the line",
-            )
+            message = f"{split} is {written}, which is not there"
+            cure = "Correct or delete the line"
             images.problems.append(
                 Problem(str(data.file), line, "missing-split", "warning", message, cure)
             )

@@ -146,10 +146,8 @@ def _class_rule(table: _Table, usual: float | None, scale: float | None) -> Clas
             cure = "Give mm_per_pixel at the top, and each size in one unit"
             raise table.error(f"{size}_{metric}", "cannot be used", cure)
         sizes[size] = in_mm / scale**power if in_mm and scale else in_pixels or 0
-    required, ignore = (
-        table.number("required", 0, whole=True),
-        table.choice("ignore", (False, True)),
-    )
+    required = table.number("required", 0, whole=True)
+    ignore = table.choice("ignore", (False, True))
     allowed = table.number("allowed", None if required or ignore else 0, low=required, whole=True)
     return ClassRule(
         threshold, table.number("id", whole=True), **sizes, allowed=allowed, required=required

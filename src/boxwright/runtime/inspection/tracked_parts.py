@@ -112,10 +112,8 @@ def inspect_tracks(
         is_part = counted.data["class_name"] == rule.track_class
         tracked, others = tracker.update(counted[is_part]), counted[~is_part]
         boxes = {int(track): (row, xyxy) for row, (xyxy, _, _, track) in enumerate(tracked)}
-        centres, is_owned = (
-            others.get_anchor_coordinates(Position.CENTER),
-            np.zeros(len(others), bool),
-        )
+        centres = others.get_anchor_coordinates(Position.CENTER)
+        is_owned = np.zeros(len(others), bool)
         # A defect on the rim may have its centre on no part. It then goes to any that it is near.
         is_within: Any = (
             (centres[:, None] >= tracked.xyxy[:, :2]) & (centres[:, None] <= tracked.xyxy[:, 2:])

@@ -90,11 +90,9 @@ class Model:
         found = LAYOUTS[self.layout].decode(raw)
         if np.isnan(found.xyxy).any():
             raise InputError("the model gave boxes that are NaN")
-        xyxy, scores, class_id = (
-            placement.to_image(found.xyxy),
-            found.scores.astype(float),
-            found.class_id,
-        )
+        xyxy = placement.to_image(found.xyxy)
+        scores = found.scores.astype(float)
+        class_id = found.class_id
 
         keep = (xyxy[:, 2] > xyxy[:, 0]) & (xyxy[:, 3] > xyxy[:, 1])  # Not those in the padding.
         if (iou := self.iou if iou is None else iou) is not None:
