@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from models import spot_image, write_spot_finder
+from models import spot_image, write_fixed_model, write_spot_finder
 from PIL import Image
 
 import boxwright as bw
@@ -25,6 +25,9 @@ def inputs(tmp_path_factory):
     write_project(folder / "project")
     write_predictions(bw.load_dataset(folder / "project"), folder / "detections.jsonl")
     write_spot_finder(folder)
+    names = str(dict(enumerate(bw.load_dataset(folder / "project").class_names)))
+    scratch = {"output0": [[32], [32], [20], [8], [0.9], [0], [0]]}
+    write_fixed_model(folder / "best.onnx", scratch, {"task": "detect", "names": names})
     (folder / "incoming").mkdir()
     Image.fromarray(spot_image()).save(folder / "incoming/good.png")
     Image.fromarray(spot_image((1, 2))).save(folder / "incoming/bad.png")

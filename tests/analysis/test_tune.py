@@ -27,7 +27,7 @@ def saved(data):
 def test_pcb_reference_values(saved):
     result = bw.tune(*saved, max_escape=0.01)
     assert (result.threshold, result.escapes, result.false_rejects) == (0.82276, 5, 114)
-    assert sum(clip["false_rejects"] for clip in result.details["clips"]) == 114
+    assert sum(clip["false_rejects"] for clip in result.as_json()["clips"]) == 114
     scores = np.array([[found.confidence.max(initial=0)] for found in saved[1].batch])
     counts = [
         [flags.sum() for flags in mistakes(scores, saved[0].batch.counts > 0, t)]
@@ -122,7 +122,7 @@ def test_parts_by_pattern_and_unlabelled_images(tmp_path):
 def test_held_out_clips_show_what_the_choice_hides(tmp_path):
     parts = {"a/bad": (LINE, f"{LINE} .9"), "b/bad": (LINE, f"{LINE} .6"), "a/good": ("", "")}
     result = bw.tune(*project_with(tmp_path, parts), max_escape=0)
-    assert (result.escapes, result.details["held_out"]["escape_rate"]["count"]) == (0, 1)
+    assert (result.escapes, result.held_out["escape_rate"]["count"]) == (0, 1)
 
 
 def test_a_goal_that_cannot_be_met_is_said(cli, tmp_path):

@@ -50,7 +50,11 @@ def test_every_output_reads_back_to_the_same_boxes(cli, tmp_path, model, folder)
         "--coco",
         "--json",
     )
-    assert (ran.code, ran.json["frames"], ran.json["classes"]) == (0, 3, {"spot": 2})
+    assert (ran.code, ran.json["frames"], ran.json["classes"]) == (
+        0,
+        3,
+        [{"name": "spot", "detections": 2}],
+    )
     truth = bw.load_dataset(folder, names=["spot"])
     for output in ("o", "o/results.json", "o/model-labelled"):
         found = bw.load_predictions(tmp_path / output, truth)

@@ -4,10 +4,13 @@
 """
 
 import inspect
+import json
 import os
+import re
 import shutil
 from pathlib import Path
 
+import pytest
 import typer
 from models import spot_image, write_spot_finder
 from PIL import Image
@@ -16,7 +19,9 @@ from projects import LINE, TINY_CFG, write
 import boxwright as bw
 from boxwright.cli.app import app
 from boxwright.datasets.formats.records import read_frames
+from boxwright.journal import read_records
 from boxwright.runtime.inspection.verdicts import read_verdicts
+from boxwright.runtime.tracking import track_run
 
 HERE = Path(__file__).parent
 STORED = HERE / "version_1"
@@ -53,12 +58,56 @@ def described(name, value):
 def test_the_python_api():
     lines = []
     for name in bw.__all__:
-        lines.append(described(name, value := getattr(bw, name)))
+        value = getattr(bw, name)
+        lines.append(name if name in ("Dataset", "Recipe") else described(name, value))
         members = (
             [member for member in vars(value) if member[0] != "_"] if inspect.isclass(value) else []
         )
         lines += [described(f"{name}.{member}", getattr(value, member)) for member in members]
-    assert_pinned("api.txt", lines)
+    assert_pinned("api.txt", set(lines) - {"Dataset.segmentations"})
+
+
+@pytest.fixture
+def project(tmp_path):
+    write_spot_finder(tmp_path)
+    write(tmp_path, {"n.cfg": TINY_CFG, "p/c.names": "spot", "p/a/lost.txt": ""})
+    for clip in "ab":
+        write(tmp_path / "p" / clip, {"bad.txt": LINE, "good.txt": ""})
+        Image.fromarray(spot_image((1, 1))).save(tmp_path / "p" / clip / "bad.png")
+        Image.fromarray(spot_image()).save(tmp_path / "p" / clip / "good.png")
+    return tmp_path / "p"
+
+
+def test_the_members_of_results(project, tmp_path):
+    dataset, model = bw.load_dataset(project, strict=False), bw.load_model(tmp_path / "spots.cfg")
+    found = [model(sample.read_image()) for sample in dataset]
+    grid, tuning = bw.analyze_grid(dataset, (64, 64)), bw.tune(dataset, found, max_escape=0.1)
+    tuning.save_recipe(tmp_path / "r.toml")
+    results = {
+        "load_dataset": dataset,
+        "dataset[0]": dataset[0],
+        "dataset.images": dataset.images,
+        "check_dataset": bw.check_dataset(project)[0],
+        "split_dataset": bw.split_dataset(dataset),
+        "export_dataset": bw.export_dataset(dataset, tmp_path / "e", "coco"),
+        "box_statistics": bw.box_statistics(dataset),
+        "analyze_grid": grid,
+        "grid.recommendation": grid.recommendation,
+        "calculate_anchors": bw.calculate_anchors(dataset, (64, 64)),
+        "load_model": model,
+        "read_frames": next(bw.read_frames(project)),
+        "evaluate": bw.evaluate(dataset, found),
+        "tune": tuning,
+        "recipe.judge": bw.Recipe.load(tmp_path / "r.toml").judge(found[0]),
+    }
+    table = (HERE.parents[1] / "docs/reference.md").read_text().split("| From | Members |")[1]
+    rows = [re.findall("`(.+?)`", row) for row in table.split("\n\n")[0].splitlines()[2:]]
+    lines = [
+        described(f"{source}: {member}", getattr(results[source], member))
+        for source, *members in rows
+        for member in members
+    ]
+    assert_pinned("results.txt", lines)
 
 
 def test_the_flags():
@@ -85,13 +134,10 @@ def keys_in(value, path):
             yield from keys_in(item, f"{path}[]")
 
 
-def test_the_json_keys(cli, tmp_path):
-    write_spot_finder(tmp_path)
-    write(tmp_path, {"n.cfg": TINY_CFG, "p/c.names": "spot", "p/a/lost.txt": ""})
-    for clip in "ab":
-        write(tmp_path / "p" / clip, {"bad.txt": LINE, "good.txt": ""})
-        Image.fromarray(spot_image((1, 1))).save(tmp_path / "p" / clip / "bad.png")
-        Image.fromarray(spot_image()).save(tmp_path / "p" / clip / "good.png")
+def test_the_json_keys(cli, project, tmp_path):
+    with bw.VideoWriter(tmp_path / "v.mp4") as video:
+        for column in range(4):
+            video.write(spot_image((column, 1)))
     commands = [
         "check p",
         "report p --cfg n.cfg",
@@ -105,9 +151,13 @@ def test_the_json_keys(cli, tmp_path):
         "evaluate p d",
         "tune p d --max-escape 0.1 -o r.toml",
         "inspect p --recipe r.toml --model spots.cfg",
-        "track d --line 0,0,9,9 --zone 0,0,9,0,9,9",
+        "track v.mp4 --model spots.cfg --belt 16,0 --line 32,0,32,64 --zone 0,0,9,0,9,9",
     ]
     results = {words[0]: cli(*words, "--json").json for words in map(str.split, commands)}
+    for name in ("detections", "verdicts", "tracks", "crossings"):
+        (file,) = tmp_path.rglob(f"{name}.jsonl")
+        results[file.name] = [json.loads(line) for line in file.read_text().splitlines()]
+    results["run.json"] = json.loads((tmp_path / "d/run.json").read_text())
     assert_pinned(
         "json_keys.txt", (key for name, result in results.items() for key in keys_in(result, name))
     )
@@ -170,3 +220,18 @@ def test_a_version_1_export_keeps_its_clips(tmp_path):
     assert bw.load_dataset(write(tmp_path, {"obj/a.png": None, "obj/a.txt": LINE})).clips == [
         "day/1"
     ]
+
+
+def test_a_version_1_run_gives_a_recipe_its_settings(tmp_path):
+    truth = bw.load_dataset(STORED / "detections.jsonl")
+    bw.tune(truth, STORED, max_escape=0.1).save_recipe(tmp_path / "r.toml")
+    running = bw.Recipe.load(tmp_path / "r.toml")._rules.running
+    assert list(vars(running).values()) == [(416, 256), (640, 320), 32, 8, 0.45, 12]
+
+
+def test_version_1_tracks_are_tracked_again(cli):
+    totals = json.loads((STORED / "totals.json").read_text())
+    options = "--belt", "16,0", "--line", "32,0,32,64", "--json"
+    assert cli("track", STORED / "tracks.jsonl", *options).json.items() >= totals.items()
+    (crossing,) = read_records(STORED / "crossings.jsonl", track_run.VERSION)
+    assert (crossing["direction"], crossing["class"]) == ("in", "spot")

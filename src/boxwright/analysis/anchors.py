@@ -12,6 +12,7 @@ from boxwright.arrays import Array
 from boxwright.darknet.fit_cfg import anchors_line, fitted_cfg, share_anchors
 from boxwright.darknet.network import MAX_ANCHORS
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.load import as_dataset
 from boxwright.errors import InputError
 from boxwright.files import StrPath
 
@@ -108,7 +109,7 @@ class AnchorAnalysis:
 
 
 def calculate_anchors(
-    dataset: Dataset,
+    dataset: Dataset | StrPath,
     size_wh: tuple[int, int] | None = None,
     k: int | None = None,
     *,
@@ -119,6 +120,7 @@ def calculate_anchors(
 
     The result is deterministic. With fewer distinct sizes than `k`, larger spares fill the list.
     """
+    dataset = as_dataset(dataset)
     view = NetworkInput.of(size_wh, cfg, letterbox)
     heads = view.network.heads if view.network else []
     if k is None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from boxwright.arrays import Array, offsets_of
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.load import as_dataset
+from boxwright.files import StrPath
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,9 @@ class BoxStats:
         }
 
 
-def box_statistics(dataset: Dataset) -> BoxStats:
+def box_statistics(dataset: Dataset | StrPath) -> BoxStats:
     """Count and measure a dataset's boxes, by class and by clip."""
+    dataset = as_dataset(dataset)
     images, batch, class_id = dataset.images, dataset.batch, dataset.class_id
     xyxy, image = batch.detections.xyxy, batch.frame_index
     sizes = xyxy[:, 2:] - xyxy[:, :2]

@@ -12,6 +12,7 @@ from boxwright.analysis.network_view import NetworkInput, PlacedBoxes
 from boxwright.arrays import Array
 from boxwright.darknet.network import MAX_ANCHORS
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.load import as_dataset
 from boxwright.files import StrPath
 
 
@@ -82,7 +83,7 @@ class GridAnalysis:
 
 
 def analyze_grid(
-    dataset: Dataset,
+    dataset: Dataset | StrPath,
     size_wh: tuple[int, int] | None = None,
     *,
     strides: Sequence[int] | None = None,
@@ -90,6 +91,7 @@ def analyze_grid(
     letterbox: bool | None = None,
 ) -> GridAnalysis:
     """Lay a network's grids over every image. Give its input size and strides, or its `cfg`."""
+    dataset = as_dataset(dataset)
     view = NetworkInput.of(size_wh, cfg, letterbox, strides)
     source = PlacedBoxes.in_images(dataset)
     boxes = source.in_input(view, dataset.images.size_wh)

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -34,23 +34,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    demo.demo,
-    check.check,
-    report.report,
-    boxes.boxes,
-    grid.grid,
-    anchors.anchors,
-    split.split,
-    convert.convert,
-    detect.detect,
-    evaluate.evaluate,
-    tune.tune,
-    inspect.inspect,
-    track.track,
-    export_onnx.export_onnx,
-):
-    app.command()(command)
+_SUMMARIES: dict[Callable[..., None], str] = {
+    demo.demo: "Try everything on a synthetic project.",
+    check.check: "Find the problems in a dataset.",
+    report.report: "Write one page on a dataset.",
+    boxes.boxes: "Draw the labels, and chart their sizes.",
+    grid.grid: "Show which boxes a network's grids lose.",
+    anchors.anchors: "Calculate anchors.",
+    split.split: "Make training and validation sets without leaks.",
+    convert.convert: "Write a dataset in a trainer's format.",
+    detect.detect: "Run a model on images or video.",
+    evaluate.evaluate: "Score predictions, and show the mistakes.",
+    tune.tune: "Choose thresholds, and write a recipe.",
+    inspect.inspect: "Record PASS, FAIL or ERROR for every part.",
+    track.track: "Follow and count objects.",
+    export_onnx.export_onnx: "Save a Darknet model as ONNX.",
+}
+for command, summary in _SUMMARIES.items():
+    app.command(short_help=summary)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,5 +1,6 @@
 """`boxwright demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from boxwright.analysis.evaluation.evaluate import evaluate as score
@@ -13,7 +14,6 @@ from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.files import new_pictures_folder
 from boxwright.runtime.frames import Source
 from boxwright.runtime.inspection.recipe_file import read_rules
-from boxwright.runtime.inspection.rules import Parts
 from boxwright.runtime.inspection.saved import saved_inspector
 from boxwright.synthetic import predictions
 from boxwright.synthetic.project import CFG_NAME, NOTICE, write_project
@@ -42,10 +42,10 @@ def demo(
     found = load_predictions(decisions / FILE_NAME, dataset)
     evaluation, tuning = score(dataset, found), choose_threshold(dataset, found, max_escape=0.05)
     review_page = evaluate.publish(evaluation, decisions / "review", notice)
-    tune.write_recipe(tuning, found, Parts(), {}, decisions / "recipe.toml", notice)
+    replace(tuning, warnings=[*tuning.warnings, notice]).save_recipe(decisions / "recipe.toml")
     tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
     source = Source(project)
-    inspector = saved_inspector(read_rules(decisions / "recipe.toml"), source, decisions, None)
+    inspector, _ = saved_inspector(read_rules(decisions / "recipe.toml"), source, decisions, None)
     inspect.record(inspector.inspect_source(source, progress), decisions / "verdicts")
     summary, verdicts_page = inspect.publish(decisions / "verdicts", project.name, notice)
 
@@ -60,7 +60,7 @@ def demo(
         say(f"{NOTICE}\nProject: {project}")
         report.show_findings(result, page)
         say(f"\n{predictions.NOTICE}\nAP50 {evaluation.ap50:.3f}. Review: {review_page}")
-        say("\n".join([*account(tuning)[:2], f"Threshold: {tuning_page}", ""]))
+        say("\n".join([*account(tuning.as_json())[:2], f"Threshold: {tuning_page}", ""]))
         inspect.show_summary(summary, verdicts_page)
     if show:
         open_result(page)

@@ -11,7 +11,7 @@ from boxwright.arrays import Array
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json, show_table
 from boxwright.cluster import on_ray
-from boxwright.datasets.formats.records import FILE_NAME, FrameRecord, read_frames
+from boxwright.datasets.formats.records import COCO_NAME, FILE_NAME, FrameRecord, read_frames
 from boxwright.files import PICTURES_MARKER, new_pictures_folder, refuse_to_replace, write_file
 from boxwright.media.images import encode_picture
 from boxwright.media.video import VideoWriter
@@ -19,9 +19,8 @@ from boxwright.render.draw import draw_detections
 from boxwright.runtime.detect_exports import frame_names, write_coco_results, write_prelabels
 from boxwright.runtime.detect_run import run_detection
 from boxwright.runtime.frames import Frame, Source
-from boxwright.runtime.models.load import load_model
 from boxwright.runtime.models.model import DEFAULT_CONFIDENCE
-from boxwright.runtime.pipeline import DEFAULT_OVERLAP, Pipeline
+from boxwright.runtime.pipeline import DEFAULT_OVERLAP
 
 
 def detect(
@@ -59,18 +58,10 @@ def detect(
     Example: boxwright detect line.mp4 --model defects.cfg --combine 8 --draw -o out
     """
     frames = model_options.open_source(source)
-    detector = load_model(
-        model,
-        weights,
-        confidence=model_options.parse_confidence(confidence, DEFAULT_CONFIDENCE),
-        iou=iou,
-        names=names,
-        layout=layout,
-        size_wh=options.parse_size(size),
-        bits=bits,
-        provider=provider,
+    least = model_options.parse_confidence(confidence, DEFAULT_CONFIDENCE)
+    pipeline = model_options.open_pipeline(
+        model, weights, names, layout, size, least, iou, bits, provider, tile, overlap, combine
     )
-    pipeline = Pipeline(detector, options.parse_size(tile), overlap, combine)
     if labels:  # Somebody may have corrected them since.
         refuse_to_replace(output / "model-labelled", force)
     with on_ray(ray) as mapper:
@@ -87,19 +78,19 @@ def detect(
 
     written = [output / FILE_NAME]
     if force:  # What an earlier run derived from its records no longer fits them.
-        for stale in ("results.json", "detections.mp4"):
+        for stale in (COCO_NAME, "detections.mp4"):
             (output / stale).unlink(missing_ok=True)
         if (output / "pictures" / PICTURES_MARKER).exists():
             shutil.rmtree(output / "pictures")
     if coco and totals.errors:
         complain("Error: no COCO results were written: a failed frame would read as a good part.")
     elif coco:
-        written.append(output / "results.json")
+        written.append(output / COCO_NAME)
         write_coco_results(written[-1], frames, read_frames(output / FILE_NAME))
     if labels:
         written.append(output / "model-labelled")
         write_prelabels(
-            written[-1], frames, pairs("Writing labels"), detector.class_names, model.name
+            written[-1], frames, pairs("Writing labels"), pipeline.model.class_names, model.name
         )
     if draw:
         written.append(_draw(output, frames, pairs("Drawing")))
@@ -108,7 +99,7 @@ def detect(
             f"Error: {totals.errors:,} frame(s) have no result. The first: {totals.first_error}"
         )
     if as_json:
-        show_json(vars(totals) | {"written": [str(path) for path in written]})
+        show_json(totals.as_json() | {"written": [str(path) for path in written]})
     else:
         say(f"{totals.frames:,} frames, {totals.detections:,} detections.")
         if totals.classes:

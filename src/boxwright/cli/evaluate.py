@@ -17,6 +17,7 @@ def evaluate(
     truth: options.Truth,
     predictions: options.Predictions,
     output: options.OptionalOutput = None,
+    split: options.Split = None,
     masks: Annotated[bool, typer.Option("--masks", help="Compare masks instead of boxes.")] = False,
     confidence: Annotated[
         float | None,
@@ -37,16 +38,21 @@ def evaluate(
 
     Exits with 1 if some predictions match no image.
 
-    Example: boxwright evaluate project out/detections.jsonl -o review
+    Example: boxwright evaluate training run --split val -o review
     """
     labels = options.load(truth, names, skip_errors, images, one_based)
     found = options.load_found(predictions, labels, skip_errors)
     result = evaluation.evaluate(
-        labels, found, masks=masks, confidence=confidence, max_detections=max_detections or None
+        labels,
+        found,
+        split=split,
+        masks=masks,
+        confidence=confidence,
+        max_detections=max_detections or None,
     )
-    page = (
-        publish(result, output or options.DEFAULT_OUTPUT / "evaluate") if output or show else None
-    )
+    page = None
+    if output or show:
+        page = publish(result, output or options.DEFAULT_OUTPUT / "evaluate")
     figures = result.as_json()
     if as_json:
         show_json(figures)

@@ -76,7 +76,9 @@ def inspect(
         detector = rules.load_model(model, weights, names=names, layout=layout, provider=provider)
         inspector = Inspector.with_model(detector)
     elif frames and detections and not model:
-        inspector = saved_inspector(rules._rules, frames, detections, names)
+        inspector, doubts = saved_inspector(rules._rules, frames, detections, names)
+        for doubt in doubts:
+            complain(f"Warning: {doubt}")
     else:
         raise InputError("give either --model or --detections")
 

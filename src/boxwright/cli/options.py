@@ -26,7 +26,7 @@ Predictions = Annotated[
     Path,
     typer.Argument(
         metavar="PREDICTIONS",
-        help="detections.jsonl, COCO or Darknet results, or six-column labels.",
+        help="The output of `detect`, COCO or Darknet results, or six-column labels.",
     ),
 ]
 Names = Annotated[
@@ -49,6 +49,9 @@ Pattern = Annotated[
         metavar="REGEX",
         help=r"Images belong together if its first group finds the same in their names: '^(\d+)_'.",
     ),
+]
+Split = Annotated[
+    str | None, typer.Option("--split", metavar="NAME", help="Only this split, such as val.")
 ]
 SkipErrors = Annotated[
     bool, typer.Option("--skip-errors", help="Go on without the labels that cannot be read.")

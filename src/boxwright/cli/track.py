@@ -19,8 +19,7 @@ from boxwright.media.video import VideoWriter
 from boxwright.render.draw import draw_detections
 from boxwright.render.zones import Trails, draw_zones
 from boxwright.runtime.frames import Frame
-from boxwright.runtime.models.load import load_model
-from boxwright.runtime.pipeline import Pipeline
+from boxwright.runtime.pipeline import DEFAULT_OVERLAP
 from boxwright.runtime.tracking.inputs import only_classes, saved_records, with_frames
 from boxwright.runtime.tracking.line_zone import LineZone
 from boxwright.runtime.tracking.polygon_zone import PolygonZone
@@ -74,6 +73,9 @@ def track(
     force: options.Force = False,
     confidence: model_options.Confidence = None,
     iou: model_options.Iou = None,
+    tile: model_options.Tile = None,
+    overlap: model_options.Overlap = DEFAULT_OVERLAP,
+    combine: model_options.Combine = None,
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
@@ -100,32 +102,24 @@ def track(
         [LineZone(start, end, anchor) for start, end in (_points(text, 2) for text in lines or ())],
         [PolygonZone(_points(text), anchor) for text in zones or ()],
     )
-    if not model and (confidence or iou is not None):
+    if not model and (confidence or tile or iou is not None or combine is not None):
         raise InputError(
-            "--confidence and --iou are for --model; for saved detections see --start-score"
+            "--confidence, --iou, --tile and --combine are for --model. "
+            "For saved detections see --start-score"
         )
     frames = model_options.open_source(source) if model or detections else None
     pairs: Iterable[tuple[Frame | None, FrameRecord]]
     if frames is None:
         pairs = ((None, record) for record in saved_records(source))
     elif model and not detections:
-        thresholds = model_options.parse_confidence(confidence, _LEAST_CONFIDENCE)
-        detector = load_model(
-            model,
-            weights,
-            confidence=thresholds,
-            iou=iou,
-            names=names,
-            layout=layout,
-            size_wh=options.parse_size(size),
-            bits=bits,
-            provider=provider,
+        least = model_options.parse_confidence(confidence, _LEAST_CONFIDENCE)
+        pipeline = model_options.open_pipeline(
+            model, weights, names, layout, size, least, iou, bits, provider, tile, overlap, combine
         )
-        for name in set(classes or ()) - set(detector.class_names or classes or ()):
-            raise InputError(
-                f"the model has no class {name!r}. {did_you_mean(name, detector.class_names)}"
-            )
-        pairs = ((frame, Pipeline(detector).record(frame)) for frame in frames.frames())
+        known = pipeline.model.class_names
+        for name in set(classes or ()) - set(known or classes or ()):
+            raise InputError(f"the model has no class {name!r}. {did_you_mean(name, known)}")
+        pairs = ((frame, pipeline.record(frame)) for frame in frames.frames())
     elif detections and not model:
         pairs = with_frames(frames, saved_records(detections))
     else:
@@ -139,21 +133,27 @@ def track(
         )
     for _ in tracked:
         pass
-    totals = run.as_json()
     if as_json:
-        show_json(totals)
+        show_json(run.as_json())
     else:
-        say(f"{run.frames:,} frames, {run.tracks:,} tracks.")
-        for number, line in enumerate(totals["lines"]):
-            say(f"Line {number}: {line['in']:,} in, {line['out']:,} out.")
-        for number, zone in enumerate(totals["zones"]):
-            say(f"Zone {number}: {zone['tracks']:,} tracks.")
-        say(f"Wrote {output}")
-    if classes and not run.tracks:
-        complain(f"Note: nothing called {' or '.join(classes)} was tracked. Check the spelling.")
+        _show(run.as_json(), output)
+    if not run.tracks:
+        what = f"nothing called {' or '.join(classes)}" if classes else "nothing"
+        complain(
+            f"Note: {what} was detected with a score of --start-score {start_score:g} or more."
+        )
     if run.errors:
         complain(f"Error: {run.errors:,} frame(s) have no result, so the counts may be low.")
         raise typer.Exit(1)
+
+
+def _show(totals: dict[str, Any], output: Path) -> None:
+    say("{frames:,} frames, {tracks:,} tracks.".format(**totals))
+    for number, line in enumerate(totals["lines"]):
+        say(f"Line {number}: {line['in']:,} in, {line['out']:,} out.")
+    for number, zone in enumerate(totals["zones"]):
+        say(f"Zone {number}: {zone['tracks']:,} tracks.")
+    say(f"Wrote {output}")
 
 
 def _points(text: str, count: int | None = None) -> list[tuple[float, float]]:

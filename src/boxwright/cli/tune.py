@@ -1,9 +1,7 @@
 """`boxwright tune`."""
 
-import textwrap
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,11 +11,8 @@ from boxwright.cli import options
 from boxwright.cli.output import open_result, say, show_json, show_table
 from boxwright.cli.pages import write_own_page
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.formats import records
 from boxwright.errors import InputError
-from boxwright.files import refuse_to_replace, write_file
-from boxwright.runtime.inspection.recipe_text import recipe_text
-from boxwright.runtime.inspection.rules import Parts
+from boxwright.files import refuse_to_replace
 
 
 def tune(
@@ -35,6 +30,7 @@ def tune(
     false_reject_cost: Annotated[
         float | None, typer.Option(metavar="COST", help="Of one good part rejected.")
     ] = None,
+    split: options.Split = None,
     per_class: Annotated[
         bool, typer.Option("--per-class", help="Give each class its own threshold.")
     ] = False,
@@ -60,7 +56,7 @@ def tune(
 
     Exits with 1 if no threshold meets the goal, or some predictions match no image.
 
-    Example: boxwright tune project out/detections.jsonl --max-escape 0.01 -o recipe.toml
+    Example: boxwright tune training run --split val --max-escape 0.01 -o recipe.toml
     """
     if output:
         if output.suffix.lower() != ".toml":
@@ -71,6 +67,7 @@ def tune(
     result = tuning.tune(
         labels,
         found,
+        split=split,
         max_escape=max_escape,
         max_false_reject=max_false_reject,
         escape_cost=escape_cost,
@@ -81,7 +78,7 @@ def tune(
     )
     page = None
     if output:
-        write_recipe(result, found, Parts(by, pattern), records.run_settings(predictions), output)
+        result.save_recipe(output, force=force)
     if output or show:
         page = publish(
             result,
@@ -101,43 +98,23 @@ def tune(
         raise typer.Exit(1)
 
 
-def write_recipe(
-    result: tuning.Tuning,
-    found: Dataset,
-    parts: Parts,
-    run: Mapping[str, Any],
-    file: Path,
-    notice: str = "",
-) -> None:
-    """The recipe, headed by what it did on the data."""
-    sentences = [
-        "A Boxwright recipe. On the data that it was tuned on:",
-        *account(result),
-        *result.warnings,
-        notice,
-    ]
-    notes = [line for sentence in sentences for line in textwrap.wrap(sentence, 96)]
-    ids = {name: class_id for class_id, name in found.classes.items()}
-    write_file(file, recipe_text(result.threshold, result.thresholds, ids, parts, run, notes))
-
-
 def publish(result: tuning.Tuning, labels: Dataset, page: Path, notice: str = "") -> Path:
     """Write the page with the charts."""
     from boxwright.render.decision_pages import tuning_page
 
-    return write_own_page(page, tuning_page(result, labels.root.name, account(result), notice))
+    return write_own_page(page, tuning_page(result, labels.root.name, notice))
 
 
 def _show(result: tuning.Tuning) -> None:
-    say("\n".join(account(result)))
+    say("\n".join(account(result.as_json())))
     rows = [
         (c["name"], result.thresholds[c["name"]], c["defects"], c["missed"])
-        for c in result.details["classes"]
+        for c in result.as_json()["classes"]
     ]
     show_table(("Class", "Threshold", "Defects", "Missed"), rows)
     show_table(
         ("Clip", "Bad parts", "Good parts", "Escapes", "False rejects"),
-        [tuple(c.values()) for c in result.details["clips"]],
+        [tuple(c.values()) for c in result.as_json()["clips"]],
     )
     for warning in result.warnings:
         say(warning, "warning")

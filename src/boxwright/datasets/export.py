@@ -12,6 +12,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import MANIFEST
 from boxwright.datasets.formats import clips, coco, darknet, ultralytics, voc
 from boxwright.datasets.layouts import manifest_text
+from boxwright.datasets.load import as_dataset
 from boxwright.datasets.writing import Export
 from boxwright.errors import InputError, OutputExistsError
 from boxwright.files import StrPath, new_folder, refuse_to_replace
@@ -44,7 +45,7 @@ class Exported:
 
 
 def export_dataset(
-    dataset: Dataset,
+    dataset: Dataset | StrPath,
     path: StrPath,
     to: Format,
     *,
@@ -64,6 +65,7 @@ def export_dataset(
         extra_files: more files to put in it, by name.
         progress: told how far the writing is.
     """
+    dataset = as_dataset(dataset)
     if to not in _WRITERS:
         raise InputError(f"unknown format {to!r}: use {', '.join(_WRITERS)}")
     destination = Path(path).resolve()

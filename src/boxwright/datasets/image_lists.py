@@ -87,8 +87,8 @@ class SplitImages:
                 f._replace(split=self._split_of[f.path]) for f in paired if f.path in self._split_of
             ]
             if unlisted := len(paired) - len(listed):
-                message = f"holds {unlisted:,} image(s) that no list names: not loaded"
-                cure = "Add them to a list, or pass this folder itself"
+                message = f"holds {unlisted:,} image(s) that are not listed: not loaded"
+                cure = "If they belong to this set, add them to a list"
                 self.problems.append(
                     Problem(folder, None, "unlisted-images", "warning", message, cure)
                 )

@@ -13,7 +13,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import ImageFile
 from boxwright.datasets.image_table import Images
 from boxwright.datasets.label_lines import LabelRows
-from boxwright.datasets.problems import Problem
+from boxwright.datasets.problems import Problem, Severity
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError, NotFoundError
@@ -49,15 +49,57 @@ def checked_dataset(
     values, lines = np.array(rows.values).reshape(-1, 5), np.array(rows.lines, np.int64)
     image_of = owners(offsets)
     confidence = _column(rows.confidence, len(lines), 1.0)
-    sound = np.ones(len(lines), bool)
     problems = rows.problems
+
+    def report(row: int, kind: str, severity: Severity, message: str, cure: str) -> None:
+        label, image = images.label_path[image_of[row]], images.path[image_of[row]]
+        problems.append(Problem(label, int(lines[row]), kind, severity, message, cure, image))
+
+    sound, class_names = _sound_rows(values, confidence, rows, names, report)
+    if 2 * len(rows.polygons) <= len(lines):
+        message = "was read as a polygon, though most lines are boxes"
+        cure = "Check that it is not two lines run together"
+        for row in (row for row in rows.polygons if sound[row]):
+            report(row, "odd-polygon", "warning", message, cure)
+
+    class_id, centres, sizes = values[:, 0], values[:, 1:3], values[:, 3:]
+    size_wh = images.size_wh[image_of[sound]]
+    centre, half = centres[sound] * size_wh, sizes[sound] * size_wh / 2
+    tracker_id = _column(rows.tracker_id, len(lines), -1)
+    detections = Detections(
+        np.hstack([centre - half, centre + half]),
+        class_id[sound],
+        None if confidence is None else confidence[sound],
+        None if tracker_id is None else tracker_id[sound].clip(max=2**53).astype(np.int64),
+    )
+    labelled = images.labelled.copy()
+    labelled[image_of[~sound]] = False
+    batch = DetectionsBatch(detections, offsets_of(sound)[offsets])
+    images = replace(images, labelled=labelled)
+    shapes = None
+    if rows.polygons:
+        shapes = np.full(len(lines), None)
+        for row, points in rows.polygons.items():
+            if sound[row]:
+                ring = np.reshape(points, (-1, 2)) * images.size_wh[image_of[row]]
+                shapes[row] = [ring.ravel()]
+        shapes = shapes[sound]
+    return Dataset(root, layout, class_names, images, batch, lines[sound], problems, shapes)
+
+
+def _sound_rows(
+    values: Array,
+    confidence: Array | None,
+    rows: LabelRows,
+    names: ClassNames,
+    report: Callable[[int, str, Severity, str, str], None],
+) -> tuple[Array, list[str]]:
+    """Flags the rows that pass, and gives the class names. Each other row is reported once."""
+    sound = np.ones(len(values), bool)
 
     def refuse(bad: Any, kind: str, message: Callable[[int], str], cure: str) -> None:
         for row in np.flatnonzero(bad & sound).tolist():
-            label, image = images.label_path[image_of[row]], images.path[image_of[row]]
-            problems.append(
-                Problem(label, int(lines[row]), kind, "error", message(row), cure, image)
-            )
+            report(row, kind, "error", message(row), cure)
         sound[bad] = False
 
     refuse(
@@ -67,9 +109,9 @@ def checked_dataset(
         "Correct or delete the line",
     )
     values[~sound] = 0
-    class_id, centres, sizes = values[:, 0], values[:, 1:3], values[:, 3:]
+    class_id, sizes = values[:, 0], values[:, 3:]
     refuse(
-        np.isin(np.arange(len(lines)), list(rows.undecided)),
+        np.isin(np.arange(len(values)), list(rows.undecided)),
         "bad-line",
         lambda _: "has 7 fields: either a triangle, or a box with a confidence and a track id",
         "Repeat a triangle's last point, or remove the track id",
@@ -99,45 +141,14 @@ def checked_dataset(
             lambda row: f"ends in {confidence[row]:g}, which is not a confidence from 0 to 1",
             "Remove the extra column",
         )
-    class_names = names.resolved(np.unique(class_id[sound]).astype(np.int64), problems)
+    class_names = names.resolved(np.unique(class_id[sound]).astype(np.int64), rows.problems)
     refuse(
         ~np.isin(class_id, [i for i, name in enumerate(class_names) if name]),
         "bad-class",
         lambda row: f"class {class_id[row]:g} is not among the {names.describe()}",
         "Correct the id, counting from 0, or add the name",
     )
-
-    size_wh = images.size_wh[image_of[sound]]
-    centre, half = centres[sound] * size_wh, sizes[sound] * size_wh / 2
-    tracker_id = _column(rows.tracker_id, len(lines), -1)
-    detections = Detections(
-        np.hstack([centre - half, centre + half]),
-        class_id[sound],
-        None if confidence is None else confidence[sound],
-        None if tracker_id is None else tracker_id[sound].clip(max=2**53).astype(np.int64),
-    )
-    labelled = images.labelled.copy()
-    labelled[image_of[~sound]] = False
-    batch = DetectionsBatch(detections, offsets_of(sound)[offsets])
-    images = replace(images, labelled=labelled)
-    shapes = None
-    if 2 * len(rows.polygons) <= len(lines):
-        message = "was read as a polygon, though most lines are boxes"
-        cure = "Check that it is not two lines run together"
-        for row in (row for row in rows.polygons if sound[row]):
-            label, image = images.label_path[image_of[row]], images.path[image_of[row]]
-            problems.append(
-                Problem(label, int(lines[row]), "odd-polygon", "warning", message, cure, image)
-            )
-    if rows.polygons:
-        shapes = np.full(len(lines), None)
-        for row, points in rows.polygons.items():
-            if sound[row]:
-                shapes[row] = [
-                    (np.reshape(points, (-1, 2)) * images.size_wh[image_of[row]]).ravel()
-                ]
-        shapes = shapes[sound]
-    return Dataset(root, layout, class_names, images, batch, lines[sound], problems, shapes)
+    return sound, class_names
 
 
 def _column(by_row: dict[int, float], count: int, default: float) -> Array | None:

@@ -11,7 +11,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.layouts import read_any
 from boxwright.datasets.problems import Problem, worst_first
 from boxwright.datasets.reading import Reading
-from boxwright.errors import FileError, NotFoundError
+from boxwright.errors import FileError, NotFoundError, WrongTypeError
 from boxwright.files import PARTIAL_PREFIX, StrPath
 from boxwright.progress import Progress, silent
 
@@ -43,7 +43,7 @@ def load_dataset(
 
 def load_predictions(
     path: StrPath,
-    truth: Dataset,
+    truth: Dataset | StrPath,
     *,
     strict: bool = True,
     names: StrPath | Sequence[str] | None = None,
@@ -56,7 +56,16 @@ def load_predictions(
     sides have names. An image that the predictions do not cover is not `labelled`.
     """
     reading = Reading(_given_names(names), progress=progress)
-    return _finished(read_any(_existing(path), reading, truth), [], strict)
+    return _finished(read_any(_existing(path), reading, as_dataset(truth)), [], strict)
+
+
+def as_dataset(given: Dataset | StrPath, *, strict: bool = True) -> Dataset:
+    """A dataset as it is, or loaded from its path."""
+    if isinstance(given, Dataset):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise WrongTypeError(f"expected a Dataset or its path, not {type(given).__name__}")
+    return load_dataset(given, strict=strict)
 
 
 def _existing(path: StrPath) -> Path:

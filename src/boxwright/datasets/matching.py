@@ -9,6 +9,7 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import stem
+from boxwright.datasets.writing import flat_prefix
 
 _NOT_A_CLIP = frozenset({"images", "jpegimages", "labels", "annotations", ".", "..", ""})
 
@@ -18,24 +19,19 @@ def match_images(dataset: Dataset, paths: Sequence[str], *, by_clip: bool = Fals
 
     A path must have the image's stem. Of several such images it takes the one whose folders end
     most like its own. If any path shows its clip that way, or with `by_clip`, all must: otherwise
-    `part_001` of a clip that the dataset lacks would pass for `part_001` of another.
+    `part_001` of a clip that the dataset lacks would pass for `part_001` of another. Either side
+    may have the names of a flat export.
     """
-    by_ending = defaultdict(list)
-    for image, (path, clip) in enumerate(
-        zip(dataset.images.path, dataset.images.clip, strict=True)
-    ):
-        parts = _parts(path)
-        endings = {parts[-length:] for length in range(1, len(parts) + 1)}
-        for ending in endings | {(*clip.casefold().split("/"), parts[-1])}:
-            by_ending[ending].append(image)
-
+    by_ending, by_flat_name = _indexes(dataset)
     found, lengths = np.full(len(paths), -1), np.zeros(len(paths), int)
     for row, parts in enumerate(map(_parts, paths)):
         for length in range(len(parts), 0, -1):
             if candidates := by_ending.get(parts[-length:]):
-                if len(candidates) == 1:
-                    found[row], lengths[row] = candidates[0], length
                 break
+        else:  # A flat name shows its clip as well as a folder does.
+            candidates, length = by_flat_name.get(parts[-1], []), 2
+        if len(candidates) == 1:
+            found[row], lengths[row] = candidates[0], length
     if by_clip or (lengths > 1).any():
         found[lengths == 1] = -1
     longest = np.zeros(len(dataset) + 1, int)
@@ -43,6 +39,23 @@ def match_images(dataset: Dataset, paths: Sequence[str], *, by_clip: bool = Fals
     found[lengths < longest[found]] = -1
     found[np.bincount(found + 1)[found + 1] > 1] = -1
     return found
+
+
+def _indexes(dataset: Dataset) -> tuple[dict[tuple[str, ...], list[int]], dict[str, list[int]]]:
+    """Images by the endings of their paths, and by the names that a flat export gives them."""
+    by_ending, by_flat_name = defaultdict(list), defaultdict(list)
+    prefixes = {clip: flat_prefix(clip).casefold() for clip in dataset.clips}
+    images = dataset.images
+    for image, (path, clip) in enumerate(zip(images.path, images.clip, strict=True)):
+        parts, folders = _parts(path), clip.casefold().split("/")
+        endings = {parts[-length:] for length in range(1, len(parts) + 1)}
+        endings |= {
+            (*folders, name) for name in (parts[-1], parts[-1].removeprefix(prefixes[clip]))
+        }
+        for ending in endings:
+            by_ending[ending].append(image)
+        by_flat_name[prefixes[clip] + parts[-1]].append(image)
+    return by_ending, by_flat_name
 
 
 def _parts(path: str) -> tuple[str, ...]:

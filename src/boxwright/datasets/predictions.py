@@ -1,6 +1,7 @@
 """A detector's saved output, read onto the images of the dataset that it was run on."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from boxwright.datasets.folders import Folder
 from boxwright.datasets.formats import darknet_results
 from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
+from boxwright.datasets.formats.records import add_detections
 from boxwright.datasets.image_table import Images
 from boxwright.datasets.label_boxes import checked_dataset
 from boxwright.datasets.label_lines import LabelRows
@@ -21,11 +23,12 @@ from boxwright.datasets.matching import match_images
 from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import PixelBoxes, Reading
 from boxwright.detections.batch import DetectionsBatch
-from boxwright.errors import FileError
+from boxwright.detections.container import Detections
+from boxwright.errors import FileError, InputError, MissingFieldError, WrongTypeError
 from boxwright.masks.coco_rle import shape_of
 from boxwright.masks.runs import MAX_SIDE
 
-_NO_IMAGE_CURE = "Pass the dataset that the model was run on"
+_NO_IMAGE_CURE = "Pass the whole dataset that the model was run on; --split picks a part of it"
 
 
 def read_results(file: Path, content: Any, truth: Dataset | None, reading: Reading) -> Dataset:
@@ -70,13 +73,7 @@ def read_label_folders(
     )
     found = checked_dataset(root, "labels", images, np.array(ends), rows, names)
     found.problems.extend(_unmatched(files, matches))
-    for clip in sorted(set(truth.clips) - set(images.clip)):
-        message = (
-            f"has no file for any image of the clip {clip}, so all count as without detections"
-        )
-        found.problems.append(
-            Problem(str(root), None, "absent-clip", "warning", message, "Check that it was run")
-        )
+    found.problems.extend(_absent_clips(truth, images.clip, root))
     return _placed(found, matches[matches >= 0], truth, root, covers_all=True)
 
 
@@ -92,6 +89,25 @@ def aligned(found: Dataset, truth: Dataset) -> Dataset:
         kept.problems.append(Problem(path, None, "size-mismatch", "error", message, _NO_IMAGE_CURE))
     kept.images.labelled[differs] = False
     return _placed(kept, matches, truth, found.root, covers_all=False)
+
+
+def from_frames(frames: Iterable[Detections], truth: Dataset) -> Dataset:
+    """One `Detections` for each image of `truth`, in its order."""
+    given = list(frames)
+    if not all(isinstance(frame, Detections) for frame in given):
+        raise WrongTypeError("predictions must be a path, a Dataset, or Detections for each image")
+    if len(given) != len(truth):
+        raise InputError(f"there are detections for {len(given):,} images, not {len(truth):,}")
+    boxes, names, source = PixelBoxes(), dict[int, str](), Path("the detections")
+    for image, frame in enumerate(given):
+        if frame and frame.class_id is None:
+            raise MissingFieldError("predictions need a class_id")
+        add_detections(boxes, image, frame, names, str(source), None)
+    if boxes.problems:
+        raise boxes.problems[0].as_error()
+    class_names = [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
+    found = boxes.dataset(truth.root, "detections", class_names, _blank(truth, source))
+    return _placed(found, np.arange(len(truth)), truth, source, covers_all=True)
 
 
 def _coco_results(
@@ -130,9 +146,11 @@ def _on_images(
     boxes, names = PixelBoxes(), [] if truth is None else truth.class_names
     names = reading.names.names if reading.names else names
     names = add_records(boxes, file, records, images, names, reading.progress, scored=True)
-    return boxes.dataset(
-        file.parent if truth is None else truth.root, "coco-results", names, images
-    )
+    if truth is None:
+        return boxes.dataset(file.parent, "coco-results", names, images)
+    found = boxes.dataset(truth.root, "coco-results", names, images)
+    found.problems.extend(_absent_clips(truth, images.clip[found.batch.counts > 0], file))
+    return found
 
 
 def _has_ids(truth: Dataset) -> bool:
@@ -174,6 +192,19 @@ def _blank(truth: Dataset, source: Path) -> Images:
     return replace(
         truth.images, label_path=np.full(count, str(source), object), labelled=np.ones(count, bool)
     )
+
+
+def _absent_clips(truth: Dataset, mentioned: Array, source: Path) -> list[Problem]:
+    """For formats in which an image that was never run looks like a good part."""
+    an_image = dict(zip(truth.images.clip.tolist(), truth.images.path.tolist(), strict=True))
+    message = "has nothing for the clip {}, so all its images count as without detections"
+    cure = "Check that it was run. The detections.jsonl of `boxwright detect` leaves no doubt"
+    return [
+        Problem(
+            str(source), None, "absent-clip", "warning", message.format(clip), cure, an_image[clip]
+        )
+        for clip in sorted(an_image.keys() - set(mentioned.tolist()))
+    ]
 
 
 def _unmatched(names: list[str], matches: Array) -> list[Problem]:

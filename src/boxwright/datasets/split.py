@@ -9,8 +9,10 @@ from boxwright.arrays import Array
 from boxwright.datasets.balance import assign_groups
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.groups import keys_by_pattern, numbered
+from boxwright.datasets.load import as_dataset
 from boxwright.datasets.look_alikes import find_look_alikes
 from boxwright.errors import InputError
+from boxwright.files import StrPath
 from boxwright.progress import Progress, silent
 
 GroupBy = Literal["clip", "duplicates", "image"]
@@ -60,7 +62,7 @@ class Split:
 
 
 def split_dataset(
-    dataset: Dataset,
+    dataset: Dataset | StrPath,
     val: float = 0.2,
     test: float = 0.0,
     *,
@@ -83,6 +85,7 @@ def split_dataset(
         find_duplicates: decode the images, to report the same picture in two splits.
         progress: told how far the decoding is.
     """
+    dataset = as_dataset(dataset)
     if not (val >= 0 and test >= 0 and 0 < val + test < 1):
         raise InputError("val and test are shares, such as 0.2, and must leave some for training")
     if by not in get_args(GroupBy) or (pattern and by != "clip") or seed < 0:

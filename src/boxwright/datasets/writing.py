@@ -18,6 +18,11 @@ from boxwright.progress import Progress
 T = TypeVar("T")
 
 
+def flat_prefix(clip: str) -> str:
+    """What starts the names of a clip's images in a folder that they share with other clips."""
+    return safe_name(f"{clip}__")
+
+
 @dataclass
 class Export:
     """One export under way. Paths are relative to `folder`, which will become `destination`."""
@@ -39,9 +44,8 @@ class Export:
         taken = {"classes", "names", "labels"}
         if len(taken | {stem.casefold() for stem in stems}) < len(stems) + len(taken):
             self.notes.append("File names repeat, so each image's name now starts with its clip.")
-            stems = [
-                safe_name(f"{clip}__{stem}") for clip, stem in zip(images.clip, stems, strict=True)
-            ]
+            pairs = zip(images.clip, stems, strict=True)
+            stems = [safe_name(flat_prefix(clip) + stem) for clip, stem in pairs]
         return made_unique(stems)
 
     @cached_property

@@ -60,7 +60,7 @@ def evaluation_charts(evaluation: Evaluation) -> dict[str, bytes]:
 def tuning_charts(tuning: Tuning) -> dict[str, bytes]:
     """Escapes against false rejects, and both against the threshold."""
     cuts, escapes, false_rejects = tuning.curve
-    bad, good = tuning.details["bad_parts"], tuning.details["good_parts"]
+    bad, good = (tuning.as_json()[key] for key in ("bad_parts", "good_parts"))
     trade = new_chart("Escapes against false rejects", "good parts rejected", "bad parts passed")
     lines = trade.plot(false_rejects / good, escapes / bad, color=BLUE, drawstyle="steps-pre")
     lines += trade.plot(tuning.false_rejects / good, tuning.escapes / bad, "o", color=RED)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from boxwright.analysis.tuning.account import account
 from boxwright.analysis.tuning.tune import Tuning
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import encode_picture, read_preview
@@ -11,14 +12,16 @@ from boxwright.render.html import MAX_TABLE_ROWS, render_page
 from boxwright.runtime.inspection.verdicts import Record, Summary, reasons
 
 
-def tuning_page(tuning: Tuning, title: str, account: list[str], notice: str = "") -> str:
-    """`account` is the result in sentences."""
+def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
+    """The choice in sentences, charts and tables."""
+    figures = tuning.as_json()
     values = {
-        "figures": tuning.as_json(),
+        "figures": figures,
+        "account": account(figures),
         "charts": tuning_charts(tuning),
         "max_rows": MAX_TABLE_ROWS,
     }
-    return render_page("tuning.html", title=title, notice=notice, account=account, **values)
+    return render_page("tuning.html", title=title, notice=notice, **values)
 
 
 def verdicts_page(summary: Summary, folder: Path, title: str, notice: str = "") -> str:

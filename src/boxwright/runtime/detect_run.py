@@ -44,6 +44,11 @@ class Totals:
             self.detections += len(record.detections)
             self.classes.update(record.detections.data["class_name"].tolist())
 
+    def as_json(self) -> dict[str, Any]:
+        """Plain data, with the commonest class first."""
+        classes = [{"name": name, "detections": n} for name, n in self.classes.most_common()]
+        return vars(self) | {"classes": classes}
+
 
 def run_detection(
     source: Source,
@@ -102,10 +107,11 @@ def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:
         "version": SETTINGS_VERSION,
         "source": str(source.path),
         "video_bytes": source.fps and source.path.stat().st_size,
-        "model": model.sha256,
+        "model_sha256": model.sha256,
+        "size": model.size_wh,
         **{
             key: getattr(model, key)
-            for key in ("layout", "size_wh", "confidence", "iou", "bits", "class_names")
+            for key in ("layout", "confidence", "iou", "bits", "class_names")
         },
         **{key: getattr(pipeline, key) for key in ("tile", "overlap", "combine_gap")},
     }

@@ -10,7 +10,7 @@ from boxwright.errors import InputError
 from boxwright.media.images import full_scale
 from boxwright.runtime.frames import Frame
 from boxwright.runtime.models.model import Model
-from boxwright.runtime.tiles import detect_tiled
+from boxwright.runtime.tiles import check_overlap, detect_tiled
 
 DEFAULT_OVERLAP = 64
 
@@ -25,8 +25,8 @@ class Pipeline:
     combine_gap: float | None = None
 
     def __post_init__(self) -> None:
-        if self.tile and not 0 <= self.overlap <= min(self.tile) * 3 // 4:
-            raise InputError("the overlap must be from 0 to three quarters of the tile")
+        if self.tile:
+            check_overlap(self.tile, self.overlap)
         if not (self.combine_gap is None or self.combine_gap >= 0):
             raise InputError("the gap for combining must be 0 or more pixels")
 

@@ -56,10 +56,9 @@ def detect_tiled(
         class_agnostic: also join parts that were given different classes.
     """
     tile_wh, pixels = as_size(np.broadcast_to(tile, 2), "tile"), np.asarray(image)
-    if not 0 <= overlap <= min(tile_wh) * 3 // 4 or pixels.ndim < 2 or not pixels.size:
-        raise InputError(
-            "overlap must be from 0 to three quarters of the tile, and the image not empty"
-        )
+    if pixels.ndim < 2 or not pixels.size or not callable(detector):
+        raise InputError("detect_tiled takes an image, and then a detector to call on its tiles")
+    check_overlap(tile_wh, overlap)
     height, width = pixels.shape[:2]
     xs, ys = _spans(width, tile_wh[0], int(overlap)), _spans(height, tile_wh[1], int(overlap))
     if len(xs) * len(ys) > MAX_TILES:
@@ -90,6 +89,12 @@ def detect_tiled(
     )
     leader = _leaders(found.xyxy, is_whole, sorted(links, reverse=True))
     return joined(found, groups_led_by(found, leader))
+
+
+def check_overlap(tile_wh: tuple[int, int], overlap: int) -> None:
+    """Raises unless tiles of this size can share so many pixels."""
+    if not 0 <= overlap <= (most := min(tile_wh) * 3 // 4):
+        raise InputError(f"the overlap must be from 0 to {most}, three quarters of the tile")
 
 
 def _spans(size: int, tile: int, overlap: int) -> list[tuple[int, int]]:

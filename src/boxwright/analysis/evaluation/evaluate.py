@@ -14,7 +14,7 @@ from boxwright.analysis.evaluation.coco_figures import (
     accumulate,
 )
 from boxwright.analysis.evaluation.match import Matches, crowds_of, match
-from boxwright.analysis.evaluation.pairs import paired
+from boxwright.analysis.evaluation.pairs import Predictions, paired
 from boxwright.analysis.evaluation.review import Review, f1_of, review_at
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
@@ -137,8 +137,9 @@ class Evaluation:
 
 def evaluate(
     truth: Dataset | StrPath,
-    predictions: Dataset | StrPath,
+    predictions: Predictions,
     *,
+    split: str | None = None,
     masks: bool = False,
     confidence: float | None = None,
     max_detections: int | None = COCO_CAP,
@@ -147,16 +148,18 @@ def evaluate(
 
     Args:
         truth: a dataset or its path. Its unlabelled images are left out, with a warning.
-        predictions: a dataset or a path that `load_predictions` reads.
+        predictions: a dataset, a path that `load_predictions` reads, or one `Detections` for each
+            image of the truth.
+        split: only the images of this split, such as "val".
         masks: compare masks instead of boxes.
         confidence: where precision, recall and mistakes are counted. By default, at the best F1.
         max_detections: COCO's cap for each image and class; None lifts it.
     """
-    if not (confidence is None or 0 <= confidence <= 1) or not (
-        max_detections is None or max_detections > 0
-    ):
-        raise InputError("confidence must be from 0 to 1, and max_detections over 0")
-    truth, found, warnings = paired(truth, predictions)
+    if not (confidence is None or 0 <= confidence <= 1):
+        raise InputError(f"confidence must be from 0 to 1, such as 0.5, not {confidence:g}")
+    if not (max_detections is None or max_detections > 0):
+        raise InputError("max_detections must be over 0, or None for no cap")
+    truth, found, warnings = paired(truth, predictions, split)
     if not (labelled := truth.images.labelled).all():
         truth, found = truth[labelled], found[labelled]
     if not len(truth):

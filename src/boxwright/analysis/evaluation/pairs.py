@@ -1,14 +1,21 @@
 """Bringing a truth and predictions onto the same images, and saying what did not pair up."""
 
 import os
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.load import load_dataset, load_predictions
-from boxwright.datasets.predictions import aligned
+from boxwright.datasets.folders import SPLITS
+from boxwright.datasets.load import as_dataset, load_predictions
+from boxwright.datasets.predictions import aligned, from_frames
+from boxwright.detections.container import Detections
+from boxwright.errors import InputError
 from boxwright.files import StrPath
+
+Predictions: TypeAlias = Dataset | StrPath | Iterable[Detections]
 
 _ABOUT_PAIRING = ("unknown-image", "absent-clip", "failed-frame", "size-mismatch")
 
@@ -21,19 +28,56 @@ class Paired(NamedTuple):
     warnings: list[str]
 
 
-def paired(truth: Dataset | StrPath, predictions: Dataset | StrPath) -> Paired:
-    """Paths are loaded. All images stay, and are put in the order of their ids if they have any."""
-    if not isinstance(truth, Dataset):
-        truth = load_dataset(truth)
-    if isinstance(predictions, str | os.PathLike):
-        found = load_predictions(predictions, truth)
-    elif len(predictions) == len(truth) and (predictions.images.path == truth.images.path).all():
-        found = predictions
-        if found.class_names[: len(truth.class_names)] != truth.class_names:
-            found = found.with_class_ids_of(truth.class_names)
-    else:
-        found = aligned(predictions, truth)
+def paired(truth: Dataset | StrPath, predictions: Predictions, split: str | None) -> Paired:
+    """The images of `split`, or all, in the order of their ids if they have any."""
+    truth = as_dataset(truth)
+    found = _on_images_of(truth, predictions)
+    if truth.batch.detections.confidence is not None and _has_no_scores(found):
+        raise InputError("the truth has scores and the predictions have none: swap the two")
+    warnings = []
+    if split is not None:
+        truth, found = _in_split(truth, found, split)
+    elif {"train"} < set(truth.images.split.tolist()):
+        warnings.append(
+            "The training images are included, so these figures flatter. Pick with --split val."
+        )
+    warnings += _warnings(truth, found)
 
+    ids = truth.images.id.tolist()
+    if set(map(type, ids)) in ({int}, {str}) and ids != sorted(ids):  # It breaks COCO's ties.
+        order = np.argsort(truth.images.id, kind="stable")
+        truth, found = truth[order], found[order]
+    return Paired(truth, found, warnings)
+
+
+def _on_images_of(truth: Dataset, predictions: Predictions) -> Dataset:
+    if isinstance(predictions, str | os.PathLike):
+        return load_predictions(predictions, truth)
+    if not isinstance(predictions, Dataset):
+        return from_frames(predictions, truth)
+    if len(predictions) != len(truth) or (predictions.images.path != truth.images.path).any():
+        return aligned(predictions, truth)
+    if predictions.class_names[: len(truth.class_names)] != truth.class_names:
+        return predictions.with_class_ids_of(truth.class_names)
+    return predictions
+
+
+def _has_no_scores(found: Dataset) -> bool:
+    return found.batch.detections.confidence is None and len(found.class_id) > 0
+
+
+def _in_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Dataset]:
+    keep = truth.images.split == SPLITS.get(split.lower(), split)
+    if not keep.any():
+        known = sorted(set(truth.images.split) - {""})
+        cure = f"It has {', '.join(known)}" if known else "Pass what `boxwright split` wrote"
+        raise InputError(f"{truth.root} has no split {split!r}. {cure}")
+    left_out = set(truth.images.path[~keep])
+    problems = [problem for problem in found.problems if problem.image not in left_out]
+    return truth[keep], replace(found[keep], problems=problems)
+
+
+def _warnings(truth: Dataset, found: Dataset) -> list[str]:
     warnings = []
     for kind in _ABOUT_PAIRING:
         if problems := [problem for problem in found.problems if problem.kind == kind]:
@@ -57,9 +101,4 @@ def paired(truth: Dataset | StrPath, predictions: Dataset | StrPath) -> Paired:
         if flags.any():
             names = [found.class_names[i] for i in np.flatnonzero(flags)]
             warnings.append(f"{what}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}.")
-
-    ids = truth.images.id.tolist()
-    if set(map(type, ids)) in ({int}, {str}) and ids != sorted(ids):  # It breaks COCO's ties.
-        order = np.argsort(truth.images.id, kind="stable")
-        truth, found = truth[order], found[order]
-    return Paired(truth, found, warnings)
+    return warnings

@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from boxwright.analysis.tuning.tune import Tuning
 
-
-def account(tuning: Tuning) -> list[str]:
-    """What the thresholds did, and how much of that to believe."""
-    figures = tuning.details
+def account(figures: dict[str, Any]) -> list[str]:
+    """What the thresholds did, and how much of that to believe, from `Tuning.as_json`."""
     choice = (
         "With a threshold per class"
         if figures["per_class"]
-        else f"At threshold {tuning.threshold:.5g}"
+        else f"At threshold {figures['threshold']:.5g}"
     )
     lines = [
         f"{choice}, {_counted(figures['escape_rate'], 'bad parts escape')}.",

@@ -1,19 +1,25 @@
 """`tune`: the threshold for a plant's goal, and an honest account of what it will do."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
-from boxwright.analysis.evaluation.pairs import paired
+from boxwright.analysis.evaluation.pairs import Predictions, paired
+from boxwright.analysis.tuning.account import account
 from boxwright.analysis.tuning.bounds import LEVEL, rate, samples_needed
 from boxwright.analysis.tuning.search import Goal, choose, curve, mistakes
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.formats.records import run_settings
 from boxwright.datasets.groups import numbered, part_names
 from boxwright.errors import InputError
-from boxwright.files import StrPath
+from boxwright.files import StrPath, refuse_to_replace, write_file
+from boxwright.runtime.inspection.recipe_text import Setup, recipe_text
+from boxwright.runtime.inspection.rules import Parts
 
 _MAX_FOLDS = 12
 _MAX_TUNED_CLASSES = 200
@@ -34,20 +40,32 @@ class Tuning:
     goal_met: bool
     warnings: list[str]
     curve: tuple[Array, Array, Array]
-    details: dict[str, Any]
+    _details: dict[str, Any]
+    _setup: Setup
+
+    @property
+    def held_out(self) -> dict[str, Any] | None:
+        """Both rates, with each clip judged by thresholds chosen without it; None if too few."""
+        return self._details["held_out"]
 
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
         keys = ("threshold", "thresholds", "escapes", "false_rejects", "goal_met")
-        return (
-            {key: getattr(self, key) for key in keys} | self.details | {"warnings": self.warnings}
-        )
+        own = {key: getattr(self, key) for key in keys}
+        return own | self._details | {"warnings": self.warnings}
+
+    def save_recipe(self, path: StrPath, *, force: bool = False) -> None:
+        """Write a recipe for `Recipe.load` and `boxwright inspect`, headed by these figures."""
+        refuse_to_replace(Path(path), force)
+        notes = [*account(self.as_json()), *self.warnings]
+        write_file(Path(path), recipe_text(self.threshold, self.thresholds, self._setup, notes))
 
 
 def tune(
     truth: Dataset | StrPath,
-    predictions: Dataset | StrPath,
+    predictions: Predictions,
     *,
+    split: str | None = None,
     max_escape: float | None = None,
     max_false_reject: float | None = None,
     escape_cost: float | None = None,
@@ -61,7 +79,9 @@ def tune(
     Args:
         truth: a dataset or its path. A part is bad if it has a box, and good only if all its
             images are labelled and have none.
-        predictions: a dataset or a path that `load_predictions` reads.
+        predictions: a dataset, a path that `load_predictions` reads, or one `Detections` for each
+            image of the truth.
+        split: only the images of this split, such as "val".
         max_escape: the share of bad parts that may pass.
         max_false_reject: the share of good parts that may be rejected.
         escape_cost: what one escape costs, in the mix of good and bad parts that the data has.
@@ -72,9 +92,9 @@ def tune(
             group of this regular expression.
     """
     goal = _checked(Goal(max_escape, max_false_reject, escape_cost, false_reject_cost))
-    truth, found, warnings = paired(truth, predictions)
+    truth, found, warnings = paired(truth, predictions, split)
     if found.batch.detections.confidence is None and len(found.class_id):
-        raise InputError("the predictions have no scores to put a threshold on")
+        raise InputError("the predictions have no scores: save them with their confidences")
     truth, found, part = _judgeable(truth, found, by, pattern, warnings)
     count, class_ids = part.max(initial=-1) + 1, np.array(list(found.classes), int)
     is_bad = np.bincount(part, truth.batch.counts, count) > 0
@@ -101,12 +121,8 @@ def tune(
     escaped, rejected = mistakes(scores, is_bad, chosen)
     escapes, false_rejects, bad = int(escaped.sum()), int(rejected.sum()), int(is_bad.sum())
 
-    clip, clips = np.zeros(count, int), list(dict.fromkeys(truth.images.clip.tolist()))
+    clip = np.zeros(count, int)
     clip[part] = numbered(truth.images.clip)
-    columns = [
-        np.bincount(clip, flags).astype(int).tolist()
-        for flags in (is_bad, ~is_bad, escaped, rejected)
-    ]
     classes, caught = _defects(
         truth, found.keep_boxes(confidence >= chosen[column_of[found.class_id]]), part
     )
@@ -126,41 +142,59 @@ def tune(
         "defects": sum(entry["defects"] for entry in classes),
         "missed_defects": sum(entry["missed"] for entry in classes),
         "classes": classes,
-        "clips": [
-            dict(
-                zip(
-                    ("name", "bad_parts", "good_parts", "escapes", "false_rejects"),
-                    row,
-                    strict=True,
-                )
-            )
-            for row in zip(clips, *columns, strict=True)
-        ],
+        "clips": _by_clip(truth, clip, is_bad, escaped, rejected),
     }
     goal_met = not goal.ranking(escapes, false_rejects, bad, int(count) - bad)[0]
+    ids = {name: class_id for class_id, name in found.classes.items()}
+    setup = Setup(ids, Parts(by, pattern), run_settings(Path(found.images.label_path[0])))
+    return Tuning(
+        float(common[0]),
+        {name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},
+        escapes,
+        false_rejects,
+        goal_met,
+        [*warnings, *_cautions(details, goal_met, setup)],
+        curve(best[:, 0], is_bad, top),
+        details,
+        setup,
+    )
+
+
+def _by_clip(
+    truth: Dataset, clip: Array, is_bad: Array, escaped: Array, rejected: Array
+) -> list[dict[str, Any]]:
+    flags = {
+        "bad_parts": is_bad,
+        "good_parts": ~is_bad,
+        "escapes": escaped,
+        "false_rejects": rejected,
+    }
+    counts = {key: np.bincount(clip, column) for key, column in flags.items()}
+    return [
+        {"name": name} | {key: int(column[number]) for key, column in counts.items()}
+        for number, name in enumerate(dict.fromkeys(truth.images.clip.tolist()))
+    ]
+
+
+def _cautions(details: dict[str, Any], goal_met: bool, setup: Setup) -> Iterator[str]:
     if not goal_met:
-        warnings.append(
-            f"No threshold meets the goal: {escapes:,} bad part(s) have no detection at all. "
-            "Save the predictions with a lower confidence, or improve the model."
+        yield (
+            f"No threshold meets the goal: {details['escape_rate']['count']:,} bad part(s) have no "
+            "detection at all. Save the predictions with a lower confidence, or improve the model."
         )
-    if weak := [entry["name"] for entry in classes if 2 * entry["missed"] > entry["defects"]]:
-        warnings.append(
+    if weak := [c["name"] for c in details["classes"] if 2 * c["missed"] > c["defects"]]:
+        yield (
             f"Most defects of {', '.join(weak[:10])} are missed, so a part with only one "
             "of them will probably pass."
         )
     if details["held_out"] is None:
-        warnings.append("Too few clips have bad parts to hold any out, so these figures flatter.")
-    thresholds = {name: float(chosen[column_of[i]]) for i, name in found.classes.items()}
-    return Tuning(
-        float(common[0]),
-        thresholds,
-        escapes,
-        false_rejects,
-        goal_met,
-        warnings,
-        curve(best[:, 0], is_bad, top),
-        details,
-    )
+        yield "Too few clips have bad parts to hold any out, so these figures flatter."
+    known = setup.run.get("class_names")
+    if known and (unknown := [name for name in setup.class_ids if name not in known]):
+        yield (
+            f"The model has no class {unknown[0]!r}, so `inspect` will refuse the recipe. "
+            "Give the labels the model's class names with --names."
+        )
 
 
 def _checked(goal: Goal) -> Goal:

@@ -8,14 +8,16 @@ from boxwright.cluster import on_ray
 from boxwright.datasets.checks.labels import label_problems
 from boxwright.datasets.checks.trainers import Trainer, trainer_problems
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.load import as_dataset
 from boxwright.datasets.look_alikes import LookAlikes, find_look_alikes
 from boxwright.datasets.problems import Problem, worst_first
 from boxwright.errors import InputError
+from boxwright.files import StrPath
 from boxwright.progress import Progress, silent
 
 
 def check_dataset(
-    dataset: Dataset,
+    dataset: Dataset | StrPath,
     *,
     trainer: Trainer | None = None,
     deep: bool = False,
@@ -31,6 +33,7 @@ def check_dataset(
         ray: decode on Ray: `local`, or a cluster's address.
         progress: told how far the slower checks are.
     """
+    dataset = as_dataset(dataset, strict=False)
     if trainer is not None and trainer not in get_args(Trainer):
         raise InputError(f"unknown trainer {trainer!r}: use darknet or ultralytics")
     if ray and not deep:

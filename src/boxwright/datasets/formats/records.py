@@ -18,6 +18,7 @@ from boxwright.journal import read_records
 from boxwright.masks.runs import checked_shape
 
 FILE_NAME = "detections.jsonl"
+COCO_NAME = "results.json"
 SETTINGS_NAME = "run.json"
 VERSION = 1
 SETTINGS_VERSION = 1
@@ -61,9 +62,10 @@ def file_at(path: Path) -> Path | None:
 
 
 def run_settings(path: Path) -> dict[str, Any]:
-    """What the run that wrote these records was set to; nothing if that is not beside them."""
-    file = file_at(path)
-    if not (file and file.name == FILE_NAME and (beside := file.with_name(SETTINGS_NAME)).exists()):
+    """What the run that wrote these predictions was set to; nothing if that is not beside them."""
+    file = file_at(path) or path
+    beside = file.parent / SETTINGS_NAME
+    if file.name not in (FILE_NAME, COCO_NAME) or not (beside.exists() and file_at(file.parent)):
         return {}
     settings = read_json(beside, 20 * MB)
     if not isinstance(settings, dict) or settings.get("version") != SETTINGS_VERSION:
@@ -102,22 +104,7 @@ def read(file: Path, reading: Reading) -> Dataset:
                 Problem(str(file), line, "failed-frame", "warning", message, "Run it again")
             )
             continue
-        for row in to_plain(record.detections):
-            class_id = row.get("class_id", 0)
-            try:
-                if not 0 <= class_id < MAX_CLASSES:
-                    raise BadRecord("bad-class", f"class_id is {class_id}", "Run it again")
-                boxes.add(
-                    len(rows),
-                    class_id,
-                    row["xyxy"],
-                    confidence=row.get("confidence"),
-                    segmentation=row.get("mask"),
-                )
-                names[class_id] = row.get("class_name", f"class_{class_id}")
-            except BadRecord as bad:
-                boxes.refuse(bad, str(file), "", line)
-                boxes.spoilt.add(len(rows))
+        add_detections(boxes, len(rows), record.detections, names, str(file), line)
         path = str((reading.images_folder or file.parent) / name)
         rows.append((path, str(file), record.clip, "", record.size_wh, True))
     names = dict(enumerate(map(str, run_settings(file).get("class_names", ())))) | names
@@ -125,3 +112,25 @@ def read(file: Path, reading: Reading) -> Dataset:
     if reading.names and len(reading.names.names) >= len(class_names):
         class_names = reading.names.names
     return boxes.dataset(file.parent, "detections", class_names, Images.from_rows(rows))
+
+
+def add_detections(
+    boxes: PixelBoxes,
+    image: int,
+    found: Detections,
+    names: dict[int, str],
+    file: str,
+    line: int | None,
+) -> None:
+    """Add one image's detections to `boxes`, and their classes to `names`."""
+    for row in to_plain(found):
+        class_id = row.get("class_id", 0)
+        try:
+            if not 0 <= class_id < MAX_CLASSES:
+                raise BadRecord("bad-class", f"class_id is {class_id}", "Run it again")
+            score, mask = row.get("confidence"), row.get("mask")
+            boxes.add(image, class_id, row["xyxy"], confidence=score, segmentation=mask)
+            names[class_id] = row.get("class_name", f"class_{class_id}")
+        except BadRecord as bad:
+            boxes.refuse(bad, file, "", line)
+            boxes.spoilt.add(image)

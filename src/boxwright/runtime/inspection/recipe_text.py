@@ -2,26 +2,30 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxwright.runtime.inspection.recipe_file import VERSION
 from boxwright.runtime.inspection.rules import Parts
 
 
-def recipe_text(
-    threshold: float,
-    by_class: Mapping[str, float],
-    ids: Mapping[str, int],
-    parts: Parts,
-    run: Mapping[str, Any],
-    notes: Sequence[str],
-) -> str:
-    """A recipe with these thresholds, and every other option as a comment.
+class Setup(NamedTuple):
+    """What thresholds were tuned on. `run` has the detection run's settings, if they are known."""
 
-    `run` holds the settings of the detection run that they were tuned on, if those are known.
-    """
-    lines = [f"# {' '.join(''.join(c for c in note if c.isprintable()).split())}" for note in notes]
+    class_ids: Mapping[str, int]
+    parts: Parts
+    run: Mapping[str, Any]
+
+
+def recipe_text(
+    threshold: float, by_class: Mapping[str, float], setup: Setup, notes: Sequence[str]
+) -> str:
+    """A recipe with these thresholds, and every other option as a comment."""
+    ids, parts, run = setup
+    lines = ["# A Boxwright recipe. On the data that it was tuned on:"]
+    for note in notes:
+        lines += [f"# {line}" for line in textwrap.wrap("".join(filter(str.isprintable, note)), 96)]
     lines += [
         f"version = {VERSION}",
         "",
@@ -46,7 +50,9 @@ def _model_lines(run: Mapping[str, Any]) -> Iterator[str]:
     """A threshold holds only for a model that runs as it did then."""
     if run:
         yield "# As in the run that the threshold was tuned on. If you change these, tune again."
-    used = {**run, "size": run.get("size_wh"), "overlap": run.get("tile") and run.get("overlap")}
+    else:
+        yield "# The threshold holds only if these are as they were for the predictions: set them."
+    used = {**run, "overlap": run.get("tile") and run.get("overlap")}
     for key, example in _MODEL_EXAMPLES.items():
         value = used.get(key)
         yield f"# {key} = {example}" if value is None else f"{key} = {json.dumps(value)}"

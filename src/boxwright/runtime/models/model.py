@@ -121,8 +121,9 @@ class Model:
     def _thresholds(self, confidence: Confidence) -> tuple[float, dict[int, float]]:
         """The usual threshold, and those of single classes by id."""
         given = dict(confidence) if isinstance(confidence, Mapping) else {"*": confidence}
-        if not all(0 <= value <= 1 for value in given.values()):
-            raise InputError(f"confidence must be from 0 to 1, not {confidence}")
+        for value in given.values():
+            if not 0 <= value <= 1:
+                raise InputError(f"confidence must be from 0 to 1, such as 0.5, not {value:g}")
         default = given.pop("*", DEFAULT_CONFIDENCE)
         return default, {self._class_id(key): value for key, value in given.items()}
 

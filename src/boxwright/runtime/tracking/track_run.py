@@ -11,6 +11,7 @@ import numpy as np
 from boxwright.datasets.formats import mot
 from boxwright.datasets.formats.records import FrameRecord
 from boxwright.detections.container import Detections
+from boxwright.errors import InputError
 from boxwright.files import new_file, write_file
 from boxwright.runtime.frames import Frame
 from boxwright.runtime.tracking.line_zone import LineZone
@@ -50,13 +51,15 @@ class TrackRun:
             crossings_path.open("w") as crossings,
         ):
             for frame, record in pairs:
+                if self.frames == self.errors:
+                    self._check_places(record.size_wh)
                 tracked = self.tracker.update(record.detections or Detections.empty())
                 saved = record if record.detections is None else replace(record, detections=tracked)
                 tracks.write(json.dumps(saved.as_json()) + "\n")
                 mot_text.write(mot.lines_of(record.frame, tracked))
-                crossings.writelines(
-                    json.dumps(event) + "\n" for event in self._count(record, tracked)
-                )
+                self._count(record, tracked)
+                for event in self._crossings(record, tracked):
+                    crossings.write(json.dumps(event) + "\n")
                 yield frame, tracked
         write_file(folder / "totals.json", json.dumps(self.as_json(), indent=2) + "\n")
 
@@ -83,37 +86,40 @@ class TrackRun:
             ],
         }
 
-    def _count(self, record: FrameRecord, tracked: Detections) -> list[dict[str, Any]]:
+    def _check_places(self, size_wh: tuple[int, int] | None) -> None:
+        """A line or zone that nothing can reach would count nothing, and look right."""
+        outlines = [np.array([line.start, line.end]) for line in self.lines]
+        for points in outlines + [zone.polygon for zone in self.zones]:
+            low, high = points.min(axis=0), points.max(axis=0)
+            text = ",".join(f"{value:g}" for value in points.ravel())
+            if np.abs(points).max() <= 1:
+                raise InputError(f"{text} looks like shares of the frame. Give pixels")
+            if size_wh and ((high < 0) | (low > size_wh)).any():
+                raise InputError("{} lies outside the {}x{} frame".format(text, *size_wh))
+
+    def _count(self, record: FrameRecord, tracked: Detections) -> None:
         ids = np.asarray(tracked.tracker_id)
         self.frames, self.errors = self.frames + 1, self.errors + (record.detections is None)
         self.tracks = max(self.tracks, int(ids.max(initial=0)))
         for number, zone in enumerate(self.zones):
-            inside = set(ids[zone.trigger(tracked)].tolist()) - {-1}
-            self._visits[number] += len(inside - self._visitors[number])
-            self._visitors[number] = (self._visitors[number] | inside) & set(
-                self.tracker.active_ids
-            )
-        events = []
+            inside, before = set(ids[zone.trigger(tracked)].tolist()) - {-1}, self._visitors[number]
+            self._visits[number] += len(inside - before)
+            self._visitors[number] = (before | inside).intersection(self.tracker.active_ids)
+
+    def _crossings(self, record: FrameRecord, tracked: Detections) -> Iterator[dict[str, Any]]:
+        names = tracked.data.get("class_name")
         for number, line in enumerate(self.lines):
             for direction, flags in zip(("in", "out"), line.trigger(tracked), strict=True):
                 for row in np.flatnonzero(flags):
                     class_id = None if tracked.class_id is None else int(tracked.class_id[row])
-                    names = tracked.data.get("class_name")
-                    self._names[class_id] = (
-                        f"class_{class_id}" if names is None else str(names[row])
-                    )
-                    place = {
+                    name = f"class_{class_id}" if names is None else str(names[row])
+                    self._names[class_id] = name
+                    yield {
                         "version": VERSION,
                         "frame": record.frame,
                         "time": record.time,
                         "line": number,
+                        "direction": direction,
+                        "tracker_id": int(np.asarray(tracked.tracker_id)[row]),
+                        "class": name,
                     }
-                    events.append(
-                        place
-                        | {
-                            "direction": direction,
-                            "tracker_id": int(ids[row]),
-                            "class": self._names[class_id],
-                        }
-                    )
-        return events

@@ -1,0 +1,127 @@
+"""From `detect` through `tune` to `inspect`: the line must do what was measured."""
+
+import shutil
+
+import pytest
+from models import spot_image, write_fixed_model, write_spot_finder
+from PIL import Image
+from projects import write
+
+import boxwright as bw
+
+DETECT = "detect", "p", "--model", "spots.cfg"
+SPOT = "0 0.375 0.375 0.25 0.25"
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path):
+    write_spot_finder(tmp_path)
+    write(tmp_path, {"p/c.names": "spot", "half.toml": "version = 1\nthreshold = 0.5"})
+    for clip in "abcd":
+        write(tmp_path / "p" / clip, {"bad.txt": SPOT, "good.txt": ""})
+        Image.fromarray(spot_image((1, 1))).save(tmp_path / "p" / clip / "bad.png")
+        Image.fromarray(spot_image()).save(tmp_path / "p" / clip / "good.png")
+    return tmp_path / "p"
+
+
+def test_the_recipe_runs_the_model_as_detect_did(cli, tmp_path):
+    settings = "--tile", "32", "--overlap", "8", "--size", "128", "--iou", "0.3", "--bits", "12"
+    cli(*DETECT, *settings, "-o", "run")
+    cli("tune", "p", "run", "--max-escape", "0", "-o", "r.toml")
+    recipe, image = bw.Recipe.load(tmp_path / "r.toml"), spot_image((1, 1))
+    saved = bw.load_dataset(tmp_path / "run")[0].detections
+    assert recipe.load_model(tmp_path / "spots.cfg")(image) == saved
+    assert bw.load_model(tmp_path / "spots.cfg")(image) != saved
+    assert cli("inspect", "p", "--recipe", "r.toml", "--detections", "run").code == 1
+
+    cli(*DETECT, "-o", "plain")
+    ran = cli("inspect", "p", "--recipe", "r.toml", "--detections", "plain")
+    assert (ran.code, "the recipe has [128, 128]" in ran.err) == (2, True)
+
+
+def test_a_recipe_refuses_another_model_in_python_too(tmp_path):
+    recipe = write(tmp_path, {"r.toml": "version = 1\n[classes.spot]\nthreshold = 0.5"}) / "r.toml"
+    metadata = {"task": "detect", "names": "{0: 'dog'}"}
+    other = write_fixed_model(tmp_path / "m.onnx", {"output0": [[0]] * 5}, metadata)
+    with pytest.raises(ValueError, match="lacks the recipe's class 'spot'"):
+        bw.Recipe.load(recipe).load_model(other)
+
+
+def test_clips_that_were_never_run_do_not_pass(cli, project):
+    cli("convert", "p", "coco", "--to", "coco")
+    write(
+        project.parent,
+        {"r.json": '[{"image_id": 1, "category_id": 0, "bbox": [1, 1, 5, 5], "score": 1}]'},
+    )
+    source = "coco/annotations.json"
+    ran = cli("inspect", source, "--recipe", "half.toml", "--detections", "r.json")
+    assert (ran.code, "has nothing for the clip b" in ran.err) == (2, True)
+
+
+def test_detections_that_were_cut_too_high_are_noticed(cli, tmp_path):
+    cli(*DETECT, "--confidence", "0.9", "--coco", "-o", "run")
+    inspect = "inspect", "p", "--recipe", "half.toml", "--detections"
+    assert "only scores of 0.9 and more" in cli(*inspect, "run/results.json").err
+    shutil.copy(tmp_path / "run/detections.jsonl", tmp_path)
+    assert "If lower scores were not saved" in cli(*inspect, "detections.jsonl").err
+
+
+def test_one_clip_is_inspected_from_the_whole_run(cli):
+    cli(*DETECT, "-o", "run")
+    ran = cli("inspect", "p/b", "--recipe", "half.toml", "--detections", "run", "--json")
+    assert [ran.json[key] for key in ("pass", "fail", "error")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("to", ["clips", "darknet", "ultralytics", "coco", "voc"])
+def test_only_the_validation_split_is_scored(cli, to):
+    cli(*DETECT, "-o", "run")
+    cli("split", "p", "t", "--val", "0.25", "--to", to, "--quick")
+    ran = cli("evaluate", "t", "run", "--split", "valid", "--json")
+    assert (ran.code, ran.json["images"], ran.json["ap50"], ran.json["warnings"]) == (
+        0,
+        2,
+        pytest.approx(1),
+        [],
+    )
+    assert (
+        cli("tune", "t", "run", "--split", "val", "--max-escape", "0", "--json").json["bad_parts"]
+        == 1
+    )
+    assert "training images are included" in cli("evaluate", "t", "run").out
+    assert "It has train, val" in cli("evaluate", "t", "run", "--split", "test").err
+
+
+def test_a_run_on_a_flat_export_is_scored_against_the_project(cli):
+    cli("convert", "p", "flat", "--to", "darknet")
+    cli("detect", "flat", "--model", "spots.cfg", "-o", "run")
+    ran = cli("evaluate", "p", "run", "--json")
+    assert (ran.code, ran.json["hits"], ran.json["warnings"]) == (0, 4, [])
+
+
+def test_swapped_arguments_are_refused(cli):
+    cli(*DETECT, "-o", "run")
+    ran = cli("evaluate", "run", "p")
+    assert (ran.code, "swap the two" in ran.err) == (2, True)
+
+
+def test_detections_in_memory_score_as_saved_ones_do(cli, project, tmp_path):
+    cli(*DETECT, "-o", "run")
+    model = bw.load_model(tmp_path / "spots.cfg")
+    found = [model(sample.read_image()) for sample in bw.load_dataset(project)]
+    assert bw.evaluate(project, found).as_json() == bw.evaluate(project, tmp_path / "run").as_json()
+    with pytest.raises(ValueError, match="for 7 images, not 8"):
+        bw.evaluate(project, found[1:])
+
+
+def test_classes_in_memory_are_matched_by_name(project):
+    spot = bw.Detections([[16, 16, 32, 32]], [5], [0.9], data={"class_name": ["spot"]})
+    assert bw.evaluate(project, [spot, bw.Detections.empty()] * 4).ap50 == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("place", "message"),
+    [("--line=0,0.5,1,0.5", "looks like shares"), ("--zone=0,90,9,90,9,99", "outside the 64x64")],
+)
+def test_a_line_that_nothing_can_reach_is_refused(cli, place, message):
+    ran = cli("track", "p/a", "--model", "spots.cfg", place)
+    assert (ran.code, message in ran.err) == (2, True)
