@@ -87,6 +87,10 @@ def test_only_the_validation_split_is_scored(cli, to):
         cli("tune", "t", "run", "--split", "val", "--max-escape", "0", "--json").json["bad_parts"]
         == 1
     )
+    inspect = "inspect", "t", "--split", "val", "--recipe", "half.toml", "--json"
+    for number, way in enumerate((("--detections", "run"), ("--model", "spots.cfg"))):
+        counts = cli(*inspect, *way, "-o", f"line{number}").json
+        assert (counts["parts"], counts["pass"], counts["fail"]) == (2, 1, 1)
     assert "training images are included" in cli("evaluate", "t", "run").out
     assert "It has train, val" in cli("evaluate", "t", "run", "--split", "test").err
 
@@ -96,6 +100,13 @@ def test_a_run_on_a_flat_export_is_scored_against_the_project(cli):
     cli("detect", "flat", "--model", "spots.cfg", "-o", "run")
     ran = cli("evaluate", "p", "run", "--json")
     assert (ran.code, ran.json["hits"], ran.json["warnings"]) == (0, 4, [])
+
+
+def test_a_coco_source_is_told_where_its_images_are(cli, tmp_path):
+    cli("convert", "p", "c", "--to", "coco")
+    (tmp_path / "c/images").rename(tmp_path / "elsewhere")
+    ran = cli("detect", "c/annotations.json", *DETECT[2:], "--images", "elsewhere", "--json")
+    assert (ran.code, ran.json["detections"]) == (0, 4)
 
 
 def test_swapped_arguments_are_refused(cli):

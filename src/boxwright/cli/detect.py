@@ -41,6 +41,8 @@ def detect(
         bool, typer.Option("--resume", help="Go on with a run that was stopped.")
     ] = False,
     force: options.Force = False,
+    split: options.Split = None,
+    images: options.ImagesFolder = None,
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
@@ -57,7 +59,7 @@ def detect(
 
     Example: boxwright detect line.mp4 --model defects.cfg --combine 8 --draw -o out
     """
-    frames = model_options.open_source(source)
+    frames = model_options.open_source(source, split, images)
     least = model_options.parse_confidence(confidence, DEFAULT_CONFIDENCE)
     pipeline = model_options.open_pipeline(
         model, weights, names, layout, size, least, iou, bits, provider, tile, overlap, combine

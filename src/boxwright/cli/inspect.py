@@ -50,6 +50,8 @@ def inspect(
     resume: Annotated[
         bool, typer.Option("--resume", help="Skip the parts that are already on record.")
     ] = False,
+    split: options.Split = None,
+    images: options.ImagesFolder = None,
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
@@ -67,11 +69,11 @@ def inspect(
     Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
     """
     rules = Recipe.load(recipe)
-    if watch and not (model and source.is_dir() and not ray):
-        raise InputError("--watch needs a folder and --model, and does not go with --ray")
+    if watch and not (model and source.is_dir() and not (ray or split or images)):
+        raise InputError("--watch needs a folder and --model, and no --ray, --split or --images")
     if idle_exit is not None and not watch:
         raise InputError("--idle-exit goes with --watch")
-    frames = None if watch else model_options.open_source(source)
+    frames = None if watch else model_options.open_source(source, split, images)
     if model and not detections:
         detector = rules.load_model(model, weights, names=names, layout=layout, provider=provider)
         inspector = Inspector.with_model(detector)

@@ -63,9 +63,9 @@ Combine = Annotated[
 ]
 
 
-def open_source(path: Path) -> frames.Source:
+def open_source(path: Path, split: str | None = None, images: Path | None = None) -> frames.Source:
     """The source, with a word on stderr about what is in it and will not be looked at."""
-    source = frames.Source(path)
+    source = frames.Source(path, split, images)
     if source.skipped:
         complain(
             f"Note: {len(source.skipped):,} file(s) or export(s) are not looked at, "

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.folders import SPLITS
 from boxwright.errors import InputError
 
 
@@ -46,3 +48,15 @@ def part_names(
             for clip, key in zip(clips, keys_by_pattern(paths, pattern), strict=True)
         ]
     return list(clips if by == "clip" else paths)
+
+
+def in_split(dataset: Dataset, split: str | None) -> Array:
+    """Flags the images of a split, under any of its usual names; all, for None."""
+    if split is None:
+        return np.ones(len(dataset), bool)
+    flags: Array = dataset.images.split == SPLITS.get(split.lower(), split)
+    if not flags.any():
+        known = sorted(set(dataset.images.split) - {""})
+        cure = f"It has {', '.join(known)}" if known else "Pass what `boxwright split` wrote"
+        raise InputError(f"{dataset.root} has no split {split!r}. {cure}")
+    return flags

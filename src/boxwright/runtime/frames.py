@@ -10,6 +10,7 @@ from typing import NamedTuple
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import Listings
+from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import load_dataset
 from boxwright.datasets.pairing import clip_of, without_split_folders
 from boxwright.errors import BoxwrightError, FileError, NotFoundError
@@ -54,47 +55,56 @@ class Still(NamedTuple):
 
 
 class Source:
-    """What a path holds: a video, or `stills` in a fixed order. `count` is None if not known."""
+    """What a path holds: a video, or `stills` in a fixed order. `count` is None if not known.
 
-    def __init__(self, path: StrPath) -> None:
+    With `split`, or the folder of its `images`, the path is read as a dataset.
+    """
+
+    def __init__(self, path: StrPath, split: str | None = None, images: Path | None = None) -> None:
         self.path = Path(os.path.abspath(path))
         self.stills: list[Still] = []
         self.skipped: list[str] = []
         self.dataset: Dataset | None = None
         self.fps: float | None = None
         self.count: int | None
+        suffix = self.path.suffix.lower()
         if not self.path.exists():
             raise NotFoundError(f"{path}: no such file or folder")
-        if self.path.is_file() and self.path.suffix.lower() in VIDEO_SUFFIXES:
+        if split or images:
+            self._list_dataset(split, images)
+        elif self.path.is_dir():
+            self._list_folder()
+        elif suffix in VIDEO_SUFFIXES:
             self.fps, self.count = video_facts(self.path)
             return
-        if self.path.is_dir():
-            self.stills = stills_under(self.path, listings := Listings())
-            for folder in listings.walk(str(self.path)):
-                self.skipped += folder.with_suffix(*VIDEO_SUFFIXES, *_UNREAD_SUFFIXES)
-                self.skipped += [
-                    p for p in map(folder.join, folder.folders) if listings[p].is_export
-                ]
-        elif self.path.suffix.lower() in IMAGE_SUFFIXES:
-            self.stills = [
-                Still(
-                    str(self.path), self.path.name, clip_of(str(self.path.parent), self.path.parent)
-                )
-            ]
+        elif suffix in IMAGE_SUFFIXES:
+            clip = clip_of(str(self.path.parent), self.path.parent)
+            self.stills = [Still(str(self.path), self.path.name, clip)]
         else:
-            self.dataset = dataset = load_dataset(self.path, strict=False)
-            for problem in dataset.problems:
-                if (problem.kind, problem.severity) == ("missing-image", "error"):
-                    raise problem.as_error()
-            clips = dict(zip(dataset.images.path, dataset.images.clip, strict=True))
-            # An image that could not be loaded still needs its error on record.
-            clips |= {p.file: "" for p in dataset.problems if p.kind == "unreadable-image"}
-            self.stills = [Still(file, dataset.name_of(file), clip) for file, clip in clips.items()]
+            self._list_dataset(None, None)
         self.count = len(self.stills)
         if not self.stills:
             raise FileError(
                 path, "holds no images", "Pass an image, a folder of them, a dataset or a video"
             )
+
+    def _list_folder(self) -> None:
+        self.stills = stills_under(self.path, listings := Listings())
+        for folder in listings.walk(str(self.path)):
+            self.skipped += folder.with_suffix(*VIDEO_SUFFIXES, *_UNREAD_SUFFIXES)
+            self.skipped += [p for p in map(folder.join, folder.folders) if listings[p].is_export]
+
+    def _list_dataset(self, split: str | None, images: Path | None) -> None:
+        dataset = load_dataset(self.path, strict=False, images=images)
+        for problem in dataset.problems:
+            if (problem.kind, problem.severity) == ("missing-image", "error"):
+                raise problem.as_error()
+        self.dataset = dataset
+        wanted = dataset.images.take(in_split(dataset, split))
+        clips = dict(zip(wanted.path, wanted.clip, strict=True))
+        # An image that could not be loaded still needs its error on record.
+        clips |= {p.file: "" for p in dataset.problems if p.kind == "unreadable-image"}
+        self.stills = [Still(file, dataset.name_of(file), clip) for file, clip in clips.items()]
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
         """The frames from number `start` on. The next few are decoded while one is in use."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import SPLITS
+from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import as_dataset, load_predictions
 from boxwright.datasets.predictions import aligned, from_frames
 from boxwright.detections.container import Detections
@@ -36,7 +36,7 @@ def paired(truth: Dataset | StrPath, predictions: Predictions, split: str | None
         raise InputError("the truth has scores and the predictions have none: swap the two")
     warnings = []
     if split is not None:
-        truth, found = _in_split(truth, found, split)
+        truth, found = _only_split(truth, found, split)
     elif {"train"} < set(truth.images.split.tolist()):
         warnings.append(
             "The training images are included, so these figures flatter. Pick with --split val."
@@ -66,12 +66,8 @@ def _has_no_scores(found: Dataset) -> bool:
     return found.batch.detections.confidence is None and len(found.class_id) > 0
 
 
-def _in_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Dataset]:
-    keep = truth.images.split == SPLITS.get(split.lower(), split)
-    if not keep.any():
-        known = sorted(set(truth.images.split) - {""})
-        cure = f"It has {', '.join(known)}" if known else "Pass what `boxwright split` wrote"
-        raise InputError(f"{truth.root} has no split {split!r}. {cure}")
+def _only_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Dataset]:
+    keep = in_split(truth, split)
     left_out = set(truth.images.path[~keep])
     problems = [problem for problem in found.problems if problem.image not in left_out]
     return truth[keep], replace(found[keep], problems=problems)
