@@ -8,6 +8,7 @@ from pathlib import Path
 
 import hotcoco
 import numpy as np
+from PIL import Image
 
 import boxwright as bw
 from benchmarks.floors import copying_columns
@@ -71,6 +72,15 @@ def _cases(images, truth_file, results_file):
             run.summarize()
         return run.stats
 
+    def from_files(remark, target):
+        return compare(
+            f"evaluate {images:,} images from files{remark}",
+            lambda: bw.evaluate(truth_file, results_file),
+            {"hotcoco": lambda: hotcoco_stats(*hotcoco_files())},
+            target,
+            lambda: [file.read_bytes().count(b"{") for file in (truth_file, results_file)],
+        )
+
     truth, theirs = bw.load_dataset(truth_file), hotcoco_files()
     found = bw.load_predictions(results_file, truth)
     floor = copying_columns(truth.batch.detections, found.batch.detections)
@@ -84,13 +94,7 @@ def _cases(images, truth_file, results_file):
         1,
         floor,
     )
-    yield compare(
-        f"evaluate {images:,} images from files",
-        lambda: bw.evaluate(truth_file, results_file),
-        {"hotcoco": lambda: hotcoco_stats(*hotcoco_files())},
-        1,
-        lambda: [file.read_bytes().count(b"{") for file in (truth_file, results_file)],
-    )
+    yield from_files("", 1)
     yield compare(
         f"tune {images:,} images",
         lambda: bw.tune(truth, found, max_escape=0.01),
@@ -98,3 +102,9 @@ def _cases(images, truth_file, results_file):
         0.5,
         floor,
     )
+    # Images that are there have their sizes checked, which hotcoco does not do.
+    Image.new("L", (640, 640)).save(first := truth_file.with_name("first.jpg"))
+    for path in map(Path, truth.images.path):
+        path.parent.mkdir(exist_ok=True)
+        path.hardlink_to(first)
+    yield from_files(", images on disk", None)

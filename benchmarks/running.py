@@ -34,6 +34,8 @@ def rows():
     with tempfile.TemporaryDirectory() as folder:
         for name in NETWORKS if DATA.is_dir() else ():
             yield _darknet(DATA / f"{name}.cfg", Path(folder))
+        if DATA.is_dir():
+            yield _whole_frame(DATA / f"{NETWORKS[1]}.cfg", DATA / "yolo-fastest/dog.jpg")
         for shape in ((720, 1280), (1080, 1920), (2048, 2448)):
             yield _around(shape, Path(folder))
     for count in (20, 200):
@@ -83,6 +85,24 @@ def _darknet(cfg, folder):
     )
     peers, floor = {"OpenCV": with_opencv}, multiplying(products)
     return compare(f"network: {cfg.stem}", lambda: model._session.run(planes), peers, 1.5, floor)
+
+
+def _whole_frame(cfg, picture):
+    """From a decoded frame to its detections. The floor is the network alone."""
+    frame, model = cv2.imread(str(picture)), bw.load_model(cfg, confidence=0.4)
+    theirs = cv2.dnn.DetectionModel(str(cfg), str(cfg.with_suffix(".weights")))
+    theirs.setInputParams(1 / 255, model.size_wh, swapRB=True)
+    peers = {"OpenCV": lambda: theirs.detect(frame, 0.4, model.iou)}
+    scores = sorted(model(frame, bgr=True).confidence)
+    np.testing.assert_allclose(scores, sorted(peers["OpenCV"]()[1]), atol=0.02)
+    planes, _ = model._preparation.apply(frame, model.size_wh, bgr=True)
+    return compare(
+        f"whole frame: {cfg.stem}",
+        lambda: model(frame, bgr=True),
+        peers,
+        1.5,
+        lambda: model._session.run(planes),
+    )
 
 
 def _around(shape, folder):

@@ -66,18 +66,12 @@ class _Part:
             defect.centre, defect.frames = centres[row], defect.frames + 1
             if score > defect.score:
                 defect.score, defect.best = score, seen
-        for name in (
-            name
-            for name, rule in recipe.classes.items()
-            if rule.required and name != recipe.parts.track_class
-        ):
-            shots = [
-                *self.fullest.get(name, []),
-                shot._replace(image=None, counted=inside[names == name]),
-            ]
-            self.fullest[name] = sorted(shots, key=lambda s: -len(s.counted or ()))[
-                : recipe.parts.min_frames
-            ]
+        for name, rule in recipe.classes.items():
+            if rule.required and name != recipe.parts.track_class:
+                seen = shot._replace(image=None, counted=inside[names == name])
+                shots = [*self.fullest.get(name, []), seen]
+                shots.sort(key=lambda s: -len(s.counted or ()))
+                self.fullest[name] = shots[: recipe.parts.min_frames]
         for defect in self.defects[_MAX_PICTURES:]:  # Or a flood of them would hold every frame.
             defect.best = defect.best._replace(image=None)
 
@@ -111,43 +105,45 @@ def inspect_tracks(
         counted = nothing if shot.counted is None else shot.counted
         is_part = counted.data["class_name"] == rule.track_class
         tracked, others = tracker.update(counted[is_part]), counted[~is_part]
-        boxes = {int(track): (row, xyxy) for row, (xyxy, _, _, track) in enumerate(tracked)}
-        centres = others.get_anchor_coordinates(Position.CENTER)
-        is_owned = np.zeros(len(others), bool)
-        # A defect on the rim may have its centre on no part. It then goes to any that it is near.
-        is_within: Any = (
-            (centres[:, None] >= tracked.xyxy[:, :2]) & (centres[:, None] <= tracked.xyxy[:, 2:])
-        ).all(axis=2)
-        is_loose = ~is_within.any(axis=1)
-        for track in dict.fromkeys([*boxes, *parts]):
-            row, box = boxes.get(track, (0, None))
-            if box is None:
-                part = parts[track]
-            else:
-                part = parts.setdefault(track, _Part(box, shot))
-                part.frames += 1
-                if (area := tracked.area[row]) > part.largest:
-                    part.largest, part.view = area, shot._replace(counted=tracked[row])
-            part.move_to(box)
-            inside = ((centres >= part.box[:2]) & (centres <= part.box[2:])).all(axis=1)
-            rim = _WANDER * (part.box[2:] - part.box[:2])
-            is_near = (others.xyxy[:, 2:] >= part.box[:2] - rim) & (
-                others.xyxy[:, :2] <= part.box[2:] + rim
-            )
-            inside = (inside & (box is not None)) | (is_loose & is_near.all(axis=1))
-            part.see(shot, others[inside], recipe)
-            is_owned |= inside
+        is_owned = _follow(parts, tracked, others, shot, recipe)
         has_strays = bool(counting.defects_among(recipe, others[~is_owned]))
         quiet = 0 if has_strays else quiet + 1
         strays = (strays + has_strays) * (quiet <= rule.patience)
         if has_strays and strays == rule.min_frames:
             alone = shot._replace(counted=others[~is_owned], sha256=pixel_hash(shot.image))
-            yield inspected(
-                shot.name,
-                [alone],
-                recipe,
-                model,
-                f"there are defects on no {rule.track_class}: one may have been missed",
-            )
+            error = f"there are defects on no {rule.track_class}: one may have been missed"
+            yield inspected(shot.name, [alone], recipe, model, error)
         yield from map(verdict, sorted(parts.keys() - set(tracker.active_ids)))
     yield from map(verdict, sorted(parts))
+
+
+def _follow(
+    parts: dict[int, _Part], tracked: Detections, others: Detections, shot: Shot, recipe: Rules
+) -> Array:
+    """Move every part on by a frame, and show it the `others` that are its own. Flags those."""
+    boxes = {int(track): (row, xyxy) for row, (xyxy, _, _, track) in enumerate(tracked)}
+    centres = others.get_anchor_coordinates(Position.CENTER)
+    is_owned = np.zeros(len(others), bool)
+    # A defect on the rim may have its centre on no part. It then goes to any that it is near.
+    is_loose = ~_holds(tracked.xyxy, centres[:, None]).any(axis=1)
+    for track in dict.fromkeys([*boxes, *parts]):
+        row, box = boxes.get(track, (0, None))
+        if box is None:
+            part = parts[track]
+        else:
+            part = parts.setdefault(track, _Part(box, shot))
+            part.frames += 1
+            if (area := tracked.area[row]) > part.largest:
+                part.largest, part.view = area, shot._replace(counted=tracked[row])
+        part.move_to(box)
+        rim = _WANDER * (part.box[2:] - part.box[:2])
+        low, high = part.box[:2] - rim, part.box[2:] + rim
+        is_near = ((others.xyxy[:, 2:] >= low) & (others.xyxy[:, :2] <= high)).all(axis=1)
+        inside = (_holds(part.box, centres) & (box is not None)) | (is_loose & is_near)
+        part.see(shot, others[inside], recipe)
+        is_owned |= inside
+    return is_owned
+
+
+def _holds(xyxy: Array, points: Array) -> Any:
+    return ((points >= xyxy[..., :2]) & (points <= xyxy[..., 2:])).all(axis=-1)
