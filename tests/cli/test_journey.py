@@ -1,6 +1,8 @@
 """From `detect` through `tune` to `inspect`: the line must do what was measured."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 from models import spot_image, write_fixed_model, write_spot_finder
@@ -100,6 +102,7 @@ def test_a_run_on_a_flat_export_is_scored_against_the_project(cli):
     cli("detect", "flat", "--model", "spots.cfg", "-o", "run")
     ran = cli("evaluate", "p", "run", "--json")
     assert (ran.code, ran.json["hits"], ran.json["warnings"]) == (0, 4, [])
+    assert {frame.clip for frame in bw.read_frames("flat")} == set("abcd")
 
 
 def test_a_coco_source_is_told_where_its_images_are(cli, tmp_path):
@@ -136,3 +139,90 @@ def test_classes_in_memory_are_matched_by_name(project):
 def test_a_line_that_nothing_can_reach_is_refused(cli, place, message):
     ran = cli("track", "p/a", "--model", "spots.cfg", place)
     assert (ran.code, message in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("source", [("t", "--split", "val"), ("p",)])
+def test_coco_results_land_on_their_own_images(cli, tmp_path, source):
+    cli("split", "p", "t", "--val", "0.5", "--to", "coco", "--quick")
+    cli("detect", *source, *DETECT[2:], "--coco", "-o", "run")
+    ran = cli("evaluate", "t", "run/results.json", "--split", "val", "--json")
+    assert (ran.json["hits"], ran.json["false_alarms"], ran.json["warnings"]) == (2, 0, [])
+    if len(source) > 1:
+        images = bw.load_dataset(tmp_path / "t").images
+        ids = {Path(path).name: i for path, i in zip(images.path, images.id, strict=True)}
+        for result in json.loads((tmp_path / "run/results.json").read_text()):
+            assert ids[Path(result["file_name"]).name] == result["image_id"]
+
+
+def test_another_batch_with_the_same_file_names_is_noticed(cli, tmp_path):
+    write(tmp_path, {"q/mon/1.png": None, "q/tue/2.png": None, "wed/1.png": None})
+    cli("detect", "q", *DETECT[2:], "-o", "run")
+    assert cli("inspect", "wed", "--recipe", "half.toml", "--detections", "run").code == 2
+    cli("detect", "q/mon", *DETECT[2:], "-o", "run", "--force")
+    ran = cli("inspect", "wed", "--recipe", "half.toml", "--detections", "run")
+    assert "is for other clips, such as mon" in ran.err
+
+
+def test_predictions_for_one_split_serve_that_split(cli, tmp_path):
+    cli("split", "p", "t", "--val", "0.25", "--to", "ultralytics", "--quick")
+    bad = bw.load_dataset(tmp_path / "t").filter(splits="val", classes="spot")[0]
+    write(tmp_path, {f"found/{bad.path.stem}.txt": f"{SPOT} 0.9"})
+    inspect = "inspect", "t", "--recipe", "half.toml", "--detections", "found", "--json"
+    assert cli(*inspect, "--split", "val").json["fail"] == 1
+    assert cli(*inspect).code == 2
+
+
+TWO_CLASSES = "version = 1\nthreshold = 0.5\n[classes.crack]\n[classes.stain]\n"
+
+
+@pytest.fixture
+def two_classes(tmp_path):
+    """Every image has one box: a stain at 0.88, and a crack at 0.73."""
+    metadata = {"task": "detect", "names": "{0: 'stain', 1: 'crack'}"}
+    box = {"output0": [[24], [24], [16], [16], [0.88], [0.73]]}
+    return "--model", write_fixed_model(tmp_path / "two.onnx", box, metadata)
+
+
+@pytest.mark.parametrize("rule", ["threshold = 0.9", "min_length_px = 99", "ignore = true"])
+def test_a_class_that_does_not_count_hides_no_other(cli, tmp_path, two_classes, rule):
+    write(tmp_path, {"r.toml": TWO_CLASSES + rule})
+    inspect = "inspect", "p/a", "--recipe", "r.toml", "--json"
+    assert cli(*inspect, *two_classes, "-o", "live").json["fail"] == 2
+    cli("detect", "p/a", *two_classes, "-o", "best")
+    assert "again with --every-class" in cli(*inspect, "--detections", "best").err
+    cli("detect", "p/a", *two_classes, "--every-class", "-o", "all")
+    assert cli(*inspect, "--detections", "all").json["fail"] == 2
+
+
+def test_each_class_is_held_to_its_own_cut(cli, tmp_path, two_classes):
+    write(tmp_path, {"r.toml": TWO_CLASSES + "threshold = 0.85"})
+    cli("detect", "p", *two_classes, "--confidence", "stain=0.8", "-o", "run")
+    assert (
+        cli("inspect", "p", "--recipe", "r.toml", "--detections", "run", "--json").json["fail"] == 8
+    )
+    cli("tune", "p", "run", "--max-escape", "0", "-o", "tuned.toml")
+    assert "\nevery_class = true" in (tmp_path / "tuned.toml").read_text()
+
+
+@pytest.mark.parametrize("setting", [("--bits", "16"), ("--tile", "96"), ("--combine", "20")])
+def test_a_run_with_settings_that_the_recipe_lacks_is_refused(cli, tmp_path, setting):
+    write(tmp_path, {"r.toml": "version = 1\n[classes.spot]\nthreshold = 0.5\nallowed = 1"})
+    cli(*DETECT, *setting, "-o", "run")
+    ran = cli("inspect", "p", "--recipe", "r.toml", "--detections", "run")
+    assert (ran.code, setting[0] in ran.err) == (2, True)
+
+
+def test_going_back_to_a_recipe_inspects_again(cli, tmp_path):
+    write(tmp_path, {"lax.toml": "version = 1\nthreshold = 1"})
+    inspect = "inspect", "p", "--model", "spots.cfg", "--resume", "--json", "--recipe"
+    assert [cli(*inspect, f"{name}.toml").json["fail"] for name in ("half", "lax", "half")] == [
+        4,
+        0,
+        4,
+    ]
+
+
+def test_one_id_for_two_classes_is_refused(project):
+    found = [bw.Detections([[0, 0, 9, 9]], [0], [1], data={"class_name": [n]}) for n in "ab"]
+    with pytest.raises(ValueError, match="both 'a' and 'b'"):
+        bw.evaluate(project, found * 4)

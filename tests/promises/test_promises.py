@@ -177,7 +177,7 @@ def test_a_version_1_recipe():
         ("inspect", 4),
         ("ignore", 3),
     ]
-    assert list(vars(recipe.running).values()) == [(416, 256), (640, 320), 32, 8, 0.45, 12]
+    assert list(vars(recipe.running).values()) == [(416, 256), (640, 320), 32, 8, 0.45, 12, True]
     assert list(vars(recipe.parts).values()) == ["image", "^(\\d+)_", 2, "plate", 2, 5, (40, 0)]
 
 
@@ -226,7 +226,7 @@ def test_a_version_1_run_gives_a_recipe_its_settings(tmp_path):
     truth = bw.load_dataset(STORED / "detections.jsonl")
     bw.tune(truth, STORED, max_escape=0.1).save_recipe(tmp_path / "r.toml")
     running = bw.Recipe.load(tmp_path / "r.toml")._rules.running
-    assert list(vars(running).values()) == [(416, 256), (640, 320), 32, 8, 0.45, 12]
+    assert list(vars(running).values()) == [(416, 256), (640, 320), 32, 8, 0.45, 12, True]
 
 
 def test_version_1_tracks_are_tracked_again(cli):

@@ -32,6 +32,10 @@ def detect(
     tile: model_options.Tile = None,
     overlap: model_options.Overlap = DEFAULT_OVERLAP,
     combine: model_options.Combine = None,
+    every_class: Annotated[
+        bool,
+        typer.Option("--every-class", help="A box reports all its classes, not only the best."),
+    ] = False,
     draw: Annotated[bool, typer.Option("--draw", help="Also write pictures, or a video.")] = False,
     labels: Annotated[
         bool, typer.Option("--labels", help="Also write a model-labelled clip project.")
@@ -64,6 +68,7 @@ def detect(
     pipeline = model_options.open_pipeline(
         model, weights, names, layout, size, least, iou, bits, provider, tile, overlap, combine
     )
+    pipeline.model.every_class = every_class
     if labels:  # Somebody may have corrected them since.
         refuse_to_replace(output / "model-labelled", force)
     with on_ray(ray) as mapper:

@@ -85,7 +85,7 @@ def inspect(
         raise InputError("give either --model or --detections")
 
     if (resume or watch) and (output / verdicts.FILE_NAME).exists():
-        inspector.skip(verdicts.read_verdicts(output / verdicts.FILE_NAME))
+        inspector.skip(verdicts.current_verdicts(output / verdicts.FILE_NAME))
     if frames is None:
         with _stop_request(idle_exit) as should_stop:
             record(_announced(watch_folder(source.absolute(), inspector, should_stop)), output)

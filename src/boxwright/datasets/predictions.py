@@ -69,7 +69,7 @@ def read_label_folders(
         ends.append(len(rows.lines))
     listed = ClassNames.from_files([f.join(name) for f in folders for name in f.names_files])
     names = reading.names or (
-        listed if listed.names else ClassNames([] if _is_numbered(truth) else truth.class_names)
+        listed if listed.names else ClassNames([] if is_numbered(truth) else truth.class_names)
     )
     found = checked_dataset(root, "labels", images, np.array(ends), rows, names)
     found.problems.extend(_unmatched(files, matches))
@@ -113,13 +113,10 @@ def from_frames(frames: Iterable[Detections], truth: Dataset) -> Dataset:
 def _coco_results(
     file: Path, records: list[dict[str, Any]], truth: Dataset | None, reading: Reading
 ) -> Dataset:
-    if truth is not None and None in truth.images.id and all("file_name" in r for r in records):
-        names = list(dict.fromkeys(str(record["file_name"]) for record in records))
-        rows = dict(zip(names, match_images(truth, names).tolist(), strict=True))
-        known = {name: name if row < 0 else row for name, row in rows.items()}
-        records = [record | {"image_id": known[str(record["file_name"])]} for record in records]
-        numbered = replace(truth, images=replace(truth.images, id=objects(range(len(truth)))))
-        return _coco_results(file, records, numbered, reading)
+    if truth is not None and (rows := _rows_by_name(records, truth)) is not None:
+        records = [record | {"image_id": rows[str(record["file_name"])]} for record in records]
+        images = replace(_blank(truth, file), id=objects(range(len(truth))))
+        return _on_images(file, records, images, truth, reading)
     ids = list(dict.fromkeys(as_id(record.get("image_id")) for record in records))
     if truth is not None:
         images = replace(_blank(truth, file), id=_ids_of(truth, ids, file))
@@ -138,6 +135,20 @@ def _coco_results(
     cure = "Read it with load_predictions, beside its dataset"
     found.problems.append(Problem(str(file), None, "missing-image", "warning", message, cure))
     return found
+
+
+def _rows_by_name(records: list[dict[str, Any]], truth: Dataset) -> dict[str, int | str] | None:
+    """Each `file_name`'s image, or the name again if it has none. None if ids must serve.
+
+    Names come first, since a run that knew no ids has made up its own.
+    """
+    if not all("file_name" in record for record in records):
+        return None
+    names = list(dict.fromkeys(str(record["file_name"]) for record in records))
+    rows = match_images(truth, names).tolist()
+    if _has_ids(truth) and max(rows, default=-1) < 0:
+        return None
+    return {name: name if row < 0 else row for name, row in zip(names, rows, strict=True)}
 
 
 def _on_images(
@@ -207,6 +218,12 @@ def _absent_clips(truth: Dataset, mentioned: Array, source: Path) -> list[Proble
     ]
 
 
+def problems_for(found: Dataset, clips: Iterable[str]) -> list[Problem]:
+    """Its problems, but for absent clips that are not among those wanted."""
+    paths = set(found.images.path[np.isin(found.images.clip, list(set(clips)))])
+    return [p for p in found.problems if p.kind != "absent-clip" or p.image in paths]
+
+
 def _unmatched(names: list[str], matches: Array) -> list[Problem]:
     message = "matches no image of the truth by clip and file name, or more than one"
     return [
@@ -231,7 +248,7 @@ def _placed(
     rows, _ = gather_ranges(found.batch.offsets, np.argsort(matches))
     batch = DetectionsBatch(found.batch.detections[rows], offsets_of(counts))
     placed = replace(found._with_rows(batch, rows), root=truth.root, images=images)
-    if any(_is_numbered(dataset) for dataset in (found, truth)):
+    if any(is_numbered(dataset) for dataset in (found, truth)):
         pairs = itertools.zip_longest(truth.class_names, placed.class_names, fillvalue="")
         return replace(placed, class_names=[ours or theirs for ours, theirs in pairs])
     placed = placed.with_class_ids_of(truth.class_names)
@@ -243,6 +260,6 @@ def _placed(
     return placed
 
 
-def _is_numbered(dataset: Dataset) -> bool:
+def is_numbered(dataset: Dataset) -> bool:
     """Without real names on both sides, ids are all that classes can be matched by."""
     return all(name == f"class_{class_id}" for class_id, name in dataset.classes.items())

@@ -69,7 +69,8 @@ def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord
     """Ids are a COCO source's own. Otherwise images count from 1, and `file_name` names them."""
     image_ids, class_ids = {}, {}
     if source.dataset is not None and source.dataset.format == "coco":
-        image_ids = dict(enumerate(source.dataset.images.id.tolist()))
+        by_path = dict(zip(source.dataset.images.path, source.dataset.images.id, strict=True))
+        image_ids = {frame: by_path.get(still.path) for frame, still in enumerate(source.stills)}
         class_ids = {name: class_id for class_id, name in source.dataset.classes.items()}
 
     def results() -> Iterator[dict[str, Any]]:

@@ -109,6 +109,7 @@ def _settings(source: Source, pipeline: Pipeline) -> dict[str, Any]:
         "video_bytes": source.fps and source.path.stat().st_size,
         "model_sha256": model.sha256,
         "size": model.size_wh,
+        "every_class": model._reports_every_class(),
         **{
             key: getattr(model, key)
             for key in ("layout", "confidence", "iou", "bits", "class_names")

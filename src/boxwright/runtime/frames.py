@@ -93,6 +93,10 @@ class Source:
         for folder in listings.walk(str(self.path)):
             self.skipped += folder.with_suffix(*VIDEO_SUFFIXES, *_UNREAD_SUFFIXES)
             self.skipped += [p for p in map(folder.join, folder.folders) if listings[p].is_export]
+        if listings[str(self.path)].is_export:  # Its folders no longer show its clips.
+            images = load_dataset(self.path, strict=False).images
+            clips = dict(zip(images.path, images.clip, strict=True))
+            self.stills = [s._replace(clip=clips.get(s.path, s.clip)) for s in self.stills]
 
     def _list_dataset(self, split: str | None, images: Path | None) -> None:
         dataset = load_dataset(self.path, strict=False, images=images)

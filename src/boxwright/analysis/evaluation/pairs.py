@@ -10,7 +10,7 @@ import numpy as np
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import as_dataset, load_predictions
-from boxwright.datasets.predictions import aligned, from_frames
+from boxwright.datasets.predictions import aligned, from_frames, problems_for
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.files import StrPath
@@ -68,8 +68,7 @@ def _has_no_scores(found: Dataset) -> bool:
 
 def _only_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Dataset]:
     keep = in_split(truth, split)
-    left_out = set(truth.images.path[~keep])
-    problems = [problem for problem in found.problems if problem.image not in left_out]
+    problems = problems_for(found, truth.images.clip[keep])
     return truth[keep], replace(found[keep], problems=problems)
 
 

@@ -44,6 +44,8 @@ def read_coco_json(path: Path, repair: Callable[[str], str] = str) -> Any:
 
 
 def _results(text: bytes, general: Callable[[], Any]) -> BoxColumns | None:
+    if b'"file_name"' in text[: text.find(b"}")]:  # Names are surer than ids, and must be read.
+        return None
     boxes, end = _box_list(text, 0, general)
     if boxes is None or text[end:].strip() or "confidence" not in boxes.extra:
         return None

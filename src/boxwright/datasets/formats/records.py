@@ -22,6 +22,8 @@ COCO_NAME = "results.json"
 SETTINGS_NAME = "run.json"
 VERSION = 1
 SETTINGS_VERSION = 1
+_SETTINGS = {"version", "class_names", "confidence", "every_class", "size", "iou", "bits"}
+_SETTINGS |= {"tile", "overlap", "combine_gap"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def run_settings(path: Path) -> dict[str, Any]:
     if file.name not in (FILE_NAME, COCO_NAME) or not (beside.exists() and file_at(file.parent)):
         return {}
     settings = read_json(beside, 20 * MB)
-    if not isinstance(settings, dict) or settings.get("version") != SETTINGS_VERSION:
+    is_whole = isinstance(settings, dict) and settings.keys() >= _SETTINGS
+    if not is_whole or settings["version"] != SETTINGS_VERSION:
         raise FileError(beside, "is damaged, or from a later Boxwright", "Upgrade, or delete it")
     return settings
 
@@ -128,9 +131,13 @@ def add_detections(
         try:
             if not 0 <= class_id < MAX_CLASSES:
                 raise BadRecord("bad-class", f"class_id is {class_id}", "Run it again")
+            name = row.get("class_name", names.get(class_id, f"class_{class_id}"))
+            if names.get(class_id, name) not in (name, f"class_{class_id}"):
+                cause = f"class_id {class_id} is both {names[class_id]!r} and {name!r}"
+                raise BadRecord("bad-class", cause, "Give each class one id in all images")
             score, mask = row.get("confidence"), row.get("mask")
             boxes.add(image, class_id, row["xyxy"], confidence=score, segmentation=mask)
-            names[class_id] = row.get("class_name", f"class_{class_id}")
+            names[class_id] = name
         except BadRecord as bad:
             boxes.refuse(bad, file, "", line)
             boxes.spoilt.add(image)

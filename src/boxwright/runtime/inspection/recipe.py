@@ -96,7 +96,7 @@ class Recipe:
             threads=threads,
         )
         rules.check_classes(model.class_names)
-        model.every_class = rules.has_harmless_classes
+        model.every_class = rules.needs_every_class
         return RecipeModel(rules, Pipeline(model, running.tile, running.overlap))
 
     def judge(self, detections: Detections) -> Verdict:

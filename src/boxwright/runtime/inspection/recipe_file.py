@@ -188,6 +188,7 @@ def _running(table: _Table) -> Running:
         table.number("combine_gap"),
         table.number("iou", high=1),
         table.number("bits", low=1, high=16, whole=True),
+        table.choice("every_class", (False, True)) if "every_class" in table.values else None,
     )
 
 

@@ -43,10 +43,19 @@ def recipe_text(
         "[parts]",
         f"pattern = {_quoted(parts.pattern)}" if parts.pattern else f'by = "{parts.by}"',
     ]
-    return "\n".join([*lines, _PARTS_HELP, "[model]", *_model_lines(run), "", _REGIONS_HELP])
+    return "\n".join(
+        [
+            *lines,
+            _PARTS_HELP,
+            "[model]",
+            *_model_lines(run, per_class=len(set(by_class.values())) > 1),
+            "",
+            _REGIONS_HELP,
+        ]
+    )
 
 
-def _model_lines(run: Mapping[str, Any]) -> Iterator[str]:
+def _model_lines(run: Mapping[str, Any], per_class: bool) -> Iterator[str]:
     """A threshold holds only for a model that runs as it did then."""
     if run:
         yield "# As in the run that the threshold was tuned on. If you change these, tune again."
@@ -56,6 +65,8 @@ def _model_lines(run: Mapping[str, Any]) -> Iterator[str]:
     for key, example in _MODEL_EXAMPLES.items():
         value = used.get(key)
         yield f"# {key} = {example}" if value is None else f"{key} = {json.dumps(value)}"
+    if run.get("every_class") or (run and per_class):
+        yield f"every_class = {json.dumps(bool(run.get('every_class')))}"
 
 
 def _quoted(text: str) -> str:

@@ -45,6 +45,7 @@ class Running:
     combine_gap: float | None = None
     iou: float | None = None
     bits: int | None = None
+    every_class: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,23 @@ class Rules:
         return min(1.0, *(rule.threshold for rule in self.classes.values() or [self.rule_for("")]))
 
     @property
-    def has_harmless_classes(self) -> bool:
-        """Whether a box's best class could be one that does not fail a part."""
-        return bool(self.parts.track_class) or any(
-            not rule.is_defect or rule.allowed for rule in self.classes.values()
-        )
+    def needs_every_class(self) -> bool:
+        """Whether a box's best class could fail to count, and hide another that would."""
+        rules = self.classes.values()
+        limits = {(rule.min_length, rule.min_width, rule.min_area) for rule in rules}
+        is_harmless = any(not rule.is_defect or rule.allowed for rule in rules)
+        by_region = any(region.classes for region in self.regions)
+        if self.parts.track_class or is_harmless or by_region or len(limits) > 1:
+            return True
+        if self.running.every_class is not None:
+            return self.running.every_class
+        return len({rule.threshold for rule in rules}) > 1
+
+    @property
+    def goes_past_thresholds(self) -> bool:
+        """Whether sizes, places or counts matter, and not only each part's best scores."""
+        is_plain = (rule == ClassRule(rule.threshold, rule.id) for rule in self.classes.values())
+        return bool(self.regions or self.parts.track_class) or not all(is_plain)
 
     def check_classes(self, class_names: Sequence[str]) -> None:
         """Raises unless the recipe's classes are the model's."""

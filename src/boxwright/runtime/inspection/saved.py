@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.formats import records
 from boxwright.datasets.load import load_dataset, load_predictions
+from boxwright.datasets.predictions import aligned, is_numbered, problems_for
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError, InputError
 from boxwright.runtime.frames import Frame, Source
@@ -27,9 +28,14 @@ def saved_inspector(
 ) -> tuple[Inspector, list[str]]:
     """One that looks each frame's detections up, and doubts about them. No entry is an ERROR."""
     run, least = records.run_settings(path), rules.lowest_threshold
-    _check_run(run, rules, path)
-    found, row_of = (_for_video if source.fps else _for_stills)(source, path, names)
-    scores, doubts = found.batch.detections.confidence, []
+    for cause, how in _differences(run, rules) if run else ():
+        raise FileError(path, cause, f"Run `boxwright detect` again {how}")
+    doubts: list[str] = []
+    if source.fps:
+        found, row_of = _for_video(source, path, names)
+    else:
+        found, row_of = _for_stills(source, path, names, doubts)
+    scores = found.batch.detections.confidence
     if not run and scores is not None and len(scores) and scores.min() > least:
         doubts.append(
             f"{path} has no score under {scores.min():.3g}, and the recipe counts from "
@@ -38,17 +44,30 @@ def saved_inspector(
     return Inspector(rules, lambda frame: _sample(found, row_of(frame)), _digest(found)), doubts
 
 
-def _check_run(run: Mapping[str, Any], rules: Rules, path: Path) -> None:
-    """Detections that were made in another way than the recipe says tell nothing about it."""
-    saved_at, least = run.get("confidence"), rules.lowest_threshold
-    if isinstance(saved_at, dict) and (cut := max(saved_at.values(), default=0)) > least:
-        cause = f"has only scores of {cut:g} and more, and the recipe counts from {least:g}"
-        raise FileError(path, cause, "Run `boxwright detect` again with a lower --confidence")
-    for key in ("size", "tile", "iou", "bits", *["overlap"] * bool(rules.running.tile)):
-        used, wanted = json.dumps(run.get(key)), getattr(rules.running, key)
-        if run and wanted is not None and json.loads(json.dumps(wanted)) != run.get(key):
-            cause = f"was made with {key} {used}, and the recipe has {json.dumps(wanted)}"
-            raise FileError(path, cause, f"Run `boxwright detect` again with that --{key}")
+def _differences(run: Mapping[str, Any], rules: Rules) -> Iterator[tuple[str, str]]:
+    """How the run is not the one that the recipe asks for, each with the cure."""
+    names, cuts, running = run["class_names"], run["confidence"], rules.running
+    for class_id, name in enumerate(names or ["*"]):
+        keys = (key for key in (name, str(class_id), f"class_{class_id}", "*") if key in cuts)
+        cut, rule = cuts[next(keys)] if names else max(cuts.values()), rules.classes.get(name)
+        if cut > (least := rule.threshold if rule else rules.lowest_threshold):
+            cause = f"has only scores of {cut:g} and more, and the recipe counts from {least:g}"
+            yield cause, "with a lower --confidence"
+    # Left out of a recipe, size and iou are the model's own, which cannot be known here.
+    keys_set = [key for key in ("size", "iou") if getattr(running, key) is not None]
+    for key in (*keys_set, "tile", "bits", *["overlap"] * bool(running.tile)):
+        used, wanted = run[key], getattr(running, key)
+        if used != (list(wanted) if isinstance(wanted, tuple) else wanted):
+            cause = f"was made with {key} {_shown(used)}, and the recipe has {_shown(wanted)}"
+            yield cause, f"with the recipe's --{key}, or add it under [model]"
+    if run["combine_gap"] is not None and rules.goes_past_thresholds:
+        yield "was combined before the recipe's thresholds and regions", "without --combine"
+    if rules.needs_every_class and len(names) != 1 and not run["every_class"]:
+        yield "has only each box's best class, which could hide a defect", "with --every-class"
+
+
+def _shown(setting: Any) -> str:
+    return "none" if setting is None else json.dumps(setting)
 
 
 def _for_video(source: Source, path: Path, names: Path | None) -> tuple[Dataset, _RowOf]:
@@ -60,19 +79,31 @@ def _for_video(source: Source, path: Path, names: Path | None) -> tuple[Dataset,
     return found, lambda frame: rows.get(frame.index)
 
 
-def _for_stills(source: Source, path: Path, names: Path | None) -> tuple[Dataset, _RowOf]:
+def _for_stills(
+    source: Source, path: Path, names: Path | None, doubts: list[str]
+) -> tuple[Dataset, _RowOf]:
     if not source.path.is_dir() and source.dataset is None:
         raise InputError(
             "--detections goes with the folder, dataset or video that they were saved for"
         )
     images = source.dataset or load_dataset(source.path, strict=False, names=names)
-    found = load_predictions(path, images, strict=False, names=names)
-    # Our own records name every image, so those of other images can do no harm.
-    harmless = "unknown-image" if records.file_at(path) else None
-    for problem in found.problems:
-        if problem.kind != harmless and (
-            problem.severity == "error" or problem.kind == "absent-clip"
-        ):
+    if is_numbered(images):  # Or its stand-ins would replace the detections' class names.
+        images = images.drop_classes(images.classes)
+    clip_of = dict(zip(images.images.path, images.images.clip, strict=True))
+    clips = {clip_of.get(still.path, still.clip) for still in source.stills}
+    if records.file_at(path):  # A run over more clips than these will do.
+        saved = load_dataset(path, names=names)
+        is_wanted = np.isin(saved.images.clip, list(clips))
+        if len(saved) and not is_wanted.any():
+            doubts.append(
+                f"{path} is for other clips, such as {saved.clips[0]}, and was matched by file "
+                "names alone. Check that these are the same images."
+            )
+        found = aligned(saved[is_wanted] if is_wanted.any() else saved, images)
+    else:
+        found = load_predictions(path, images, names=names)
+    for problem in problems_for(found, clips):
+        if problem.severity == "error" or problem.kind == "absent-clip":
             raise problem.as_error()
     rows = {name: row for row, name in enumerate(found.images.path)}
     return found, lambda frame: rows.get(str(frame.path))

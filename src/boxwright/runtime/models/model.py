@@ -68,6 +68,9 @@ class Model:
         planes, placement = self._preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
         return self._detections(self._session.run(planes), placement, confidence, iou)
 
+    def _reports_every_class(self) -> bool:
+        return self.every_class or bool(self._thresholds(self.confidence)[1])
+
     def _detections(
         self,
         outputs: list[Array],
