@@ -1,6 +1,7 @@
 """The least that a job could take, as functions to time beside it."""
 
 import time
+from functools import cache
 
 import numpy as np
 
@@ -28,12 +29,19 @@ def painting(pixels):
 
 def multiplying(products):
     """Seconds for so many multiply-adds, at the speed of a large float32 matrix product."""
+    return products * _seconds_per_product()
+
+
+@cache
+def _seconds_per_product():
+    """Measured once and apart, since BLAS's threads spin on after their work."""
     matrix, times = np.ones((1024, 1024), np.float32), []
-    for _ in range(20):
+    for _ in range(200):
         start = time.perf_counter()
         matrix @ matrix
         times.append(time.perf_counter() - start)
-    return min(times) * products / len(matrix) ** 3
+    time.sleep(1)
+    return min(times) / len(matrix) ** 3
 
 
 def together(*floors):
