@@ -5,6 +5,8 @@ import struct
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from PIL import Image
+from projects import write
 
 from boxwright.darknet.network import read_network, window
 
@@ -72,3 +74,17 @@ def spot_image(*cells):
     for column, row in cells:
         image[16 * row + 4 : 16 * row + 12, 16 * column + 4 : 16 * column + 12] = 255
     return image
+
+
+SPOT = "0 0.375 0.375 0.25 0.25"  # The label of the spot in cell (1, 1).
+
+
+def write_spot_project(folder, clips):
+    """The spot finder, and in `p` a labelled project with a bad and a good part in each clip."""
+    write_spot_finder(folder)
+    write(folder, {"p/c.names": "spot"})
+    for clip in (folder / "p" / name for name in clips):
+        write(clip, {"bad.txt": SPOT, "good.txt": ""})
+        Image.fromarray(spot_image((1, 1))).save(clip / "bad.png")
+        Image.fromarray(spot_image()).save(clip / "good.png")
+    return folder / "p"

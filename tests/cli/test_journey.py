@@ -5,25 +5,18 @@ import shutil
 from pathlib import Path
 
 import pytest
-from models import spot_image, write_fixed_model, write_spot_finder
-from PIL import Image
+from models import SPOT, spot_image, write_fixed_model, write_spot_project
 from projects import write
 
 import boxwright as bw
 
 DETECT = "detect", "p", "--model", "spots.cfg"
-SPOT = "0 0.375 0.375 0.25 0.25"
 
 
 @pytest.fixture(autouse=True)
 def project(tmp_path):
-    write_spot_finder(tmp_path)
-    write(tmp_path, {"p/c.names": "spot", "half.toml": "version = 1\nthreshold = 0.5"})
-    for clip in "abcd":
-        write(tmp_path / "p" / clip, {"bad.txt": SPOT, "good.txt": ""})
-        Image.fromarray(spot_image((1, 1))).save(tmp_path / "p" / clip / "bad.png")
-        Image.fromarray(spot_image()).save(tmp_path / "p" / clip / "good.png")
-    return tmp_path / "p"
+    write(tmp_path, {"half.toml": "version = 1\nthreshold = 0.5"})
+    return write_spot_project(tmp_path, "abcd")
 
 
 def test_the_recipe_runs_the_model_as_detect_did(cli, tmp_path):

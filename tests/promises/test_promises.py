@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from models import spot_image, write_spot_finder
-from PIL import Image
+from models import spot_image, write_spot_finder, write_spot_project
 from projects import LINE, TINY_CFG, write
 
 import boxwright as bw
@@ -69,13 +68,8 @@ def test_the_python_api():
 
 @pytest.fixture
 def project(tmp_path):
-    write_spot_finder(tmp_path)
-    write(tmp_path, {"n.cfg": TINY_CFG, "p/c.names": "spot", "p/a/lost.txt": ""})
-    for clip in "ab":
-        write(tmp_path / "p" / clip, {"bad.txt": LINE, "good.txt": ""})
-        Image.fromarray(spot_image((1, 1))).save(tmp_path / "p" / clip / "bad.png")
-        Image.fromarray(spot_image()).save(tmp_path / "p" / clip / "good.png")
-    return tmp_path / "p"
+    write(tmp_path, {"n.cfg": TINY_CFG, "p/a/lost.txt": ""})
+    return write_spot_project(tmp_path, "ab")
 
 
 def test_the_members_of_results(project, tmp_path):
