@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -74,6 +74,16 @@ def read_json(path: StrPath, limit: int, repair: Callable[[str], str] = str) -> 
         raise
     except ValueError:
         raise FileError(path, "holds a number of thousands of digits", "Check the file") from None
+
+
+def read_own_json(
+    path: Path, limit: int, version: int, keys: Set[str] = frozenset()
+) -> dict[str, Any]:
+    """A JSON object that Boxwright wrote: of this `version`, and with at least these keys."""
+    content = read_json(path, limit)
+    if not isinstance(content, dict) or content.get("version") != version or keys - content.keys():
+        raise FileError(path, "is damaged, or from a later Boxwright", "Upgrade, or delete it")
+    return content
 
 
 def aside(path: Path) -> Path:

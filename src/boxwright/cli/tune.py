@@ -106,15 +106,16 @@ def publish(result: tuning.Tuning, labels: Dataset, page: Path, notice: str = ""
 
 
 def _show(result: tuning.Tuning) -> None:
-    say("\n".join(account(result.as_json())))
+    figures = result.as_json()
+    say("\n".join(account(figures)))
     rows = [
         (c["name"], result.thresholds[c["name"]], c["defects"], c["missed"])
-        for c in result.as_json()["classes"]
+        for c in figures["classes"]
     ]
     show_table(("Class", "Threshold", "Defects", "Missed"), rows)
     show_table(
         ("Clip", "Bad parts", "Good parts", "Escapes", "False rejects"),
-        [tuple(c.values()) for c in result.as_json()["clips"]],
+        [tuple(c.values()) for c in figures["clips"]],
     )
     for warning in result.warnings:
         say(warning, "warning")

@@ -1,6 +1,6 @@
 """Finding a project's class names, and matching them to the ids that its labels use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -21,6 +21,11 @@ def is_names_file(name: str) -> bool:
         "labels.txt",
         "_darknet.labels",
     )
+
+
+def listed_by_id(names: Mapping[int, str]) -> list[str]:
+    """Each name at its id's place, with "" for an id that no class has."""
+    return [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
 
 
 def filled(names: Sequence[str]) -> list[str]:

@@ -25,7 +25,7 @@ from boxwright.datasets.predictions import aligned, read_label_folders, read_res
 from boxwright.datasets.problems import Problem
 from boxwright.datasets.reading import Reading
 from boxwright.errors import FileError
-from boxwright.files import read_json, read_start
+from boxwright.files import read_own_json, read_start
 
 MANIFEST_VERSION = 1
 
@@ -192,12 +192,7 @@ def _with_clips(dataset: Dataset) -> Dataset:
         objects, without_split_folders(images.clip.tolist(), images.split.tolist())
     )
     if (manifest := dataset.root / MANIFEST).is_file():
-        content = read_json(manifest, MAX_JSON_BYTES)
-        if not isinstance(content, dict) or content.get("version") != MANIFEST_VERSION:
-            raise FileError(
-                manifest, "is damaged, or from a later Boxwright", "Upgrade, or delete it"
-            )
-        recorded = content.get("clips")
+        recorded = read_own_json(manifest, MAX_JSON_BYTES, MANIFEST_VERSION).get("clips")
         if isinstance(recorded, dict) and recorded:
             stems = (Path(path).stem for path in images.path)
             clip_names = np.array(

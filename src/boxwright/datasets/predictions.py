@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwright.arrays import Array, gather_ranges, objects, offsets_of
-from boxwright.datasets.class_names import ClassNames
+from boxwright.datasets.class_names import ClassNames, listed_by_id
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import Folder
 from boxwright.datasets.formats import darknet_results
@@ -105,7 +105,7 @@ def from_frames(frames: Iterable[Detections], truth: Dataset) -> Dataset:
         add_detections(boxes, image, frame, names, str(source), None)
     if boxes.problems:
         raise boxes.problems[0].as_error()
-    class_names = [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
+    class_names = listed_by_id(names)
     found = boxes.dataset(truth.root, "detections", class_names, _blank(truth, source))
     return _placed(found, np.arange(len(truth)), truth, source, covers_all=True)
 
@@ -220,7 +220,8 @@ def _absent_clips(truth: Dataset, mentioned: Array, source: Path) -> list[Proble
 
 def problems_for(found: Dataset, clips: Iterable[str]) -> list[Problem]:
     """Its problems, but for absent clips that are not among those wanted."""
-    paths = set(found.images.path[np.isin(found.images.clip, list(set(clips)))])
+    wanted, images = set(clips), found.images
+    paths = {path for path, clip in zip(images.path, images.clip, strict=True) if clip in wanted}
     return [p for p in found.problems if p.kind != "absent-clip" or p.image in paths]
 
 

@@ -32,7 +32,7 @@ def paired(truth: Dataset | StrPath, predictions: Predictions, split: str | None
     """The images of `split`, or all, in the order of their ids if they have any."""
     truth = as_dataset(truth)
     found = _on_images_of(truth, predictions)
-    if truth.batch.detections.confidence is not None and _has_no_scores(found):
+    if truth.batch.detections.confidence is not None and has_no_scores(found):
         raise InputError("the truth has scores and the predictions have none: swap the two")
     warnings = []
     if split is not None:
@@ -62,7 +62,8 @@ def _on_images_of(truth: Dataset, predictions: Predictions) -> Dataset:
     return predictions
 
 
-def _has_no_scores(found: Dataset) -> bool:
+def has_no_scores(found: Dataset) -> bool:
+    """Whether it has boxes, and they have no confidence."""
     return found.batch.detections.confidence is None and len(found.class_id) > 0
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
-from boxwright.analysis.evaluation.pairs import Predictions, paired
+from boxwright.analysis.evaluation.pairs import Predictions, has_no_scores, paired
 from boxwright.analysis.tuning.account import account
 from boxwright.analysis.tuning.bounds import LEVEL, rate, samples_needed
 from boxwright.analysis.tuning.search import Goal, choose, curve, mistakes
@@ -93,7 +93,7 @@ def tune(
     """
     goal = _checked(Goal(max_escape, max_false_reject, escape_cost, false_reject_cost))
     truth, found, warnings = paired(truth, predictions, split)
-    if found.batch.detections.confidence is None and len(found.class_id):
+    if has_no_scores(found):
         raise InputError("the predictions have no scores: save them with their confidences")
     truth, found, part = _judgeable(truth, found, by, pattern, warnings)
     count, class_ids = part.max(initial=-1) + 1, np.array(list(found.classes), int)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.datasets.class_names import MAX_CLASSES
+from boxwright.datasets.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.formats.coco_images import read_images
 from boxwright.datasets.formats.coco_json import BoxColumns
@@ -62,7 +62,7 @@ def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> li
             cause = f"has {len(by_id)} categories, which do not fit the {reading.names.describe()}"
             raise FileError(file, cause, "Give one name for each category, by rising id")
         return reading.names.names
-    return [by_id.get(class_id, "") for class_id in range(max(by_id, default=-1) + 1)]
+    return listed_by_id(by_id)
 
 
 def write(export: Export) -> None:

@@ -40,7 +40,9 @@ def read_coco_json(path: Path, repair: Callable[[str], str] = str) -> Any:
         return read_json(path, MAX_JSON_BYTES, repair)
 
     text = read_bytes(path, MAX_JSON_BYTES)
-    return _results(text, general) or _annotation_file(text, general) or general()
+    content = _results(text, general) or _annotation_file(text, general)
+    del text  # Or the general way would hold the file twice.
+    return content or general()
 
 
 def _results(text: bytes, general: Callable[[], Any]) -> BoxColumns | None:

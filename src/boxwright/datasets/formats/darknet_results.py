@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from boxwright.datasets.class_names import MAX_CLASSES
+from boxwright.datasets.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.image_lists import locate
 from boxwright.datasets.image_table import Images
@@ -77,5 +77,5 @@ def read(file: Path, frames: list[dict[str, Any]], images: Images) -> Dataset:
                 f"frame {image + 1}: ",
             )
             boxes.spoilt.add(image)
-    class_names = [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
+    class_names = listed_by_id(names)
     return boxes.dataset(file.parent, "darknet-results", class_names, images)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from boxwright.datasets.class_names import MAX_CLASSES
+from boxwright.datasets.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.image_table import ImageRow, Images
 from boxwright.datasets.problems import Problem
@@ -13,7 +13,7 @@ from boxwright.datasets.reading import BadRecord, PixelBoxes, Reading
 from boxwright.detections.container import Detections
 from boxwright.detections.plain import from_plain, to_plain
 from boxwright.errors import FileError
-from boxwright.files import MB, read_json
+from boxwright.files import MB, read_own_json
 from boxwright.journal import read_records
 from boxwright.masks.runs import checked_shape
 
@@ -22,7 +22,7 @@ COCO_NAME = "results.json"
 SETTINGS_NAME = "run.json"
 VERSION = 1
 SETTINGS_VERSION = 1
-_SETTINGS = {"version", "class_names", "confidence", "every_class", "size", "iou", "bits"}
+_SETTINGS = {"class_names", "confidence", "every_class", "size", "iou", "bits"}
 _SETTINGS |= {"tile", "overlap", "combine_gap"}
 
 
@@ -69,11 +69,7 @@ def run_settings(path: Path) -> dict[str, Any]:
     beside = file.parent / SETTINGS_NAME
     if file.name not in (FILE_NAME, COCO_NAME) or not (beside.exists() and file_at(file.parent)):
         return {}
-    settings = read_json(beside, 20 * MB)
-    is_whole = isinstance(settings, dict) and settings.keys() >= _SETTINGS
-    if not is_whole or settings["version"] != SETTINGS_VERSION:
-        raise FileError(beside, "is damaged, or from a later Boxwright", "Upgrade, or delete it")
-    return settings
+    return read_own_json(beside, 20 * MB, SETTINGS_VERSION, _SETTINGS)
 
 
 def read_frames(file: Path) -> Iterator[FrameRecord]:
@@ -111,7 +107,7 @@ def read(file: Path, reading: Reading) -> Dataset:
         path = str((reading.images_folder or file.parent) / name)
         rows.append((path, str(file), record.clip, "", record.size_wh, True))
     names = dict(enumerate(map(str, run_settings(file).get("class_names", ())))) | names
-    class_names = [names.get(class_id, "") for class_id in range(max(names, default=-1) + 1)]
+    class_names = listed_by_id(names)
     if reading.names and len(reading.names.names) >= len(class_names):
         class_names = reading.names.names
     return boxes.dataset(file.parent, "detections", class_names, Images.from_rows(rows))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from boxwright.datasets.class_names import MAX_CLASSES, ClassNames, filled
+from boxwright.datasets.class_names import MAX_CLASSES, ClassNames, filled, listed_by_id
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.folders import SPLITS
 from boxwright.datasets.image_lists import SplitImages, locate
@@ -92,7 +92,7 @@ class DataYaml:
             by_id = {self._count(key): self._text(value) for key, value in node.value}
             if len(by_id) < len(node.value):
                 raise self._error(node, "gives one class id two names", "Delete one")
-            names = [by_id.get(i, "") for i in range(max(by_id, default=-1) + 1)]
+            names = listed_by_id(by_id)
         elif isinstance(node, yaml.ScalarNode):
             raise self._error(node, "names is not a list", "Write it as [scratch, pit]")
         elif node is not None:

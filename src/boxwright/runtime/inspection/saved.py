@@ -93,7 +93,7 @@ def _for_stills(
     clips = {clip_of.get(still.path, still.clip) for still in source.stills}
     if records.file_at(path):  # A run over more clips than these will do.
         saved = load_dataset(path, names=names)
-        is_wanted = np.isin(saved.images.clip, list(clips))
+        is_wanted = np.array([clip in clips for clip in saved.images.clip], bool)
         if len(saved) and not is_wanted.any():
             doubts.append(
                 f"{path} is for other clips, such as {saved.clips[0]}, and was matched by file "
