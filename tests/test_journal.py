@@ -1,6 +1,6 @@
 import pytest
 
-from boxwright.journal import Journal, read_records
+from boxwright.storage.journal import Journal, read_records
 
 FIRST, SECOND = b'{"version": 1, "n": 1}', b'{"version": 1, "n": 2}'
 

@@ -23,19 +23,19 @@ if TYPE_CHECKING:
     from boxwright.datasets.dataset import Dataset
     from boxwright.datasets.export import export_dataset
     from boxwright.datasets.load import load_dataset, load_predictions
-    from boxwright.datasets.split import split_dataset
+    from boxwright.datasets.splitting.split import split_dataset
     from boxwright.detections.mini_boxes import combine_mini_boxes
+    from boxwright.drawing.draw import draw_detections, draw_masks
+    from boxwright.drawing.zones import Trails, draw_zones
+    from boxwright.inspection.public_recipe import Recipe
     from boxwright.media.images import read_image
     from boxwright.media.video import VideoWriter
-    from boxwright.render.draw import draw_detections, draw_masks
-    from boxwright.render.zones import Trails, draw_zones
-    from boxwright.runtime.frames import read_frames
-    from boxwright.runtime.inspection.recipe import Recipe
-    from boxwright.runtime.models.load import load_model
-    from boxwright.runtime.tiles import detect_tiled
-    from boxwright.runtime.tracking.line_zone import LineZone
-    from boxwright.runtime.tracking.polygon_zone import PolygonZone
-    from boxwright.runtime.tracking.tracker import Tracker
+    from boxwright.models.load import load_model
+    from boxwright.models.tiles import detect_tiled
+    from boxwright.sources.files import read_frames
+    from boxwright.tracking.line_zone import LineZone
+    from boxwright.tracking.polygon_zone import PolygonZone
+    from boxwright.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
 
@@ -79,29 +79,29 @@ __all__ = [
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
-    "LineZone": "runtime.tracking.line_zone",
-    "PolygonZone": "runtime.tracking.polygon_zone",
-    "Recipe": "runtime.inspection.recipe",
-    "Tracker": "runtime.tracking.tracker",
-    "Trails": "render.zones",
+    "LineZone": "tracking.line_zone",
+    "PolygonZone": "tracking.polygon_zone",
+    "Recipe": "inspection.public_recipe",
+    "Tracker": "tracking.tracker",
+    "Trails": "drawing.zones",
     "VideoWriter": "media.video",
     "analyze_grid": "analysis.grid",
     "box_statistics": "analysis.box_stats",
     "calculate_anchors": "analysis.anchors",
     "check_dataset": "datasets.checks.check",
     "combine_mini_boxes": "detections.mini_boxes",
-    "detect_tiled": "runtime.tiles",
-    "draw_detections": "render.draw",
-    "draw_masks": "render.draw",
-    "draw_zones": "render.zones",
+    "detect_tiled": "models.tiles",
+    "draw_detections": "drawing.draw",
+    "draw_masks": "drawing.draw",
+    "draw_zones": "drawing.zones",
     "evaluate": "analysis.evaluation.evaluate",
     "export_dataset": "datasets.export",
     "load_dataset": "datasets.load",
-    "load_model": "runtime.models.load",
+    "load_model": "models.load",
     "load_predictions": "datasets.load",
-    "read_frames": "runtime.frames",
+    "read_frames": "sources.files",
     "read_image": "media.images",
-    "split_dataset": "datasets.split",
+    "split_dataset": "datasets.splitting.split",
     "tune": "analysis.tuning.tune",
 }
 

@@ -18,7 +18,8 @@ class FileError(InputError):
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return f"{place}: {self.cause}. {self.cure}{'.' * (not self.cure.endswith('?'))}"
+        cure = self.cure if self.cure.endswith("?") else f"{self.cure}."
+        return f"{place}: {self.cause}. {cure}"
 
 
 class MissingFieldError(InputError, AssertionError):

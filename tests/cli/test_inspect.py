@@ -15,11 +15,11 @@ from PIL import Image
 from projects import write
 
 import boxwright as bw
-from boxwright.datasets.formats.records import FrameRecord
-from boxwright.runtime.inspection import watch
-from boxwright.runtime.inspection.counting import counted_among
-from boxwright.runtime.inspection.tracked_parts import inspect_tracks
-from boxwright.runtime.inspection.verdicts import ModelId, Shot
+from boxwright.inspection import watch
+from boxwright.inspection.counting import counted_among
+from boxwright.inspection.tracked_parts import inspect_tracks
+from boxwright.inspection.verdicts import ModelId, Shot
+from boxwright.storage.run_records import FrameRecord
 
 
 def png(*cells):
@@ -60,7 +60,7 @@ def test_pass_fail_and_error(cli, browse, tmp_path, command):
 
 def test_a_failing_model_is_an_error(cli, tmp_path, command, monkeypatch):
     write(tmp_path / "in", {"a.png": png()})
-    monkeypatch.setattr("boxwright.runtime.models.session.Session.run", lambda *_: 1 / 0)
+    monkeypatch.setattr("boxwright.models.session.Session.run", lambda *_: 1 / 0)
     assert (cli(*command).code, verdicts(tmp_path)[0]["verdict"]) == (1, "ERROR")
 
 
@@ -89,7 +89,7 @@ def test_records_survive_a_full_disk_and_a_kill(cli, tmp_path, command):
     assert (full.returncode, "verdicts.jsonl" in full.stderr) == (2, True)
     assert 0 < len(verdicts(tmp_path)) < 10
 
-    dying = "import os; from boxwright.journal import Journal as J\n"
+    dying = "import os; from boxwright.storage.journal import Journal as J\n"
     dying += "J.append = lambda j, _: (j._file.write(b'{\"version'), os.kill(os.getpid(), 9))\n"
     assert (
         subprocess.run([sys.executable, "-c", dying + main, *command]).returncode == -signal.SIGKILL

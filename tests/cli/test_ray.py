@@ -49,6 +49,7 @@ def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
 
     environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "PYTHON": sys.executable}
     environment |= {
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -69,7 +70,7 @@ def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
     assert Path("whole.jsonl").read_text() == Path("many/detections.jsonl").read_text() == expected
     one, many = (
         [
-            json.loads(line) | {"time": None}
+            json.loads(line) | dict.fromkeys(("time", "id", "timings_ms"))
             for line in Path(run, "verdicts.jsonl").read_text().splitlines()
         ]
         for run in ("one", "many")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from projects import BOX, LINE, kinds, one_image
 
 import boxwright as bw
-from boxwright.datasets import label_lines
+from boxwright.datasets.formats import yolo_lines as label_lines
 
 
 def test_centres_become_pixels(tmp_path):

@@ -7,7 +7,7 @@ from strategies import image_shapes
 
 import boxwright as bw
 from boxwright.detections.class_colors import class_color
-from boxwright.render.text import label_tile
+from boxwright.drawing.text import label_tile
 
 
 def test_the_frame_surrounds_the_box_and_hides_none_of_it():

@@ -14,7 +14,7 @@ from boxwright.darknet.network import MAX_ANCHORS
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import as_dataset
 from boxwright.errors import InputError
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 DEFAULT_K = 6
 # YOLOv5's rule: a box fits an anchor if both sides are within this factor of the anchor's,

@@ -8,7 +8,7 @@ import numpy as np
 from boxwright.arrays import Array, offsets_of
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import as_dataset
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from boxwright.arrays import Array
 from boxwright.darknet.network import MAX_ANCHORS
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import as_dataset
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from boxwright.arrays import Array, as_input_size, as_integers
 from boxwright.darknet.network import Network, read_network
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 DEFAULT_STRIDES = (8, 16, 32)
 # Labels are rounded decimals. Without this, a centre at exactly 0.5 could land in either cell.

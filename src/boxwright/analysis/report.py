@@ -12,8 +12,8 @@ from boxwright.analysis.grid import GridAnalysis, analyze_grid
 from boxwright.datasets.checks.check import check_dataset
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.problems import Problem
-from boxwright.files import StrPath
 from boxwright.progress import Progress, silent
+from boxwright.storage.files import StrPath
 
 DEFAULT_SIZE = (416, 416)
 REPORT_VERSION = 1

@@ -12,7 +12,7 @@ from boxwright.cli.output import complain, open_result, say, show_json, show_tab
 from boxwright.cli.pages import write_page
 from boxwright.darknet.fit_cfg import anchors_line
 from boxwright.errors import InputError
-from boxwright.files import refuse_to_replace, write_file
+from boxwright.storage.files import refuse_to_replace, write_file
 
 
 def anchors(

@@ -11,10 +11,10 @@ from boxwright.cli import options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.pages import write_page
 from boxwright.datasets.dataset import Dataset
+from boxwright.drawing.pictures import crop, labelled_picture
 from boxwright.errors import BoxwrightError
-from boxwright.files import new_pictures_folder, safe_name, write_file
 from boxwright.media.images import encode_picture, to_8bit
-from boxwright.render.pictures import crop, labelled_picture
+from boxwright.storage.files import new_pictures_folder, safe_name, write_file
 from boxwright.threads import map_ahead
 
 

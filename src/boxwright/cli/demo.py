@@ -5,16 +5,16 @@ from pathlib import Path
 
 from boxwright.analysis.evaluation.evaluate import evaluate as score
 from boxwright.analysis.report import build_report
-from boxwright.analysis.tuning.account import account
+from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.analysis.tuning.tune import tune as choose_threshold
 from boxwright.cli import evaluate, inspect, options, report, tune
 from boxwright.cli.output import open_result, progress, say, show_json
-from boxwright.datasets.formats.records import FILE_NAME
 from boxwright.datasets.load import load_dataset, load_predictions
-from boxwright.files import new_pictures_folder
-from boxwright.runtime.frames import Source
-from boxwright.runtime.inspection.recipe_file import read_rules
-from boxwright.runtime.inspection.saved import saved_inspector
+from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.saved import saved_inspector
+from boxwright.sources.files import Source
+from boxwright.storage.files import new_pictures_folder
+from boxwright.storage.run_records import FILE_NAME
 from boxwright.synthetic import predictions
 from boxwright.synthetic.project import CFG_NAME, NOTICE, write_project
 
@@ -45,7 +45,7 @@ def demo(
     replace(tuning, warnings=[*tuning.warnings, notice]).save_recipe(decisions / "recipe.toml")
     tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
     source = Source(project)
-    inspector, _ = saved_inspector(read_rules(decisions / "recipe.toml"), source, decisions, None)
+    inspector, _ = saved_inspector(Rules.read(decisions / "recipe.toml"), source, decisions, None)
     inspect.record(inspector.inspect_source(source, progress), decisions / "verdicts")
     summary, verdicts_page = inspect.publish(decisions / "verdicts", project.name, notice)
 
@@ -60,7 +60,7 @@ def demo(
         say(f"{NOTICE}\nProject: {project}")
         report.show_findings(result, page)
         say(f"\n{predictions.NOTICE}\nAP50 {evaluation.ap50:.3f}. Review: {review_page}")
-        say("\n".join([*account(tuning.as_json())[:2], f"Threshold: {tuning_page}", ""]))
+        say("\n".join([*tuning_sentences(tuning.as_json())[:2], f"Threshold: {tuning_page}", ""]))
         inspect.show_summary(summary, verdicts_page)
     if show:
         open_result(page)

@@ -11,16 +11,23 @@ from boxwright.arrays import Array
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json, show_table
 from boxwright.cluster import on_ray
-from boxwright.datasets.formats.records import COCO_NAME, FILE_NAME, FrameRecord, read_frames
-from boxwright.files import PICTURES_MARKER, new_pictures_folder, refuse_to_replace, write_file
+from boxwright.drawing.draw import draw_detections
 from boxwright.media.images import encode_picture
 from boxwright.media.video import VideoWriter
-from boxwright.render.draw import draw_detections
-from boxwright.runtime.detect_exports import frame_names, write_coco_results, write_prelabels
-from boxwright.runtime.detect_run import run_detection
-from boxwright.runtime.frames import Frame, Source
-from boxwright.runtime.models.model import DEFAULT_CONFIDENCE
-from boxwright.runtime.pipeline import DEFAULT_OVERLAP
+from boxwright.models.detect_exports import frame_names, write_coco_results, write_prelabels
+from boxwright.models.detect_run import run_detection
+from boxwright.models.detector import ModelDetector, ModelFile
+from boxwright.models.model import DEFAULT_CONFIDENCE
+from boxwright.models.settings import DEFAULT_OVERLAP, DetectorSettings
+from boxwright.sources.files import Source
+from boxwright.sources.frame import Frame
+from boxwright.storage.files import (
+    PICTURES_MARKER,
+    new_pictures_folder,
+    refuse_to_replace,
+    write_file,
+)
+from boxwright.storage.run_records import COCO_NAME, FILE_NAME, FrameRecord, read_frame_records
 
 
 def detect(
@@ -65,20 +72,28 @@ def detect(
     """
     frames = model_options.open_source(source, split, images)
     least = model_options.parse_confidence(confidence, DEFAULT_CONFIDENCE)
-    pipeline = model_options.open_pipeline(
-        model, weights, names, layout, size, least, iou, bits, provider, tile, overlap, combine
+    settings = DetectorSettings.checked(
+        size=options.parse_size(size),
+        tile=options.parse_size(tile),
+        overlap=overlap,
+        combine_gap=combine,
+        iou=iou,
+        bits=bits,
+        every_class=every_class,
     )
-    pipeline.model.every_class = every_class
+    detector = ModelDetector.open(
+        ModelFile(model, weights, names, layout, provider), settings, least
+    )
     if labels:  # Somebody may have corrected them since.
         refuse_to_replace(output / "model-labelled", force)
     with on_ray(ray) as mapper:
         totals = run_detection(
-            frames, pipeline, output, resume=resume, force=force, progress=progress, mapper=mapper
+            frames, detector, output, resume=resume, force=force, progress=progress, mapper=mapper
         )
 
     def pairs(stage: str) -> Iterable[tuple[Frame, FrameRecord]]:
         return progress(
-            zip(frames.frames(), read_frames(output / FILE_NAME), strict=False),
+            zip(frames.frames(), read_frame_records(output / FILE_NAME), strict=False),
             stage,
             totals.frames,
         )
@@ -93,11 +108,11 @@ def detect(
         complain("Error: no COCO results were written: a failed frame would read as a good part.")
     elif coco:
         written.append(output / COCO_NAME)
-        write_coco_results(written[-1], frames, read_frames(output / FILE_NAME))
+        write_coco_results(written[-1], frames, read_frame_records(output / FILE_NAME))
     if labels:
         written.append(output / "model-labelled")
         write_prelabels(
-            written[-1], frames, pairs("Writing labels"), pipeline.model.class_names, model.name
+            written[-1], frames, pairs("Writing labels"), detector.model.class_names, model.name
         )
     if draw:
         written.append(_draw(output, frames, pairs("Drawing")))

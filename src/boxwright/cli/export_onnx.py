@@ -8,8 +8,8 @@ import typer
 from boxwright.cli import model_options, options
 from boxwright.cli.output import say, show_json
 from boxwright.errors import InputError
-from boxwright.files import refuse_to_replace, write_file
-from boxwright.runtime.models.darknet_model import darknet_to_onnx
+from boxwright.models.darknet_model import darknet_to_onnx
+from boxwright.storage.files import refuse_to_replace, write_file
 
 
 def export_onnx(

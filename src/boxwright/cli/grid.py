@@ -13,9 +13,9 @@ from boxwright.cli.output import open_result, say, show_json, show_table
 from boxwright.cli.pages import write_page
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
-from boxwright.files import new_pictures_folder, write_file
 from boxwright.media.images import encode_picture
-from boxwright.render.pictures import grid_picture
+from boxwright.render.grid_picture import grid_picture
+from boxwright.storage.files import new_pictures_folder, write_file
 
 
 def grid(

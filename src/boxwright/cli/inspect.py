@@ -13,17 +13,17 @@ from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.pages import write_index
 from boxwright.cluster import on_ray
+from boxwright.drawing.pictures import labelled_picture
 from boxwright.errors import InputError
-from boxwright.files import PICTURES_MARKER, write_file
-from boxwright.journal import Journal
+from boxwright.inspection import verdicts
+from boxwright.inspection.inspector import Inspector
+from boxwright.inspection.public_recipe import Recipe
+from boxwright.inspection.saved import saved_inspector
+from boxwright.inspection.verdicts_csv import write_csv
+from boxwright.inspection.watch import watch as watch_folder
 from boxwright.media.images import encode_picture
-from boxwright.render.pictures import labelled_picture
-from boxwright.runtime.inspection import verdicts
-from boxwright.runtime.inspection.inspector import Inspector
-from boxwright.runtime.inspection.recipe import Recipe
-from boxwright.runtime.inspection.saved import saved_inspector
-from boxwright.runtime.inspection.verdicts_csv import write_csv
-from boxwright.runtime.inspection.watch import watch as watch_folder
+from boxwright.storage.files import PICTURES_MARKER, write_file
+from boxwright.storage.journal import Journal
 
 _PICTURE_SIDE = 4096
 

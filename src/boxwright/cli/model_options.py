@@ -5,13 +5,10 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli.options import parse_size
 from boxwright.cli.output import complain
 from boxwright.errors import InputError
-from boxwright.runtime import frames
-from boxwright.runtime.models.layouts import LAYOUTS
-from boxwright.runtime.models.load import load_model
-from boxwright.runtime.pipeline import Pipeline
+from boxwright.models.layouts import LAYOUTS
+from boxwright.sources import files as frames
 
 Source = Annotated[
     Path, typer.Argument(metavar="SOURCE", help="An image, a folder, a dataset or a video.")
@@ -72,35 +69,6 @@ def open_source(path: Path, split: str | None = None, images: Path | None = None
             f"such as {source.skipped[0]}"
         )
     return source
-
-
-def open_pipeline(
-    model: Path,
-    weights: Path | None,
-    names: Path | None,
-    layout: str | None,
-    size: str | None,
-    confidence: dict[str, float],
-    iou: float | None,
-    bits: int | None,
-    provider: str,
-    tile: str | None,
-    overlap: int,
-    combine: float | None,
-) -> Pipeline:
-    """The model, set to run as the options say."""
-    detector = load_model(
-        model,
-        weights,
-        confidence=confidence,
-        iou=iou,
-        names=names,
-        layout=layout,
-        size_wh=parse_size(size),
-        bits=bits,
-        provider=provider,
-    )
-    return Pipeline(detector, parse_size(tile), overlap, combine)
 
 
 def parse_confidence(texts: list[str] | None, default: float) -> dict[str, float]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from boxwright.analysis.report import Report
 from boxwright.cli.output import progress
 from boxwright.errors import OutputExistsError
-from boxwright.files import new_pictures_folder, read_start, write_file
+from boxwright.storage.files import new_pictures_folder, read_start, write_file
 
 
 def write_page(report: Report, folder: Path, *, with_charts: bool = True, notice: str = "") -> Path:

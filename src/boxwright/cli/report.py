@@ -8,7 +8,7 @@ from boxwright.analysis.report import Report, build_report
 from boxwright.cli import options
 from boxwright.cli.output import as_json_text, open_result, progress, say, show_json
 from boxwright.cli.pages import write_page
-from boxwright.files import write_file
+from boxwright.storage.files import write_file
 
 
 def report(

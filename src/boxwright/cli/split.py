@@ -8,7 +8,7 @@ import typer
 from boxwright.cli import convert, options
 from boxwright.cli.output import progress, say, show_json, show_table
 from boxwright.datasets.export import check_destination
-from boxwright.datasets.split import GroupBy, Split, split_dataset
+from boxwright.datasets.splitting.split import GroupBy, Split, split_dataset
 
 
 def split(

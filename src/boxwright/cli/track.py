@@ -11,18 +11,20 @@ import typer
 from boxwright.boxes.geometry import Position
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json
-from boxwright.datasets.formats.records import FrameRecord
 from boxwright.detections.container import Detections
+from boxwright.drawing.draw import draw_detections
+from boxwright.drawing.zones import Trails, draw_zones
 from boxwright.errors import InputError, did_you_mean
-from boxwright.files import refuse_to_replace
 from boxwright.media.video import VideoWriter
-from boxwright.render.draw import draw_detections
-from boxwright.render.zones import Trails, draw_zones
-from boxwright.runtime.frames import Frame
-from boxwright.runtime.pipeline import DEFAULT_OVERLAP
-from boxwright.runtime.tracking.inputs import only_classes, saved_records, with_frames
-from boxwright.runtime.tracking.line_zone import LineZone
-from boxwright.runtime.tracking.polygon_zone import PolygonZone
+from boxwright.models.detect_run import detect_frame
+from boxwright.models.detector import ModelDetector, ModelFile
+from boxwright.models.settings import DEFAULT_OVERLAP, DetectorSettings
+from boxwright.sources.frame import Frame
+from boxwright.storage.files import refuse_to_replace
+from boxwright.storage.run_records import FrameRecord
+from boxwright.tracking.inputs import only_classes, saved_records, with_frames
+from boxwright.tracking.line_zone import LineZone
+from boxwright.tracking.polygon_zone import PolygonZone
 
 # Doubtful detections start no track, but they carry one through a bad frame.
 _LEAST_CONFIDENCE = 0.1
@@ -92,8 +94,8 @@ def track(
     Example: boxwright track line.mp4 --model parts.onnx --line 640,0,640,720 -o out
     """
     # SciPy takes longer to import than most commands take to run.
-    from boxwright.runtime.tracking.track_run import TRACKS_NAME, TrackRun
-    from boxwright.runtime.tracking.tracker import Tracker
+    from boxwright.tracking.track_run import TRACKS_NAME, TrackRun
+    from boxwright.tracking.tracker import Tracker
 
     refuse_to_replace(output / TRACKS_NAME, force)
     motion: Any = belt if belt in (None, "auto") else _points(str(belt), 1)[0]
@@ -113,13 +115,20 @@ def track(
         pairs = ((None, record) for record in saved_records(source))
     elif model and not detections:
         least = model_options.parse_confidence(confidence, _LEAST_CONFIDENCE)
-        pipeline = model_options.open_pipeline(
-            model, weights, names, layout, size, least, iou, bits, provider, tile, overlap, combine
+        settings = DetectorSettings.checked(
+            size=options.parse_size(size),
+            tile=options.parse_size(tile),
+            overlap=overlap,
+            combine_gap=combine,
+            iou=iou,
+            bits=bits,
         )
-        known = pipeline.model.class_names
+        file = ModelFile(model, weights, names, layout, provider)
+        detector = ModelDetector.open(file, settings, least)
+        known = detector.model.class_names
         for name in set(classes or ()) - set(known or classes or ()):
             raise InputError(f"the model has no class {name!r}. {did_you_mean(name, known)}")
-        pairs = ((frame, pipeline.record(frame)) for frame in frames.frames())
+        pairs = ((frame, detect_frame(detector, frame)) for frame in frames.frames())
     elif detections and not model:
         pairs = with_frames(frames, saved_records(detections))
     else:

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import typer
 
 from boxwright.analysis.tuning import tune as tuning
-from boxwright.analysis.tuning.account import account
+from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.cli import options
 from boxwright.cli.output import open_result, say, show_json, show_table
 from boxwright.cli.pages import write_own_page
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
-from boxwright.files import refuse_to_replace
+from boxwright.storage.files import refuse_to_replace
 
 
 def tune(
@@ -107,7 +107,7 @@ def publish(result: tuning.Tuning, labels: Dataset, page: Path, notice: str = ""
 
 def _show(result: tuning.Tuning) -> None:
     figures = result.as_json()
-    say("\n".join(account(figures)))
+    say("\n".join(tuning_sentences(figures)))
     rows = [
         (c["name"], result.thresholds[c["name"]], c["defects"], c["missed"])
         for c in figures["classes"]

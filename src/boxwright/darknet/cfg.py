@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from boxwright.errors import FileError
-from boxwright.files import MB, StrPath, read_bytes
+from boxwright.storage.files import MB, StrPath, read_bytes
 
 MAX_CFG_BYTES = 2 * MB
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from boxwright.errors import FileError
-from boxwright.files import MB, StrPath, read_text
+from boxwright.storage.files import MB, StrPath, read_text
 
 MAX_NAMES_BYTES = 2 * MB
 

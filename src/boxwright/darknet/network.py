@@ -9,7 +9,7 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.darknet.cfg import Cfg, Section, read_cfg
 from boxwright.errors import FileError
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 MAX_ANCHORS = 64
 

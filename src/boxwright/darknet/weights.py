@@ -8,7 +8,7 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.darknet.network import Network, window
 from boxwright.errors import FileError
-from boxwright.files import read_start
+from boxwright.storage.files import read_start
 
 _BATCH_NORM_EPSILON = 1e-5
 

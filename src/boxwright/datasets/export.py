@@ -9,14 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import MANIFEST
+from boxwright.datasets.discovery.folders import MANIFEST
+from boxwright.datasets.discovery.layouts import manifest_text
 from boxwright.datasets.formats import clips, coco, darknet, ultralytics, voc
-from boxwright.datasets.layouts import manifest_text
+from boxwright.datasets.formats.writing import Export
 from boxwright.datasets.load import as_dataset
-from boxwright.datasets.writing import Export
 from boxwright.errors import InputError, OutputExistsError
-from boxwright.files import StrPath, new_folder, refuse_to_replace
 from boxwright.progress import Progress, silent
+from boxwright.storage.files import StrPath, new_folder, refuse_to_replace
 
 Format = Literal["clips", "darknet", "ultralytics", "coco", "voc"]
 

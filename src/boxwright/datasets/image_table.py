@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from boxwright.arrays import Array, objects
-from boxwright.files import output_names
+from boxwright.storage.files import output_names
 
 # The columns of `Images` for one image, without its id.
 ImageRow = tuple[str, str, str, str, tuple[int, int], bool]

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from boxwright.datasets.checks.basic import basic_problems
-from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.layouts import read_any
+from boxwright.datasets.discovery.class_names import ClassNames
+from boxwright.datasets.discovery.layouts import read_any
+from boxwright.datasets.formats.reading import Reading
 from boxwright.datasets.problems import Problem, worst_first
-from boxwright.datasets.reading import Reading
 from boxwright.errors import FileError, NotFoundError, WrongTypeError
-from boxwright.files import PARTIAL_PREFIX, StrPath
 from boxwright.progress import Progress, silent
+from boxwright.storage.files import PARTIAL_PREFIX, StrPath
 
 
 def load_dataset(

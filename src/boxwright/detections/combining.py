@@ -1,50 +1,69 @@
-"""Making one detection of each group of them, for the combiner and for tiles."""
+"""Making one detection of each group of them, for the combiner and for tiles.
 
-from __future__ import annotations
+This module knows detections only by their columns, so that the container can import it.
+"""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
 from boxwright.arrays import Array, owners
-from boxwright.boxes.combine import Groups, Pooling, enclosing, linked, pooled, ranked_groups
+from boxwright.boxes.combine import Groups, Pooling, enclosing, pooled, ranked_groups
+from boxwright.boxes.geometry import box_area
+from boxwright.masks.compact_mask import CompactMask
 
-if TYPE_CHECKING:
-    from boxwright.detections.container import Detections
-
-D = TypeVar("D", bound="Detections")
-
-
-def linked_groups(
-    found: Detections, gap: float, class_agnostic: bool, max_size: float | None, min_fragments: int
-) -> Groups:
-    """The Mini-Box Combiner's groups."""
-    found.__post_init__()
-    classes = None if class_agnostic else found.class_id
-    leader = linked(found.xyxy, classes, gap, max_size, min_fragments)
-    return groups_led_by(found, leader)
+# A data column breaks ties only if it has at most this many values a row, as a box does.
+_MAX_TIE_BREAKING_WIDTH = 4
 
 
-def groups_led_by(found: Detections, leader: Array) -> Groups:
-    """The rows that share a `leader`, best first."""
-    return ranked_groups(leader, found.xyxy, _merits(found))
+class Columns(Protocol):
+    """The columns of `Detections`, and its way of taking rows."""
+
+    xyxy: Array
+    class_id: Array | None
+    confidence: Array | None
+    tracker_id: Array | None
+    mask: CompactMask | None
+    data: dict[str, Array]
+
+    def __getitem__(self, rows: Array, /) -> Self: ...
 
 
-def _merits(found: Detections) -> list[Array]:
-    """What makes a row the best of its group, most weighty first and lowest best."""
-    merits = [] if found.confidence is None else [-found.confidence.astype(float)]
-    merits += [-found.area, *([] if found.class_id is None else [found.class_id]), *found.xyxy.T]
-    others = [np.asarray(c) for c in (found.tracker_id, *found.data.values()) if c is not None]
-    plain = (c for c in others if c.dtype != object and 0 < c.size <= 4 * len(c))
-    return merits + [part for c in plain for part in c.reshape(len(c), -1).T]
+C = TypeVar("C", bound=Columns)
 
 
-def joined(found: D, groups: Groups, pooling: Pooling = "max") -> D:
-    """One row per group."""
+def rank_groups(found: Columns, leader: Array) -> Groups:
+    """Group the rows that share a `leader`, and put the best row of each group first."""
+    return ranked_groups(leader, found.xyxy, _sort_keys(found))
+
+
+def _sort_keys(found: Columns) -> list[Array]:
+    """What makes a row the best of its group: the weightiest key comes first, and lowest wins.
+
+    Every column takes part, so that the result does not depend on the order of the rows.
+    """
+    keys = []
+    if found.confidence is not None:
+        keys.append(-found.confidence.astype(float))
+    keys.append(-box_area(found.xyxy))
+    if found.class_id is not None:
+        keys.append(found.class_id)
+    keys.extend(found.xyxy.T)
+    for other in (found.tracker_id, *found.data.values()):
+        if other is None:
+            continue
+        column = np.asarray(other)
+        if column.dtype != object and 0 < column.size <= _MAX_TIE_BREAKING_WIDTH * len(column):
+            keys.extend(column.reshape(len(column), -1).T)
+    return keys
+
+
+def join_groups(found: C, groups: Groups, pooling: Pooling = "max") -> C:
+    """Make one row of each group: its best row, with the box and the mask of all its members."""
     rows, offsets = groups
-    result = found._take(rows[offsets[:-1]])
+    result = found[rows[offsets[:-1]]]
     result.xyxy = enclosing(found.xyxy, groups)
-    result.confidence = pooled(found.confidence, found.area, groups, pooling)
+    result.confidence = pooled(found.confidence, box_area(found.xyxy), groups, pooling)
     if found.mask is not None:
         result.mask = found.mask[rows].union_by(owners(offsets))
     return result

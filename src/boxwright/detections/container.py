@@ -20,7 +20,7 @@ from boxwright.arrays import (
     selected_rows,
     widened,
 )
-from boxwright.boxes.combine import Pooling
+from boxwright.boxes.combine import Groups, Pooling, linked
 from boxwright.boxes.geometry import Position, box_area, box_points
 from boxwright.boxes.suppress import nms_keep, soft_nms_scores
 from boxwright.detections import columns
@@ -34,7 +34,7 @@ from boxwright.detections.adapters import (
     ultralytics,
 )
 from boxwright.detections.bounding_box import BoundingBox
-from boxwright.detections.combining import joined, linked_groups
+from boxwright.detections.combining import join_groups, rank_groups
 from boxwright.detections.table import as_table
 from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask
@@ -335,8 +335,8 @@ class Detections:
         >>> pieces.with_combined(gap=3).xyxy.tolist()
         [[0, 0, 20, 6], [80, 0, 90, 4]]
         """
-        groups = linked_groups(self, gap, class_agnostic, max_size, min_fragments)
-        return joined(self, groups, confidence)
+        groups = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
+        return join_groups(self, groups, confidence)
 
     def combined_members(
         self,
@@ -347,7 +347,7 @@ class Detections:
         min_fragments: int = 1,
     ) -> list[Array]:
         """For each row of `with_combined`, the rows that it was made of, best first."""
-        rows, offsets = linked_groups(self, gap, class_agnostic, max_size, min_fragments)
+        rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
         return np.split(rows, offsets[1:])[:-1]
 
     def combined_footprints(
@@ -360,13 +360,21 @@ class Detections:
         min_fragments: int = 1,
     ) -> CompactMask:
         """For each row of `with_combined`, the union of its members' masks, or else boxes."""
-        rows, offsets = linked_groups(self, gap, class_agnostic, max_size, min_fragments)
+        rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
         masks = self.mask
         if masks is None:
             if image_shape is None:
                 raise MissingFieldError("without masks, footprints need the image_shape (H, W)")
             masks = CompactMask.from_boxes(self.xyxy, image_shape)
         return masks[rows].union_by(owners(offsets))
+
+    def _linked_groups(
+        self, gap: float, class_agnostic: bool, max_size: float | None, min_fragments: int
+    ) -> Groups:
+        """The Mini-Box Combiner's groups, each with its best member first."""
+        self.__post_init__()
+        classes = None if class_agnostic else self.class_id
+        return rank_groups(self, linked(self.xyxy, classes, gap, max_size, min_fragments))
 
     # Checks
 

@@ -6,8 +6,8 @@ here, several times faster than by Pillow. Everything else, EXIF included, is le
 
 import struct
 
-from boxwright.files import StrPath, read_start
 from boxwright.media.images import MAX_PIXELS, opened, upright_size
+from boxwright.storage.files import StrPath, read_start
 
 _HEADER_BYTES = 2048
 _JPEG_FRAME_MARKERS = frozenset({0xC0, 0xC1, 0xC2})

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 # Five times a 16384 x 12000 line-scan frame.

@@ -11,8 +11,8 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.errors import FileError, InputError
 from boxwright.extras import require
-from boxwright.files import StrPath, aside
 from boxwright.media.images import checked_image, to_8bit
+from boxwright.storage.files import StrPath, aside
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".wmv")
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from boxwright.analysis.tuning.account import account
+from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.analysis.tuning.tune import Tuning
 from boxwright.errors import BoxwrightError
+from boxwright.inspection.verdicts import Record, Summary, reasons
 from boxwright.media.images import encode_picture, read_preview
 from boxwright.render.decision_charts import pareto_chart, tuning_charts
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
-from boxwright.runtime.inspection.verdicts import Record, Summary, reasons
 
 
 def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
@@ -17,7 +17,7 @@ def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
     figures = tuning.as_json()
     values = {
         "figures": figures,
-        "account": account(figures),
+        "sentences": tuning_sentences(figures),
         "charts": tuning_charts(tuning),
         "max_rows": MAX_TABLE_ROWS,
     }

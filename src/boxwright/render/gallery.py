@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from boxwright.datasets.dataset import Dataset
+from boxwright.drawing.fonts import printable
 from boxwright.errors import BoxwrightError
-from boxwright.files import MB
 from boxwright.media.images import encode_picture, read_preview
 from boxwright.progress import Progress
 from boxwright.render.chart_style import hex_color
-from boxwright.render.fonts import printable
 from boxwright.render.html import data_url
+from boxwright.storage.files import MB
 from boxwright.threads import map_ahead
 
 # With the charts and close-ups this keeps a page under 15 MB, which mail servers let through.

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from boxwright.render.fonts import printable
+from boxwright.drawing.fonts import printable
 
 MAX_TABLE_ROWS = 200
 

@@ -7,6 +7,7 @@ import numpy as np
 from boxwright.analysis.findings import Finding
 from boxwright.analysis.report import Report
 from boxwright.datasets.dataset import Dataset
+from boxwright.drawing.pictures import close_up
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import encode_picture, to_8bit
 from boxwright.progress import Progress, silent
@@ -14,7 +15,6 @@ from boxwright.render import dataset_charts
 from boxwright.render.chart_style import hex_color
 from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved, varied_images
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
-from boxwright.render.pictures import close_up
 from boxwright.threads import map_ahead
 
 _CLOSE_UPS = 4

@@ -8,6 +8,7 @@ from boxwright.analysis.evaluation.evaluate import Evaluation
 from boxwright.analysis.evaluation.match import scores_of
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
+from boxwright.drawing.pictures import close_up
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import encode_picture, to_8bit
 from boxwright.progress import Progress, silent
@@ -15,7 +16,6 @@ from boxwright.render.chart_style import hex_color
 from boxwright.render.decision_charts import evaluation_charts
 from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
-from boxwright.render.pictures import close_up
 from boxwright.threads import map_ahead
 
 _SHOWN_PER_KIND = 32

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from boxwright.datasets.dataset import Dataset, Sample
-from boxwright.datasets.formats.records import FrameRecord
 from boxwright.detections.container import Detections
-from boxwright.journal import Journal
+from boxwright.storage.journal import Journal
+from boxwright.storage.run_records import FrameRecord
 from boxwright.synthetic.plates import CLASS_NAMES
 
 NOTICE = (

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from boxwright.boxes.formats import convert_boxes
-from boxwright.files import new_folder, refuse_to_replace, write_file
 from boxwright.media.images import encode_picture
 from boxwright.progress import Progress, silent
+from boxwright.storage.files import new_folder, refuse_to_replace, write_file
 from boxwright.synthetic.plates import CLASS_NAMES, SIZE_WH, plate
 from boxwright.threads import map_ahead
 

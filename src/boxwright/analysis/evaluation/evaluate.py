@@ -19,7 +19,7 @@ from boxwright.analysis.evaluation.review import Review, f1_of, review_at
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 _NO_CAP = 2**62
 

@@ -10,10 +10,10 @@ import numpy as np
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import as_dataset, load_predictions
-from boxwright.datasets.predictions import aligned, from_frames, problems_for
+from boxwright.datasets.predictions.read import aligned, from_frames, problems_for
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
-from boxwright.files import StrPath
+from boxwright.storage.files import StrPath
 
 Predictions: TypeAlias = Dataset | StrPath | Iterable[Detections]
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
 from boxwright.analysis.evaluation.pairs import Predictions, has_no_scores, paired
-from boxwright.analysis.tuning.account import account
 from boxwright.analysis.tuning.bounds import LEVEL, rate, samples_needed
 from boxwright.analysis.tuning.search import Goal, choose, curve, mistakes
+from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.formats.records import run_settings
 from boxwright.datasets.groups import numbered, part_names
 from boxwright.errors import InputError
-from boxwright.files import StrPath, refuse_to_replace, write_file
-from boxwright.runtime.inspection.recipe_text import Setup, recipe_text
-from boxwright.runtime.inspection.rules import Parts
+from boxwright.inspection.recipe.tables import Parts
+from boxwright.inspection.recipe.text import TunedOn, recipe_text
+from boxwright.models.run_settings import RunSettings
+from boxwright.storage.files import StrPath, refuse_to_replace, write_file
 
 _MAX_FOLDS = 12
 _MAX_TUNED_CLASSES = 200
@@ -41,7 +41,7 @@ class Tuning:
     warnings: list[str]
     curve: tuple[Array, Array, Array]
     _details: dict[str, Any]
-    _setup: Setup
+    _tuned_on: TunedOn
 
     @property
     def held_out(self) -> dict[str, Any] | None:
@@ -57,8 +57,8 @@ class Tuning:
     def save_recipe(self, path: StrPath, *, force: bool = False) -> None:
         """Write a recipe for `Recipe.load` and `boxwright inspect`, headed by these figures."""
         refuse_to_replace(Path(path), force)
-        notes = [*account(self.as_json()), *self.warnings]
-        write_file(Path(path), recipe_text(self.threshold, self.thresholds, self._setup, notes))
+        notes = [*tuning_sentences(self.as_json()), *self.warnings]
+        write_file(Path(path), recipe_text(self.threshold, self.thresholds, self._tuned_on, notes))
 
 
 def tune(
@@ -146,17 +146,19 @@ def tune(
     }
     goal_met = not goal.ranking(escapes, false_rejects, bad, int(count) - bad)[0]
     ids = {name: class_id for class_id, name in found.classes.items()}
-    setup = Setup(ids, Parts(by, pattern), run_settings(Path(found.images.label_path[0])))
+    tuned_on = TunedOn(
+        ids, Parts(by=by, pattern=pattern), RunSettings.beside(Path(found.images.label_path[0]))
+    )
     return Tuning(
         float(common[0]),
         {name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},
         escapes,
         false_rejects,
         goal_met,
-        [*warnings, *_cautions(details, goal_met, setup)],
+        [*warnings, *_cautions(details, goal_met, tuned_on)],
         curve(best[:, 0], is_bad, top),
         details,
-        setup,
+        tuned_on,
     )
 
 
@@ -176,7 +178,7 @@ def _by_clip(
     ]
 
 
-def _cautions(details: dict[str, Any], goal_met: bool, setup: Setup) -> Iterator[str]:
+def _cautions(details: dict[str, Any], goal_met: bool, tuned_on: TunedOn) -> Iterator[str]:
     if not goal_met:
         yield (
             f"No threshold meets the goal: {details['escape_rate']['count']:,} bad part(s) have no "
@@ -189,8 +191,8 @@ def _cautions(details: dict[str, Any], goal_met: bool, setup: Setup) -> Iterator
         )
     if details["held_out"] is None:
         yield "Too few clips have bad parts to hold any out, so these figures flatter."
-    known = setup.run.get("class_names")
-    if known and (unknown := [name for name in setup.class_ids if name not in known]):
+    known = tuned_on.run and tuned_on.run.class_names
+    if known and (unknown := [name for name in tuned_on.class_ids if name not in known]):
         yield (
             f"The model has no class {unknown[0]!r}, so `inspect` will refuse the recipe. "
             "Give the labels the model's class names with --names."

@@ -6,14 +6,14 @@ import numpy as np
 
 from boxwright.cluster import on_ray
 from boxwright.datasets.checks.labels import label_problems
+from boxwright.datasets.checks.look_alikes import LookAlikes, find_look_alikes
 from boxwright.datasets.checks.trainers import Trainer, trainer_problems
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import as_dataset
-from boxwright.datasets.look_alikes import LookAlikes, find_look_alikes
 from boxwright.datasets.problems import Problem, worst_first
 from boxwright.errors import InputError
-from boxwright.files import StrPath
 from boxwright.progress import Progress, silent
+from boxwright.storage.files import StrPath
 
 
 def check_dataset(

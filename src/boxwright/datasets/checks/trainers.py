@@ -9,13 +9,13 @@ import numpy as np
 
 from boxwright.datasets.checks.basic import box_problems
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import stem
+from boxwright.datasets.discovery.folders import stem
 from boxwright.datasets.formats.darknet import SUFFIXES
-from boxwright.datasets.label_lines import MAX_LABEL_BYTES
+from boxwright.datasets.formats.yolo_lines import MAX_LABEL_BYTES
 from boxwright.datasets.problems import Problem
 from boxwright.errors import BoxwrightError
-from boxwright.files import read_bytes
 from boxwright.progress import Progress
+from boxwright.storage.files import read_bytes
 
 Trainer = Literal["darknet", "ultralytics"]
 

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import Folder, ImageFile, Listings
-from boxwright.datasets.label_boxes import read_labelled_images
-from boxwright.datasets.label_text import label_texts
-from boxwright.datasets.pairing import IMAGE_FOLDERS, Pairing, images_part
+from boxwright.datasets.discovery.class_names import ClassNames
+from boxwright.datasets.discovery.folders import Folder, ImageFile, Listings
+from boxwright.datasets.discovery.pairing import IMAGE_FOLDERS, Pairing, images_part
+from boxwright.datasets.formats.reading import Reading
+from boxwright.datasets.formats.writing import Export
+from boxwright.datasets.formats.yolo_boxes import read_labelled_images
+from boxwright.datasets.formats.yolo_text import label_texts
 from boxwright.datasets.problems import Problem
-from boxwright.datasets.reading import Reading
-from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
 
 LAYOUT = "Lay it out as PROJECT/<clip>/images/part_001.jpg with PROJECT/<clip>/labels/part_001.txt"

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.datasets.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.formats.coco_images import read_images
 from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.coco_records import add_records, as_id, records_in
-from boxwright.datasets.reading import (
+from boxwright.datasets.formats.reading import (
     PixelBoxes,
     Reading,
 )
-from boxwright.datasets.writing import Export
+from boxwright.datasets.formats.writing import Export
 from boxwright.errors import FileError
-from boxwright.files import read_start
+from boxwright.storage.files import read_start
 
 
 def is_annotation_file(path: str) -> bool:

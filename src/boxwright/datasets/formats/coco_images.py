@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from boxwright.arrays import objects
-from boxwright.datasets.folders import SPLITS
+from boxwright.datasets.discovery.folders import SPLITS
+from boxwright.datasets.discovery.pairing import clip_of
 from boxwright.datasets.formats.coco_records import as_id, records_in
-from boxwright.datasets.image_table import Images
-from boxwright.datasets.pairing import clip_of
-from boxwright.datasets.reading import (
+from boxwright.datasets.formats.reading import (
     BadRecord,
     PixelBoxes,
     Reading,
@@ -22,6 +21,7 @@ from boxwright.datasets.reading import (
     real_size,
     stated_size,
 )
+from boxwright.datasets.image_table import Images
 
 
 def read_images(

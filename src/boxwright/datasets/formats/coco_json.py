@@ -15,7 +15,7 @@ import numpy as np
 
 from boxwright import _native
 from boxwright.arrays import Array
-from boxwright.files import MB, read_bytes, read_json
+from boxwright.storage.files import MB, read_bytes, read_json
 
 MAX_JSON_BYTES = 1000 * MB
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.datasets.class_names import MAX_CLASSES
+from boxwright.datasets.discovery.class_names import MAX_CLASSES
 from boxwright.datasets.formats.coco_json import BoxColumns
+from boxwright.datasets.formats.reading import BadRecord, PixelBoxes, number
 from boxwright.datasets.image_table import Images
-from boxwright.datasets.reading import BadRecord, PixelBoxes, number
 from boxwright.errors import FileError, InputError
 from boxwright.masks.coco_segmentation import has_shape
 from boxwright.masks.compact_mask import CompactMask

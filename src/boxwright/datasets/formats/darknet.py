@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import SPLITS, Folder, stem
-from boxwright.datasets.image_lists import SplitImages, locate
-from boxwright.datasets.label_text import label_texts
+from boxwright.datasets.discovery.class_names import ClassNames
+from boxwright.datasets.discovery.folders import SPLITS, Folder, stem
+from boxwright.datasets.discovery.image_lists import SplitImages, locate
+from boxwright.datasets.formats.reading import Reading
+from boxwright.datasets.formats.writing import Export
+from boxwright.datasets.formats.yolo_text import label_texts
 from boxwright.datasets.problems import Problem
-from boxwright.datasets.reading import Reading
-from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
-from boxwright.files import MB, read_start, read_text
 from boxwright.media.images import IMAGE_SUFFIXES
+from boxwright.storage.files import MB, read_start, read_text
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".tiff")
 

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from boxwright.datasets.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.image_lists import locate
+from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
+from boxwright.datasets.discovery.image_lists import locate
+from boxwright.datasets.discovery.pairing import clip_of
+from boxwright.datasets.formats.reading import BadRecord, PixelBoxes, Reading, number, real_size
 from boxwright.datasets.image_table import Images
-from boxwright.datasets.pairing import clip_of
-from boxwright.datasets.reading import BadRecord, PixelBoxes, Reading, number, real_size
 from boxwright.errors import FileError
 
 _BARE_PATH = re.compile(r'("filename"\s*:\s*)"([^"\n]*)"')

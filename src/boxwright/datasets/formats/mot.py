@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from boxwright.datasets.formats.records import FrameRecord
-from boxwright.datasets.reading import BadRecord, number
+from boxwright.datasets.formats.reading import BadRecord, number
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError
-from boxwright.files import MB, read_text
+from boxwright.storage.files import MB, read_text
+from boxwright.storage.run_records import FrameRecord
 
 MAX_MOT_BYTES = 1000 * MB
 MAX_FRAMES = 10_000_000
@@ -18,7 +18,7 @@ MAX_FRAMES = 10_000_000
 _FORM = "Write each line as: frame,id,left,top,width,height,score"
 
 
-def read_frames(file: Path) -> Iterator[FrameRecord]:
+def read_mot_records(file: Path) -> Iterator[FrameRecord]:
     """A record for every frame up to the last that is named, counting from 0. Ids are dropped."""
     rows: list[list[float]] = []
     for line, text in enumerate(read_text(file, MAX_MOT_BYTES).splitlines(), 1):

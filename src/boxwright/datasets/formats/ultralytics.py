@@ -9,16 +9,16 @@ from pathlib import Path
 
 import yaml
 
-from boxwright.datasets.class_names import MAX_CLASSES, ClassNames, filled, listed_by_id
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import SPLITS
-from boxwright.datasets.image_lists import SplitImages, locate
-from boxwright.datasets.label_text import label_texts
+from boxwright.datasets.discovery.class_names import MAX_CLASSES, ClassNames, filled, listed_by_id
+from boxwright.datasets.discovery.folders import SPLITS
+from boxwright.datasets.discovery.image_lists import SplitImages, locate
+from boxwright.datasets.formats.reading import Reading
+from boxwright.datasets.formats.writing import Export
+from boxwright.datasets.formats.yolo_text import label_texts
 from boxwright.datasets.problems import Problem
-from boxwright.datasets.reading import Reading
-from boxwright.datasets.writing import Export
 from boxwright.errors import FileError
-from boxwright.files import MB, read_start, read_text
+from boxwright.storage.files import MB, read_start, read_text
 
 MAX_YAML_BYTES = 1 * MB
 MAX_YAML_DEPTH = 32

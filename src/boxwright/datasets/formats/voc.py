@@ -17,13 +17,11 @@ import numpy as np
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
-from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.folders import SPLITS, Folder, stem
-from boxwright.datasets.image_table import ImageRow, Images
-from boxwright.datasets.pairing import clip_of
-from boxwright.datasets.problems import Problem
-from boxwright.datasets.reading import (
+from boxwright.datasets.discovery.class_names import ClassNames
+from boxwright.datasets.discovery.folders import SPLITS, Folder, stem
+from boxwright.datasets.discovery.pairing import clip_of
+from boxwright.datasets.formats.reading import (
     BadRecord,
     PixelBoxes,
     Reading,
@@ -32,9 +30,11 @@ from boxwright.datasets.reading import (
     real_size,
     stated_size,
 )
-from boxwright.datasets.writing import Export
+from boxwright.datasets.formats.writing import Export
+from boxwright.datasets.image_table import ImageRow, Images
+from boxwright.datasets.problems import Problem
 from boxwright.errors import FileError, InputError, NotFoundError
-from boxwright.files import MB, read_bytes, read_start, read_text
+from boxwright.storage.files import MB, read_bytes, read_start, read_text
 
 MAX_XML_BYTES = 10 * MB
 MAX_XML_DEPTH = 32

@@ -1,0 +1,1 @@
+"""Finding a dataset's images, label files and class names on disk."""

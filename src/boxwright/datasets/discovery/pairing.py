@@ -1,0 +1,154 @@
+"""Pairing images with their label files, and noticing when that went wrong."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from boxwright.datasets.discovery.folders import SPLITS, Folder, ImageFile, Listings, stem
+from boxwright.datasets.formats.yolo_lines import MAX_LABEL_BYTES
+from boxwright.datasets.problems import Problem, Severity
+from boxwright.storage.files import read_bytes
+
+IMAGE_FOLDERS = ("images", "jpegimages")
+
+_NOT_LABELS = re.compile(r"(?i)readme.*|licen[cs]e|notes|train|val|valid|test|requirements")
+
+
+def images_part(parts: tuple[str, ...]) -> int | None:
+    """Where the last `images` folder is among the parts of a path."""
+    found = [at for at, part in enumerate(parts) if part.lower() in IMAGE_FOLDERS]
+    return found[-1] if found else None
+
+
+def clip_of(folder: str, root: Path) -> str:
+    """An image folder's clip: its path from the root, without `images`."""
+    path = Path(folder)
+    parts = path.relative_to(root).parts if path.is_relative_to(root) else path.parts[-2:]
+    at = images_part(parts)
+    if at is not None:
+        parts = parts[:at] + parts[at + 1 :]
+    return "/".join(parts) or (root.parent if root.name.lower() in IMAGE_FOLDERS else root).name
+
+
+def without_split_folders(clips: list[str], splits: list[str]) -> tuple[list[str], list[str]]:
+    """The clips and splits. If all clips lie under `train`, `val` or `test`, that is the split."""
+    parts = {clip: clip.partition("/") for clip in set(clips)}
+    if not all(top.lower() in SPLITS for top, _, _ in parts.values()):
+        return clips, splits
+    tops = [SPLITS[parts[clip][0].lower()] for clip in clips]
+    return [parts[clip][2] or clip for clip in clips], [
+        a or b for a, b in zip(splits, tops, strict=True)
+    ]
+
+
+def _folded(name: str) -> str:
+    """Windows ignores case and macOS respells accents, so their users' pairs can differ in both."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Pairing:
+    """Finds labels in the `labels` folder that mirrors `images`, or else beside the image."""
+
+    def __init__(self, root: Path, listings: Listings) -> None:
+        self.problems: list[Problem] = []
+        self._root = root
+        self._listings = listings
+        self._owners: dict[str, str] = {}
+        self._searched: dict[str, Folder] = {}
+
+    def label_folders(self, folder: str) -> list[Folder]:
+        """The `labels` folders, in any letter case, that belong to a folder of images."""
+        parts = Path(folder).parts
+        at = images_part(parts)
+        places = [(folder, ())] if at is None else [(str(Path(*parts[:at])), parts[at + 1 :])]
+        if at is not None and at < len(self._root.parts) - 1:
+            places.append((folder, ()))  # That `images` is above the project, perhaps by chance.
+        found = [
+            os.path.join(parent, name, *below)
+            for parent, below in places
+            for name in self._listings[parent].folders
+            if name.lower() == "labels"
+        ]
+        return [self._listings[path] for path in found if os.path.isdir(path)]
+
+    def pair(self, folder: Folder, images: Iterable[str]) -> list[ImageFile]:
+        """The named images of one folder, each with its label file if it has one."""
+        places = [*self.label_folders(folder.path), folder]
+        self._searched |= {place.path: place for place in places}
+        places = [place for place in places if place.texts]
+        clip = clip_of(folder.path, self._root)
+        loose: dict[str, list[str]] | None = None
+        paired = []
+        for name in images:
+            path, key = folder.join(name), stem(name)
+            labels = [place.join(place.texts[key]) for place in places if key in place.texts]
+            if not labels and places:
+                loose = self._loose_matches(folder, places) if loose is None else loose
+                labels = loose.get(_folded(key)) or loose.get(_folded(name), [])
+            paired.append(ImageFile(path, self._choose(path, labels), clip))
+        if not any(file.label for file in paired):
+            self._look_for_misnamed_folder(folder)
+        return paired
+
+    def report_orphans(self) -> None:
+        """Warn of label files that no image claimed, in the folders that were searched."""
+        for folder in self._searched.values():
+            stems = {stem(name) for name in folder.images}
+            for key, name in folder.texts.items():
+                path = folder.join(name)
+                if path in self._owners or key in stems or _NOT_LABELS.fullmatch(key):
+                    continue
+                cure = "Restore the image, or delete the label file"
+                self._report(path, "orphan-label", "warning", "has no image", cure)
+
+    def _loose_matches(self, folder: Folder, places: list[Folder]) -> dict[str, list[str]]:
+        taken = {stem(name) for name in folder.images}
+        loose = defaultdict(list)
+        for place in places:
+            for key, name in place.texts.items():
+                if key not in taken:
+                    loose[_folded(key)].append(place.join(name))
+        return loose
+
+    def _choose(self, image: str, labels: list[str]) -> str:
+        if not labels:
+            return ""
+        if len(labels) > 1:
+            contents = {tuple(read_bytes(label, MAX_LABEL_BYTES).split()) for label in labels}
+            self._owners |= dict.fromkeys(labels[1:], image)
+            if len(contents) > 1:
+                self._owners[labels[0]] = image
+                message = f"has two label files that differ: {labels[0]} and {labels[1]}"
+                self._report(image, "two-labels", "error", message, "Delete the outdated one")
+                return ""
+        other = self._owners.setdefault(labels[0], image)
+        if other != image:
+            message = f"shares the label file {labels[0]} with {os.path.basename(other)}"
+            self._report(image, "shared-label", "warning", message, "Rename or remove one image")
+        return labels[0]
+
+    def _look_for_misnamed_folder(self, folder: Folder) -> None:
+        parts = Path(folder.path).parts
+        at = images_part(parts)
+        at = len(parts) - 1 if at is None else at
+        nearby = [os.path.join(folder.path, name) for name in folder.folders]
+        if at >= len(self._root.parts) or parts[at].lower() in IMAGE_FOLDERS:
+            parent = self._listings[str(Path(*parts[:at]))]
+            if (
+                parts[at].lower() not in IMAGE_FOLDERS
+                and images_part(tuple(parent.folders)) is not None
+            ):
+                return  # Masks or previews beside `images`, which the labels belong to.
+            nearby += [os.path.join(parent.join(name), *parts[at + 1 :]) for name in parent.folders]
+        stems = {stem(name) for name in folder.images}
+        for other in map(self._listings.__getitem__, nearby):
+            if not other.images and not stems.isdisjoint(other.texts):
+                message = f"holds the labels for {folder.path}, where they would not be found"
+                cure = "Name the two folders `images` and `labels`"
+                self._report(other.path, "misnamed-folder", "error", message, cure)
+
+    def _report(self, file: str, kind: str, severity: Severity, message: str, cure: str) -> None:
+        self.problems.append(Problem(file, None, kind, severity, message, cure))

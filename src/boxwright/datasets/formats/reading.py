@@ -1,0 +1,154 @@
+"""What every format's reader is given, and how formats with pixel boxes build their dataset."""
+
+import math
+from array import array
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwright.arrays import Array, objects, offsets_of
+from boxwright.boxes.geometry import box_area
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.discovery.class_names import ClassNames
+from boxwright.datasets.discovery.folders import Listings
+from boxwright.datasets.image_table import Images
+from boxwright.datasets.problems import Problem
+from boxwright.detections.batch import DetectionsBatch
+from boxwright.detections.container import Detections
+from boxwright.errors import FileError, NotFoundError
+from boxwright.masks.runs import MAX_SIDE
+from boxwright.media.image_size import image_size
+from boxwright.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The caller's choices, and the folders listed so far."""
+
+    names: ClassNames | None = None
+    images_folder: Path | None = None
+    one_based: bool = False
+    progress: Progress = silent
+    listings: Listings = field(default_factory=Listings)
+
+
+class BadRecord(Exception):
+    """One image or box of a file is unsound. Its arguments are the kind, the cause and the cure."""
+
+
+def number(value: Any, what: str) -> float:
+    """A finite number, from one or from its text, with a decimal point or comma."""
+    if type(value) in (int, float) and -1e15 < value < 1e15:
+        return float(value)
+    try:
+        result = float(value.replace(",", ".") if isinstance(value, str) else value)
+        if math.isfinite(result) and abs(result) < 1e15 and not isinstance(value, bool):
+            return result
+    except (TypeError, ValueError, OverflowError):
+        pass
+    state = "missing" if value is None else f"{str(value)[:30]!r}, not a number"
+    raise BadRecord("bad-record", f"{what} is {state}", "Correct it")
+
+
+def real_size(
+    path: str, stated: tuple[float, float], label: str, problems: list[Problem]
+) -> tuple[int, int] | None:
+    """The size in an existing image's header, which wins over the one that its labels state."""
+    try:
+        size = image_size(path)
+    except (FileError, NotFoundError) as error:
+        problems.append(Problem.from_error(error, "unreadable-image", path))
+        return None
+    if min(stated) > 0 and stated != size:
+        message = "gives {} as {:g}x{:g}, but it is {}x{}".format(Path(path).name, *stated, *size)
+        cure = "If the image was resized or turned after labelling, its boxes are wrong: redo them"
+        problems.append(Problem(label, None, "size-mismatch", "warning", message, cure, path))
+    return size
+
+
+def stated_size(stated: tuple[float, float]) -> tuple[int, int]:
+    """The size of an image that is not on disk."""
+    if not (1 <= stated[0] <= MAX_SIDE and 1 <= stated[1] <= MAX_SIDE):
+        cause = "the image is not there, and no usable size is given for it"
+        raise BadRecord("missing-image", cause, "Restore the image, or pass --images")
+    return round(stated[0]), round(stated[1])
+
+
+def missing_images(missing: list[str], total: int, label: str) -> list[Problem]:
+    """One warning each; or just one, if the labels came without any of their images."""
+    cure = "Name the images' folder with --images"
+    if missing and len(missing) == total:
+        message = f"none of its {total:,} images is on disk (the first is {Path(missing[0]).name})"
+        return [Problem(label, None, "missing-image", "warning", message, cure)]
+    message, cure = "is labelled but not on disk", "Restore the image"
+    return [
+        Problem(path, None, "missing-image", "warning", message, cure, path) for path in missing
+    ]
+
+
+@dataclass
+class PixelBoxes:
+    """Boxes gathered in any order of images, each with whatever optional values it has."""
+
+    problems: list[Problem] = field(default_factory=list)
+    spoilt: set[int] = field(default_factory=set)
+    _values: "array[float]" = field(default_factory=lambda: array("d"))
+    _optional: dict[str, dict[int, Any]] = field(default_factory=dict)
+    _columns: tuple[Array, Array, Array, Array] | None = None
+    _whole: dict[str, Array] = field(default_factory=dict)
+
+    def add(
+        self, image: int, class_id: int, xyxy: list[float], line: int = 0, **extra: Any
+    ) -> None:
+        """`extra` may have confidence, segmentation, area, and flags such as iscrowd."""
+        if xyxy[2] < xyxy[0] or xyxy[3] < xyxy[1]:
+            cause = f"the box is {xyxy[2] - xyxy[0]:g} wide and {xyxy[3] - xyxy[1]:g} high"
+            raise BadRecord("bad-size", cause, "Draw it again, or delete it")
+        for key, value in extra.items():
+            if value is not None:
+                self._optional.setdefault(key, {})[len(self._values) // 7] = value
+        self._values.fromlist([image, class_id, line, *xyxy])
+
+    def add_columns(
+        self, image: Array, class_id: Array, xyxy: Array, extra: dict[str, Array]
+    ) -> None:
+        """All boxes at once, in place of `add`. They are not checked."""
+        self._columns, self._whole = (image, class_id, np.zeros(len(image), np.int64), xyxy), extra
+
+    def refuse(self, bad: BadRecord, file: str, where: str, line: int | None = None) -> None:
+        """Record an error about one record."""
+        kind, cause, cure = bad.args
+        self.problems.append(Problem(file, line, kind, "error", f"{where}{cause}", cure))
+
+    def dataset(self, root: Path, layout: str, class_names: list[str], images: Images) -> Dataset:
+        """The boxes by image, in the order that they came. `spoilt` images are not `labelled`."""
+        values = np.array(self._values).reshape(-1, 7)
+        image, class_id, lines, xyxy = self._columns or (
+            *values[:, :3].T.astype(np.int64),
+            values[:, 3:],
+        )
+        order, columns = np.argsort(image, kind="stable"), dict(self._whole)
+        for key, by_row in self._optional.items():
+            columns[key] = _default_column(key, xyxy)
+            columns[key][list(by_row)] = objects(list(by_row.values()))
+        columns = {key: column[order] for key, column in columns.items()}
+        confidence, shapes = columns.pop("confidence", None), columns.pop("segmentation", None)
+        detections = Detections(xyxy.take(order, 0), class_id[order], confidence, data=columns)
+        batch = DetectionsBatch(
+            detections, offsets_of(np.bincount(image, minlength=len(images.path)))
+        )
+        labelled = images.labelled.copy()
+        labelled[list(self.spoilt)] = False
+        images = replace(images, labelled=labelled)
+        return Dataset(
+            root, layout, class_names, images, batch, lines[order], self.problems, shapes
+        )
+
+
+def _default_column(key: str, xyxy: Array) -> Array:
+    """For the boxes that lack a value which others have."""
+    if key == "area":
+        return box_area(xyxy)
+    return np.full(len(xyxy), {"confidence": 1.0, "segmentation": None}.get(key, False))

@@ -1,0 +1,128 @@
+"""What every format's writer is given: a hidden folder to fill, and a list for what is lost."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from boxwright.darknet.names import names_text
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.discovery.class_names import filled
+from boxwright.errors import FileError
+from boxwright.progress import Progress
+from boxwright.storage.files import made_unique, safe_name
+
+T = TypeVar("T")
+
+
+def flat_prefix(clip: str) -> str:
+    """What starts the names of a clip's images in a folder that they share with other clips."""
+    return safe_name(f"{clip}__")
+
+
+@dataclass
+class Export:
+    """One export under way. Paths are relative to `folder`, which will become `destination`."""
+
+    dataset: Dataset
+    folder: Path
+    destination: Path
+    copy: bool
+    progress: Progress
+    notes: list[str] = field(default_factory=list)
+    _made: set[Path] = field(default_factory=set)
+
+    @cached_property
+    def stems(self) -> list[str]:
+        """Names for one flat folder: the images' own, or if any two clash, `<clip>__<stem>`."""
+        images = self.dataset.images
+        stems = [safe_name(Path(path).stem) for path in images.path]
+        # Trainers take some names for their own files, and so do we.
+        taken = {"classes", "names", "labels"}
+        if len(taken | {stem.casefold() for stem in stems}) < len(stems) + len(taken):
+            self.notes.append("File names repeat, so each image's name now starts with its clip.")
+            pairs = zip(images.clip, stems, strict=True)
+            stems = [safe_name(flat_prefix(clip) + stem) for clip, stem in pairs]
+        return made_unique(stems)
+
+    @cached_property
+    def splits(self) -> list[str]:
+        """Each image's split, for trainers that need one. Without any, it is `train`."""
+        splits = [split or "train" for split in self.dataset.images.split]
+        if "val" not in splits:
+            self.notes.append(
+                "There is no validation split, so the training images stand in for it and scores "
+                "will flatter. Use `boxwright split` to make one."
+            )
+        return splits
+
+    def track(self, items: Iterable[T]) -> Iterable[T]:
+        """Shows progress over one item per image."""
+        return self.progress(items, "Writing", len(self.dataset))
+
+    def lose(self, count: int, what: str) -> None:
+        """Say what the format cannot hold, if there is any."""
+        if count:
+            self.notes.append(f"{count:,} {what}.")
+
+    def lose_columns(self, *kept: str) -> None:
+        """Say which of the optional columns are lost, given those that the format keeps."""
+        found, shapes = self.dataset.batch.detections, self.dataset.segmentations
+        losses = {
+            "iscrowd": (found.data.get("iscrowd", ()), "crowd regions became ordinary boxes"),
+            "difficult": (found.data.get("difficult", ()), "boxes lost their `difficult` flag"),
+            "truncated": (found.data.get("truncated", ()), "boxes lost their `truncated` flag"),
+            "confidence": (
+                [found.confidence is not None] * len(found),
+                "boxes lost their confidence",
+            ),
+            "tracker_id": (
+                [found.tracker_id is not None] * len(found),
+                "boxes lost their track id",
+            ),
+            "masks": (() if shapes is None else shapes, "masks were reduced to their boxes"),
+        }
+        for key, (values, what) in losses.items():
+            if key not in kept:
+                self.lose(sum(map(bool, values)), what)
+
+    def write(self, path: str | Path, content: str | bytes) -> None:
+        """One file. The whole folder is renamed into place, so this one need not be."""
+        data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        self._prepared(Path(path)).write_bytes(data)
+
+    def write_names(self, path: str) -> None:
+        """The class names, one per line, with every id in its place."""
+        names = self.dataset.class_names
+        self.lose(names.count(""), "unused class ids got names such as unused_0, so that ids stay")
+        self.write(path, names_text(filled(names)))
+
+    def place_image(self, image: int, stem: Path, *, required: bool = True) -> Path:
+        """Link or copy an image to `stem` plus its suffix. Returns that path."""
+        source = self.dataset.images.path[image]
+        suffix = Path(source).suffix.lower()
+        path = stem.with_name(stem.name + (".tiff" if suffix == ".tif" else suffix))  # For Darknet.
+        if not os.path.isfile(source):
+            if required:
+                cause = "is not on disk, and this format's labels mean nothing without their image"
+                raise FileError(source, cause, "Name the images' folder with --images")
+            return path
+        target = self._prepared(path)
+        if not self.copy:
+            try:
+                os.link(os.path.realpath(source), target)
+                return path
+            except OSError:  # Another drive, or one without links.
+                pass
+        shutil.copyfile(source, target)
+        return path
+
+    def _prepared(self, path: Path) -> Path:
+        target = self.folder / path
+        if target.parent not in self._made:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._made.add(target.parent)
+        return target

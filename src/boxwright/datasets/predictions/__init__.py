@@ -1,0 +1,1 @@
+"""Reading a detector's saved output onto the images that it was run on."""

@@ -1,0 +1,1 @@
+"""Dividing a dataset into training, validation and test sets."""

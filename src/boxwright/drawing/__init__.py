@@ -1,0 +1,1 @@
+"""Drawing detections, text and zones on images."""

@@ -1,0 +1,145 @@
+"""Drawing detections on an image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from boxwright import _native
+from boxwright.arrays import Array
+from boxwright.detections.class_colors import class_color
+from boxwright.detections.container import Detections
+from boxwright.drawing.text import Color, label_tile
+from boxwright.errors import InputError
+from boxwright.media.images import checked_image, to_8bit
+
+
+def draw_detections(
+    image: Array,
+    detections: Detections,
+    labels: Sequence[str] | bool = True,
+    *,
+    bgr: bool = False,
+    thickness: int | None = None,
+    out: Array | None = None,
+) -> Array:
+    """A colour copy of `image` with masks, boxes and labels, legible at any resolution.
+
+    Args:
+        image: RGB or grey, 8 or 16 bits.
+        detections: coloured by `data["color"]` if they have it, and otherwise by class.
+        labels: one text per box; True for track id, class and confidence; False for none.
+        bgr: the image is in OpenCV's channel order, and so is the result.
+        thickness: of the lines, in pixels.
+        out: the (H, W, 3) uint8 array to draw in. Passing `image` itself saves the copy.
+    """
+    canvas = color_canvas(image, out)
+    if detections.mask is not None:
+        draw_masks(canvas, detections, bgr=bgr, out=canvas)
+    texts = (
+        default_labels(detections) if labels is True else [(str(text),) for text in labels or ()]
+    )
+    if labels is not False and len(texts) != len(detections):
+        raise InputError(f"{len(texts)} labels were given for {len(detections)} boxes")
+    usual_thickness, text_size = pen_sizes(canvas)
+    thickness = usual_thickness if thickness is None else max(thickness, 0)
+    colors, corners = colors_of(detections), pixel_corners(detections.xyxy, canvas)
+    _native.draw_frames(corners, _as_bytes(colors, bgr), thickness, canvas)
+    for box, color, parts in zip(corners.tolist(), colors, texts, strict=False):
+        if tiles := [label_tile(part, text_size, color, bgr) for part in parts if part]:
+            _put_label(canvas, box, np.concatenate(tiles, axis=1), thickness)
+    return canvas
+
+
+def draw_masks(
+    image: Array,
+    detections: Detections,
+    opacity: float = 0.45,
+    *,
+    bgr: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """As `draw_detections`, but only the masks, blended straight from their runs."""
+    masks, canvas = detections._masks("draw_masks"), color_canvas(image, out)
+    if not 0 <= opacity <= 1:
+        raise InputError(f"opacity must be from 0 to 1, not {opacity}")
+    if len(masks):
+        if masks.image_shape != canvas.shape[:2]:
+            raise InputError(
+                f"the masks are for an image of shape {masks.image_shape}, not {canvas.shape[:2]}"
+            )
+        colors = _as_bytes(colors_of(detections), bgr)
+        _native.blend_masks(*masks._runs, colors, round(opacity * 256), canvas)
+    return canvas
+
+
+def color_canvas(image: Array, out: Array | None = None) -> Array:
+    """The image in 8 bits and three channels, in `out` or in a fresh array."""
+    pixels = to_8bit(checked_image(image))
+    shape = (*pixels.shape[:2], 3)
+    if out is None:
+        out = np.empty(shape, np.uint8)
+    elif out.shape != shape or out.dtype != np.uint8 or not out.flags.carray:
+        raise InputError(f"out must be a writable, contiguous uint8 array of shape {shape}")
+    if pixels.ndim == 2:
+        np.stack([pixels] * 3, axis=2, out=out)
+    elif out is not pixels:
+        out[:] = pixels
+    return out
+
+
+def pen_sizes(canvas: Array) -> tuple[int, int]:
+    """Line thickness and text height that stay legible when the picture is fitted to a screen."""
+    height, width = canvas.shape[:2]
+    side = min(max(height, width), 8 * min(height, width))
+    return max(round(side / 420), 1), max(round(side / 60), 11)
+
+
+def colors_of(detections: Detections) -> list[Color]:
+    """Each row's RGB colour."""
+    if "color" in detections.data:
+        return [
+            (r, g, b) for r, g, b in np.clip(detections.data["color"], 0, 255).astype(int).tolist()
+        ]
+    ids = [0] * len(detections) if detections.class_id is None else detections.class_id.tolist()
+    return [class_color(class_id) for class_id in ids]
+
+
+def _as_bytes(colors: list[Color], bgr: bool) -> Array:
+    return np.array([color[::-1] for color in colors] if bgr else colors, np.uint8).reshape(-1, 3)
+
+
+def default_labels(detections: Detections) -> list[tuple[str, ...]]:
+    """Such as `#7 scratch 0.93`, in parts, since a part repeats far more often than the whole."""
+    parts = []
+    if detections.tracker_id is not None:
+        parts.append([f"#{track}" for track in detections.tracker_id.tolist()])
+    if (names := detections.data.get("class_name", detections.class_id)) is not None:
+        parts.append([str(name) for name in np.asarray(names).tolist()])
+    if detections.confidence is not None:
+        parts.append([f"{score:.2f}" for score in detections.confidence.tolist()])
+    return list(zip(*parts, strict=True)) or [()] * len(detections)
+
+
+def pixel_corners(xyxy: Array, canvas: Array) -> Array:
+    """Whole-pixel corners, held near the canvas."""
+    reach = 2 * max(canvas.shape)
+    return np.rint(np.clip(xyxy.astype(np.float64), -reach, reach)).astype(np.int64)
+
+
+def paste(canvas: Array, tile: Array, x: int, y: int) -> None:
+    """Put a tile with its corner at x, y, moved as far as needed to lie on the canvas."""
+    tile = tile[: canvas.shape[0], : canvas.shape[1]]
+    x = min(max(x, 0), canvas.shape[1] - tile.shape[1])
+    y = min(max(y, 0), canvas.shape[0] - tile.shape[0])
+    canvas[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
+
+
+def _put_label(canvas: Array, box: Sequence[int], tile: Array, thickness: int) -> None:
+    """Above the box; with no room there, under it; with none there either, inside."""
+    x1, y1, x2, y2 = box
+    if x2 < 0 or y2 < 0 or x1 > canvas.shape[1] or y1 > canvas.shape[0]:
+        return
+    y = y1 - thickness - len(tile)
+    if y < 0:
+        y = y2 + thickness if y2 + thickness + len(tile) <= len(canvas) else y1
+    paste(canvas, tile, x1 - thickness, y)

@@ -1,0 +1,96 @@
+"""Drawing zones with their counts, and the trails of tracks."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.boxes.geometry import Position
+from boxwright.detections.class_colors import class_color
+from boxwright.detections.container import Detections
+from boxwright.drawing.draw import color_canvas, draw_masks, paste, pen_sizes
+from boxwright.drawing.text import Color, label_tile
+from boxwright.errors import MissingFieldError
+from boxwright.masks.compact_mask import CompactMask
+from boxwright.tracking.line_zone import LineZone
+from boxwright.tracking.polygon_zone import PolygonZone
+
+_ZONE_COLOR = (255, 214, 10)
+
+
+def draw_zones(
+    image: Array,
+    zones: Iterable[LineZone | PolygonZone],
+    *,
+    bgr: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """As `draw_detections`, for zones. A line's two counts stand on the sides that they lead to."""
+    canvas = color_canvas(image, out)
+    size = pen_sizes(canvas)[1]
+    for zone in zones:
+        if isinstance(zone, LineZone):
+            path, (dx, dy) = np.array([zone.start, zone.end]), zone.end - zone.start
+            aside = np.array([3 * dy, -dx]) * size / np.hypot(dx, dy)
+            texts = {
+                f"in {zone.in_count}": path.mean(axis=0) + aside,
+                f"out {zone.out_count}": path.mean(axis=0) - aside,
+            }
+        else:
+            path = np.vstack([zone.polygon, zone.polygon[:1]])
+            texts = {str(zone.current_count): zone.polygon.mean(axis=0)}
+        _stroke(canvas, [path], [_ZONE_COLOR], bgr)
+        for text, (x, y) in texts.items():
+            tile = label_tile(text, size, _ZONE_COLOR, bgr)
+            paste(canvas, tile, round(x - tile.shape[1] / 2), round(y - len(tile) / 2))
+    return canvas
+
+
+class Trails:
+    """Remembers where each track has been in the last `length` frames, and draws that."""
+
+    def __init__(self, length: int = 30, anchor: Position = Position.CENTER) -> None:
+        self._anchor = anchor
+        self._frames: deque[dict[int, Array]] = deque(maxlen=max(length, 1))
+
+    def draw(
+        self, image: Array, detections: Detections, *, bgr: bool = False, out: Array | None = None
+    ) -> Array:
+        """Add one frame's tracked detections, and draw their trails as `draw_detections` would."""
+        if detections.tracker_id is None and len(detections):
+            raise MissingFieldError("trails follow tracks, and tracker_id is None: use a Tracker")
+        points = zip(detections, detections.get_anchor_coordinates(self._anchor), strict=True)
+        now = {int(row[3]): point for row, point in points if row[3] not in (None, -1)}
+        self._frames.append(now)
+        paths = [
+            np.array([frame[track] for frame in self._frames if track in frame]) for track in now
+        ]
+        canvas = color_canvas(image, out)
+        _stroke(canvas, paths, [class_color(track) for track in now], bgr)
+        return canvas
+
+
+def _stroke(canvas: Array, paths: list[Array], colors: list[Color], bgr: bool) -> None:
+    """Each stretch of a path is a thin rectangle, and each path one mask."""
+    half, outlines = max(pen_sizes(canvas)[0] / 2, 1), []
+    for path in paths:
+        quads = []
+        for a, b in itertools.pairwise(path.clip(-1e6, 1e6)):
+            dx, dy = (b - a) * half / (np.hypot(*(b - a)) or 1)
+            quads.append(
+                np.array([a, a, b, b])
+                + np.array(
+                    [
+                        (dy - dx, -dx - dy),
+                        (-dy - dx, dx - dy),
+                        (dx - dy, dx + dy),
+                        (dx + dy, dy - dx),
+                    ]
+                )
+            )
+        outlines.append(quads)
+    masks = CompactMask.from_polygons(outlines, (canvas.shape[0], canvas.shape[1]))
+    strokes = Detections(masks.xyxy, data={"color": np.reshape(colors, (-1, 3))}, mask=masks)
+    draw_masks(canvas, strokes, 1, bgr=bgr, out=canvas)

@@ -1,0 +1,1 @@
+"""The recipe: its tables as they are written, its rules as they are applied, and its text."""

@@ -1,0 +1,134 @@
+"""A recipe's rules as they are applied: every default filled in, and every size in pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from boxwright.errors import InputError, did_you_mean
+from boxwright.inspection.recipe.tables import VERSION, ClassTable, Parts, RecipeTable, Region
+from boxwright.models.settings import DetectorSettings
+from boxwright.storage.files import StrPath
+from boxwright.storage.toml_file import TomlFile
+
+
+@dataclass(frozen=True)
+class ClassRule:
+    """When a detection of one class counts, and how many may or must be on a part.
+
+    Sizes are in pixels. An `allowed` of None allows any number.
+    """
+
+    threshold: float
+    id: int | None = None
+    min_length: float = 0
+    min_width: float = 0
+    min_area: float = 0
+    allowed: int | None = 0
+    required: int = 0
+
+    @property
+    def is_defect(self) -> bool:
+        """Whether the class is neither required nor ignored."""
+        return not self.required and self.allowed is not None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A whole recipe. It has a rule for every class of the model, or for none."""
+
+    file: TomlFile
+    threshold: float | None
+    mm_per_pixel: float | None
+    classes: dict[str, ClassRule]
+    regions: list[Region]
+    model: DetectorSettings
+    parts: Parts
+
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        """Read and check a recipe file."""
+        file = TomlFile.read(path)
+        recipe = file.parse(RecipeTable, VERSION)
+        return cls(
+            file=file,
+            threshold=recipe.threshold,
+            mm_per_pixel=recipe.mm_per_pixel,
+            classes={name: _class_rule(table, recipe) for name, table in recipe.classes.items()},
+            regions=recipe.regions,
+            model=recipe.model,
+            parts=recipe.parts,
+        )
+
+    @property
+    def sha256(self) -> str:
+        """The recipe's identity, which is the hash of its file."""
+        return self.file.sha256
+
+    @property
+    def lowest_threshold(self) -> float:
+        """The confidence that a model must be run at, or under, for this recipe."""
+        rules = self.classes.values() or [self.rule_for("")]
+        return min(1.0, *(rule.threshold for rule in rules))
+
+    @property
+    def needs_every_class(self) -> bool:
+        """Whether a box's best class could fail to count, and so hide another that would."""
+        rules = self.classes.values()
+        has_harmless_class = any(not rule.is_defect or rule.allowed for rule in rules)
+        sizes_differ = len({(rule.min_length, rule.min_width, rule.min_area) for rule in rules}) > 1
+        regions_differ = any(region.classes for region in self.regions)
+        if self.parts.track_class or has_harmless_class or sizes_differ or regions_differ:
+            return True
+        if self.model.every_class is not None:
+            return self.model.every_class
+        return len({rule.threshold for rule in rules}) > 1
+
+    @property
+    def has_only_thresholds(self) -> bool:
+        """Whether scores alone decide, with no rule on sizes, places or counts."""
+        if self.regions or self.parts.track_class:
+            return False
+        return all(rule == ClassRule(rule.threshold, rule.id) for rule in self.classes.values())
+
+    @property
+    def detector_settings(self) -> DetectorSettings:
+        """How a model is run for this recipe. Combining is left out, since it follows regions."""
+        changes = {"every_class": self.needs_every_class, "combine_gap": None}
+        return self.model.model_copy(update=changes)
+
+    def check_classes(self, class_names: Sequence[str]) -> None:
+        """Raise unless the recipe's classes are the model's."""
+        for name in self.classes:
+            if class_names and name not in class_names:
+                hint = did_you_mean(name, list(class_names))
+                raise InputError(f"the model lacks the recipe's class {name!r}. {hint}")
+        for name in class_names:
+            if name:
+                self.rule_for(name)
+
+    def rule_for(self, name: str) -> ClassRule:
+        """Return one class's rule, or raise if the recipe overlooks the class."""
+        if name in self.classes:
+            return self.classes[name]
+        if self.classes or self.threshold is None:
+            hint = did_you_mean(name, list(self.classes))
+            raise InputError(f"the recipe has no table [classes.{name}]. {hint}")
+        return ClassRule(self.threshold)
+
+
+def _class_rule(table: ClassTable, recipe: RecipeTable) -> ClassRule:
+    threshold = recipe.threshold if table.threshold is None else table.threshold
+    assert threshold is not None  # `RecipeTable` has checked that one of the two is there.
+    allowed = table.allowed
+    if allowed is None and not (table.required or table.ignore):
+        allowed = 0
+    scale = recipe.mm_per_pixel or 1
+    return ClassRule(
+        threshold=threshold,
+        id=table.id,
+        min_length=table.min_length_px or (table.min_length_mm or 0) / scale,
+        min_width=table.min_width_px or (table.min_width_mm or 0) / scale,
+        min_area=table.min_area_px or (table.min_area_mm2 or 0) / scale**2,
+        allowed=allowed,
+        required=table.required,
+    )

@@ -1,0 +1,155 @@
+"""The tables of a recipe file, key by key. `docs/recipe.md` says what each key means."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from boxwright.errors import did_you_mean
+from boxwright.masks.compact_mask import CompactMask
+from boxwright.masks.runs import MAX_SIDE
+from boxwright.models.settings import DetectorSettings
+from boxwright.storage.tables import (
+    ONE_OR_MANY,
+    Amount,
+    Box,
+    Count,
+    Flag,
+    Point,
+    PositiveCount,
+    SettingError,
+    Table,
+    Text,
+    between,
+    one_of,
+)
+
+VERSION = 1
+
+# Just over 1 is how a threshold says that no score rejects.
+Threshold: TypeAlias = Annotated[float, between(0, 1.001)]
+
+_SIZE_KEYS = (
+    ("min_length_px", "min_length_mm"),
+    ("min_width_px", "min_width_mm"),
+    ("min_area_px", "min_area_mm2"),
+)
+
+
+class ClassTable(Table):
+    """`[classes.NAME]`: when a detection of one class counts, and how many may or must."""
+
+    threshold: Threshold | None = None
+    id: Count | None = None
+    allowed: Count | None = None
+    required: Count = 0
+    ignore: Flag = False
+    min_length_px: Amount | None = None
+    min_length_mm: Amount | None = None
+    min_width_px: Amount | None = None
+    min_width_mm: Amount | None = None
+    min_area_px: Amount | None = None
+    min_area_mm2: Amount | None = None
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        if self.allowed is not None and self.allowed < self.required:
+            cure = f"Write a whole number from {self.required}, since so many are required"
+            raise SettingError(f"is {self.allowed}", cure, "allowed")
+        return self
+
+
+class Outline(Table):
+    """A place in the image, written as either a `box` or a `polygon`."""
+
+    box: Box | None = None
+    polygon: Annotated[list[Point], ONE_OR_MANY] | None = None
+
+    @property
+    def points(self) -> list[list[float]]:
+        """The corners as x, y. A box that is inside out has none."""
+        if self.box is None:
+            return [list(point) for point in self.polygon or ()]
+        x1, y1, x2, y2 = self.box
+        return [[x1, y1], [x2, y1], [x2, y2], [x1, y2]] if x2 > x1 and y2 > y1 else []
+
+    @model_validator(mode="after")
+    def _check_outline(self) -> Self:
+        if (self.box is None) == (self.polygon is None):
+            raise SettingError("needs either a box or a polygon", "Give it one of the two")
+        canvas = (MAX_SIDE, MAX_SIDE)
+        if len(self.points) < 3 or not CompactMask.from_polygons([self.points], canvas).area[0]:
+            cure = "Write a box as [x1, y1, x2, y2] in pixels, or a polygon as three or more [x, y]"
+            raise SettingError("covers no pixel", cure, "polygon" if self.box is None else "box")
+        return self
+
+
+class Region(Outline):
+    """`[[regions]]`: an outline that is inspected or ignored, for some classes or for all."""
+
+    mode: Annotated[Literal["inspect", "ignore"], one_of("inspect", "ignore")]
+    classes: Annotated[list[Text], ONE_OR_MANY] = Field(default_factory=list)
+    name: object = None  # A note for the reader, of any type.
+
+    def applies_to(self, class_name: str) -> bool:
+        """Whether the region is for this class. One that names no classes is for all."""
+        return not self.classes or class_name in self.classes
+
+
+class Parts(Table):
+    """`[parts]`: a part is an image, a clip, the images that share a pattern, or a track."""
+
+    by: Annotated[Literal["image", "clip"], one_of("image", "clip")] = "image"
+    pattern: Text | None = None
+    images: PositiveCount | None = None
+    track_class: Text | None = None
+    min_frames: PositiveCount = 3
+    patience: Count = 4
+    belt: Point | None = None
+
+
+class RecipeTable(Table):
+    """The whole file."""
+
+    threshold: Threshold | None = None
+    mm_per_pixel: Annotated[float, between(1e-9)] | None = None
+    classes: dict[str, ClassTable] = Field(default_factory=dict)
+    regions: Annotated[list[Region], ONE_OR_MANY] = Field(default_factory=list)
+    model: DetectorSettings = Field(default_factory=DetectorSettings)
+    parts: Parts = Field(default_factory=Parts)
+
+    @model_validator(mode="after")
+    def _check_thresholds(self) -> Self:
+        if self.threshold is not None:
+            return self
+        if not self.classes:
+            raise SettingError("is missing", "Add a line such as threshold = 0.5", "threshold")
+        for name, table in self.classes.items():
+            if table.threshold is None:
+                cure = "Give it one, or give one for all at the top"
+                raise SettingError("has no threshold", cure, "classes", name)
+        return self
+
+    @model_validator(mode="after")
+    def _check_units(self) -> Self:
+        for name, table in self.classes.items():
+            for in_pixels, in_millimetres in _SIZE_KEYS:
+                if getattr(table, in_millimetres) is None:
+                    continue
+                if self.mm_per_pixel is None or getattr(table, in_pixels) is not None:
+                    cure = "Give mm_per_pixel at the top, and each size in one unit"
+                    raise SettingError("cannot be used", cure, "classes", name, in_millimetres)
+        return self
+
+    @model_validator(mode="after")
+    def _check_class_names(self) -> Self:
+        for number, region in enumerate(self.regions):
+            for name in region.classes:
+                self._check_is_class(name, "regions", number, "classes")
+        if self.parts.track_class:
+            self._check_is_class(self.parts.track_class, "parts", "track_class")
+        return self
+
+    def _check_is_class(self, name: str, *place: str | int) -> None:
+        if name not in self.classes:
+            cause = f"names {name!r}, which is not under [classes]"
+            raise SettingError(cause, did_you_mean(name, list(self.classes)), *place)

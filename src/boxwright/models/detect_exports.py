@@ -1,0 +1,99 @@
+"""A finished run's records in other forms: labels to correct, and COCO results."""
+
+import itertools
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from boxwright.boxes.formats import convert_boxes
+from boxwright.darknet.names import names_text
+from boxwright.datasets.discovery.folders import MANIFEST
+from boxwright.datasets.discovery.layouts import manifest_text
+from boxwright.datasets.formats.yolo_text import label_line
+from boxwright.detections.plain import to_plain
+from boxwright.errors import InputError
+from boxwright.media.images import encode_picture, to_8bit
+from boxwright.sources.files import Source
+from boxwright.sources.frame import Frame
+from boxwright.storage.files import new_file, new_folder, output_names, safe_name, write_file
+from boxwright.storage.run_records import FrameRecord
+
+MODEL_LABELLED = "MODEL-LABELLED.md"
+
+
+def frame_names(source: Source) -> Iterator[str]:
+    """`<clip>/<stem>` for each frame in turn; no two are equal."""
+    if source.fps is None:
+        return iter(output_names((still.clip, still.path) for still in source.stills))
+    return (f"{safe_name(source.path.stem)}/{index:06}" for index in itertools.count())
+
+
+def write_prelabels(
+    folder: Path,
+    source: Source,
+    pairs: Iterable[tuple[Frame, FrameRecord]],
+    class_names: list[str],
+    model: str,
+) -> None:
+    """A clip project. A frame with an error is left out, since an empty label means a good part."""
+    with new_folder(folder) as root:
+        for (frame, record), name in zip(pairs, frame_names(source), strict=False):
+            if record.detections is None or frame.image is None:
+                continue
+            clip, _, stem = name.rpartition("/")
+            boxes = convert_boxes(record.detections.xyxy, "xyxy", "cxcywhn", size_wh=record.size_wh)
+            lines = [
+                label_line(row[2], box)
+                for row, box in zip(record.detections, boxes.tolist(), strict=True)
+            ]
+            write_file(root / clip / "labels" / f"{stem}.txt", "".join(lines))
+            images = root / clip / "images"
+            if source.fps is None:
+                images.mkdir(exist_ok=True)
+                shutil.copyfile(frame.path, images / f"{stem}{frame.path.suffix}")
+            else:
+                content, suffix = encode_picture(to_8bit(frame.image), 95)
+                write_file(images / f"{stem}{suffix}", content)
+        if class_names:
+            write_file(root / "classes.names", names_text(class_names))
+        notice = f"These labels are model-labelled, by {model}. Nobody has checked them.\n"
+        write_file(root / MODEL_LABELLED, notice)
+        write_file(
+            root / MANIFEST,
+            manifest_text("clips", {}),
+        )
+
+
+def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord]) -> None:
+    """Ids are a COCO source's own. Otherwise images count from 1, and `file_name` names them."""
+    image_ids, class_ids = {}, {}
+    if source.dataset is not None and source.dataset.format == "coco":
+        by_path = dict(zip(source.dataset.images.path, source.dataset.images.id, strict=True))
+        image_ids = {frame: by_path.get(still.path) for frame, still in enumerate(source.stills)}
+        class_ids = {name: class_id for class_id, name in source.dataset.classes.items()}
+
+    def results() -> Iterator[dict[str, Any]]:
+        for record in records:
+            for row in to_plain(record.detections) if record.detections else ():
+                x1, y1, x2, y2 = row["xyxy"]
+                if class_ids and row["class_name"] not in class_ids:
+                    raise InputError(
+                        f"the model's class {row['class_name']!r} is not in "
+                        f"{source.path.name}: pass --names"
+                    )
+                yield {
+                    "image_id": image_ids.get(record.frame, record.frame + 1),
+                    "file_name": record.image_name,
+                    "category_id": class_ids.get(row["class_name"], row["class_id"]),
+                    "bbox": [x1, y1, x2 - x1, y2 - y1],
+                    "score": row["confidence"],
+                } | ({"segmentation": row["mask"]} if "mask" in row else {})
+
+    with new_file(file) as partial, partial.open("w") as out:
+        out.write("[")
+        out.writelines(
+            f"{',' * bool(n)}\n{json.dumps(result)}" for n, result in enumerate(results())
+        )
+        out.write("\n]\n")

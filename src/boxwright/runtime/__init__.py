@@ -1,1 +1,0 @@
-"""Running on the line: models, tiles, tracks, zones and verdicts. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""Where frames come from. A source yields frames, and knows nothing of models."""

@@ -1,0 +1,134 @@
+"""Frames from an image, a folder, a dataset or a video."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.discovery.folders import Listings
+from boxwright.datasets.discovery.pairing import clip_of, without_split_folders
+from boxwright.datasets.groups import in_split
+from boxwright.datasets.load import load_dataset
+from boxwright.errors import BoxwrightError, FileError, NotFoundError
+from boxwright.media.images import IMAGE_SUFFIXES, read_image
+from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
+from boxwright.sources.frame import Frame
+from boxwright.storage.files import StrPath
+from boxwright.threads import read_ahead
+
+_UNREAD_SUFFIXES = (".gif", ".jp2", ".jfif", ".heic", ".avif", ".raw", ".dng")
+
+
+class Still(NamedTuple):
+    """One image file of a source, not yet read."""
+
+    path: str
+    name: str
+    clip: str
+
+    def read(self, index: int) -> Frame:
+        """Decode it. An unreadable file gives a frame with an error."""
+        place = index, Path(self.path), self.name, self.clip, None
+        try:
+            return Frame(*place, read_image(self.path))
+        except BoxwrightError as error:
+            return Frame(*place, None, str(error))
+
+
+class Source:
+    """What a path holds: a video, or `stills` in a fixed order. `count` is None if not known.
+
+    With `split`, or the folder of its `images`, the path is read as a dataset.
+    """
+
+    def __init__(self, path: StrPath, split: str | None = None, images: Path | None = None) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.stills: list[Still] = []
+        self.skipped: list[str] = []
+        self.dataset: Dataset | None = None
+        self.fps: float | None = None
+        self.count: int | None
+        suffix = self.path.suffix.lower()
+        if not self.path.exists():
+            raise NotFoundError(f"{path}: no such file or folder")
+        if split or images:
+            self._list_dataset(split, images)
+        elif self.path.is_dir():
+            self._list_folder()
+        elif suffix in VIDEO_SUFFIXES:
+            self.fps, self.count = video_facts(self.path)
+            return
+        elif suffix in IMAGE_SUFFIXES:
+            clip = clip_of(str(self.path.parent), self.path.parent)
+            self.stills = [Still(str(self.path), self.path.name, clip)]
+        else:
+            self._list_dataset(None, None)
+        self.count = len(self.stills)
+        if not self.stills:
+            raise FileError(
+                path, "holds no images", "Pass an image, a folder of them, a dataset or a video"
+            )
+
+    def _list_folder(self) -> None:
+        self.stills = stills_under(self.path, listings := Listings())
+        for folder in listings.walk(str(self.path)):
+            self.skipped += folder.with_suffix(*VIDEO_SUFFIXES, *_UNREAD_SUFFIXES)
+            self.skipped += [p for p in map(folder.join, folder.folders) if listings[p].is_export]
+        if listings[str(self.path)].is_export:  # Its folders no longer show its clips.
+            images = load_dataset(self.path, strict=False).images
+            clips = dict(zip(images.path, images.clip, strict=True))
+            self.stills = [s._replace(clip=clips.get(s.path, s.clip)) for s in self.stills]
+
+    def _list_dataset(self, split: str | None, images: Path | None) -> None:
+        dataset = load_dataset(self.path, strict=False, images=images)
+        for problem in dataset.problems:
+            if (problem.kind, problem.severity) == ("missing-image", "error"):
+                raise problem.as_error()
+        self.dataset = dataset
+        wanted = dataset.images.take(in_split(dataset, split))
+        clips = dict(zip(wanted.path, wanted.clip, strict=True))
+        # An image that could not be loaded still needs its error on record.
+        clips |= {p.file: "" for p in dataset.problems if p.kind == "unreadable-image"}
+        self.stills = [Still(file, dataset.name_of(file), clip) for file, clip in clips.items()]
+
+    def frames(self, start: int = 0) -> Iterator[Frame]:
+        """The frames from number `start` on. The next few are decoded while one is in use."""
+        if self.fps is None:
+            return read_ahead((self.stills[i].read(i) for i in range(start, len(self.stills))), 2)
+        place = self.path, self.path.name, self.path.stem
+        return read_ahead(
+            Frame(index, *place, time, None, found)
+            if isinstance(found, str)
+            else Frame(index, *place, time, found)
+            for index, (time, found) in enumerate(decode_video(self.path, start), start)
+        )
+
+
+def stills_under(root: Path, listings: Listings | None = None) -> list[Still]:
+    """Every image under a folder, but for hidden ones and those that Boxwright drew or exported."""
+    folders = [folder for folder in (listings or Listings()).walk(str(root)) if folder.images]
+    clips, _ = without_split_folders(
+        [clip_of(folder.path, root) for folder in folders], [""] * len(folders)
+    )
+    start = len(os.path.join(root, ""))
+    return [
+        Still(folder.join(name), folder.join(name)[start:].replace(os.sep, "/"), clip)
+        for folder, clip in zip(folders, clips, strict=True)
+        for name in sorted(folder.images, key=_in_counting_order)
+    ]
+
+
+def _in_counting_order(name: str) -> str:
+    """So that `f2` comes before `f10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def read_frames(source: StrPath) -> Iterator[Frame]:
+    """The frames of an image, a folder, a dataset or a video, in flat memory.
+
+    Each has `image`, `index`, `name`, `clip` and `time`. One that cannot be read has `error`
+    instead of `image`, and the rest go on. Video needs the `detect` extra.
+    """
+    return Source(source).frames()

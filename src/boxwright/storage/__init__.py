@@ -1,0 +1,1 @@
+"""Safe writes, append-only journals, and the records of a detection run."""

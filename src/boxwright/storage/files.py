@@ -1,0 +1,192 @@
+"""Reading users' text files, and writing so that a crash never leaves half a file."""
+
+import ctypes
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from boxwright.errors import FileError, NotFoundError, OutputExistsError
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+MB = 1_000_000
+# Marks a folder of pictures that we drew: ours to replace, and never mistaken for a clip.
+PICTURES_MARKER = ".boxwright-pictures"
+# Starts the name of anything that is still being written.
+PARTIAL_PREFIX = ".partial-"
+
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_FIRST_READ = 8192
+
+
+def read_start(path: StrPath, size: int) -> bytes:
+    """Up to `size` bytes. A bare descriptor takes a third of the time of `open` on small files."""
+    try:
+        descriptor = os.open(path, _READ_FLAGS)
+        try:
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise NotFoundError(f"{path}: no such file") from None
+    except OSError as error:
+        raise FileError(path, f"cannot be read: {error.strerror}", "Check the file") from error
+
+
+def read_bytes(path: StrPath, limit: int) -> bytes:
+    """A whole file, refused unread if it has more than `limit` bytes."""
+    content = read_start(path, _FIRST_READ)
+    if len(content) < _FIRST_READ:
+        return content
+    if os.path.getsize(path) > limit:
+        raise FileError(
+            path,
+            f"is over the limit of {limit // MB:,} MB for this kind of file",
+            "Check that it is the right file, or split it",
+        )
+    return Path(path).read_bytes()
+
+
+def read_text(path: StrPath, limit: int) -> str:
+    """A whole UTF-8 file, without its byte-order mark."""
+    return decode_text(read_bytes(path, limit), path)
+
+
+def decode_text(content: bytes, path: StrPath) -> str:
+    """The text of a UTF-8 file that has been read already."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise FileError(path, "is not UTF-8 text", "Save it as UTF-8") from None
+
+
+def read_json(path: StrPath, limit: int, repair: Callable[[str], str] = str) -> Any:
+    """A whole JSON file, after `repair` has been applied to its text."""
+    try:
+        return json.loads(repair(read_text(path, limit)))
+    except json.JSONDecodeError as error:
+        cause = f"is not valid JSON ({error.msg}, column {error.colno})"
+        raise FileError(path, cause, "Export it again", error.lineno) from None
+    except RecursionError:
+        raise FileError(path, "is nested hundreds of levels deep", "Check the file") from None
+    except FileError:
+        raise
+    except ValueError:
+        raise FileError(path, "holds a number of thousands of digits", "Check the file") from None
+
+
+def read_own_json(
+    path: Path, limit: int, version: int, keys: Set[str] = frozenset()
+) -> dict[str, Any]:
+    """A JSON object that Boxwright wrote: of this `version`, and with at least these keys."""
+    content = read_json(path, limit)
+    if not isinstance(content, dict) or content.get("version") != version or keys - content.keys():
+        raise FileError(path, "is damaged, or from a later Boxwright", "Upgrade, or delete it")
+    return content
+
+
+def aside(path: Path) -> Path:
+    """A hidden, unused name beside `path`, with the same suffix."""
+    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
+
+
+def refuse_to_replace(path: Path, force: bool) -> None:
+    """Raises if there is something at `path` to lose, unless `force`."""
+    if not force and os.path.lexists(path) and not (path.is_dir() and not any(path.iterdir())):
+        raise OutputExistsError(f"{path} already exists. Choose another name, or pass --force")
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yields a hidden name to write to. Only if the block succeeds does it become `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = aside(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: StrPath, content: str | bytes) -> None:
+    """Write aside, then rename into place."""
+    with new_file(Path(path)) as partial:
+        partial.write_bytes(
+            content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+        )
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yields a hidden folder to fill. Only if the block succeeds does it take `path`'s place."""
+    path = path.resolve()
+    if path.is_file():
+        raise OutputExistsError(f"{path} is a file, where a folder was wanted. Choose another name")
+    partial, old = aside(path), aside(path)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if not path.exists():
+            partial.rename(path)
+        elif not _exchange(partial, path):
+            path.rename(old)
+            partial.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _exchange(a: Path, b: Path) -> bool:
+    """Swap two folders in one step, so that there is never a moment with none. Linux only."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    from_working_folder, exchange = -100, 2
+    paths = from_working_folder, os.fsencode(a), from_working_folder, os.fsencode(b)
+    return swap is not None and swap(*paths, exchange) == 0
+
+
+@contextmanager
+def new_pictures_folder(path: Path) -> Iterator[Path]:
+    """`new_folder`, replacing nothing but pictures from an earlier run."""
+    if path.exists() and not (path / PICTURES_MARKER).exists() and any(path.iterdir()):
+        raise OutputExistsError(
+            f"{path} holds files that Boxwright did not draw. Choose another output folder"
+        )
+    with new_folder(path) as folder:
+        (folder / PICTURES_MARKER).touch()
+        yield folder
+
+
+def safe_name(text: str) -> str:
+    """`text` as one part of a path that is valid on Linux, macOS and Windows."""
+    kept = "".join("_" if c in '<>:"/\\|?*' or not c.isprintable() else c for c in text)
+    return kept.encode()[:150].decode(errors="ignore").strip(". ") or "_"
+
+
+def made_unique(names: Iterable[str]) -> list[str]:
+    """The names, with `_2`, `_3` and so on added to repeats. Letter case does not count."""
+    wanted = list(names)
+    taken = {name.casefold() for name in wanted}
+    last: dict[str, int] = {}
+    unique = []
+    for name in wanted:
+        key = name.casefold()
+        last[key] = last.get(key, 0) + 1
+        while last[key] > 1 and f"{key}_{last[key]}" in taken:
+            last[key] += 1
+        unique.append(name if last[key] == 1 else f"{name}_{last[key]}")
+    return unique
+
+
+def output_names(images: Iterable[tuple[str, str]]) -> list[str]:
+    """`<clip>/<stem>` for each clip and image path: safe as a relative path, and unique."""
+    return made_unique(
+        "/".join(map(safe_name, [*clip.split("/"), Path(path).stem])) for clip, path in images
+    )
