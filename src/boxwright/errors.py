@@ -46,6 +46,10 @@ class MissingDependencyError(BoxwrightError, ImportError):
     """An optional package is needed and not installed."""
 
 
+class BoxwrightWarning(UserWarning):
+    """Something that could let a bad part pass, though the call itself went through."""
+
+
 def did_you_mean(given: str, known: list[str]) -> str:
     """The end of a message about a wrong name: the nearest right one, or else a list of them."""
     import difflib

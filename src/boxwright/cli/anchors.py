@@ -9,9 +9,9 @@ from boxwright.analysis.anchors import AnchorAnalysis, calculate_anchors
 from boxwright.analysis.report import Report
 from boxwright.cli import options
 from boxwright.cli.output import complain, open_result, say, show_json, show_table
-from boxwright.cli.pages import write_page
 from boxwright.darknet.fit_cfg import anchors_line
 from boxwright.errors import InputError
+from boxwright.render.page_files import write_report
 from boxwright.storage.files import refuse_to_replace, write_file
 
 
@@ -53,7 +53,7 @@ def anchors(
             complain(f"Note: set letter_box={result.view.letterbox:d} under [net] in {write_cfg}.")
     page = None
     if output or show:
-        page = write_page(
+        page = write_report(
             Report(dataset, anchors=result), output or options.DEFAULT_OUTPUT / "anchors"
         )
     if as_json:

@@ -24,7 +24,7 @@ from boxwright.cli import (
     track,
     tune,
 )
-from boxwright.cli.output import complain
+from boxwright.cli.output import complain, messages_on_stderr
 from boxwright.errors import BoxwrightError
 
 app = typer.Typer(
@@ -77,7 +77,8 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its code."""
     try:
-        app(args=arguments, prog_name="boxwright")
+        with messages_on_stderr():
+            app(args=arguments, prog_name="boxwright")
     except BoxwrightError as error:
         complain(f"Error: {error}")
         sys.exit(2)

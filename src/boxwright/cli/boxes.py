@@ -9,11 +9,11 @@ from boxwright.analysis.box_stats import box_statistics
 from boxwright.analysis.report import Report
 from boxwright.cli import options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
-from boxwright.cli.pages import write_page
 from boxwright.datasets.dataset import Dataset
 from boxwright.drawing.pictures import crop, labelled_picture
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import encode_picture, to_8bit
+from boxwright.render.page_files import write_report
 from boxwright.storage.files import new_pictures_folder, safe_name, write_file
 from boxwright.threads import map_ahead
 
@@ -48,7 +48,9 @@ def boxes(
     )
     stats = box_statistics(dataset)
     failures = _write_pictures(dataset[:limit], output, crops, max_side)
-    page = write_page(Report(dataset, dataset.problems, stats if dataset else None), output)
+    page = write_report(
+        Report(dataset, dataset.problems, stats if dataset else None), output, progress
+    )
     for failure in failures:
         complain(f"Error: {failure}")
     if as_json:

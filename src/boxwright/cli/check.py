@@ -8,11 +8,11 @@ import typer
 from boxwright.analysis.report import Report
 from boxwright.cli import options
 from boxwright.cli.output import open_result, progress, say, show_json
-from boxwright.cli.pages import write_page
 from boxwright.datasets.checks.check import check_dataset
 from boxwright.datasets.checks.trainers import Trainer
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.problems import Problem
+from boxwright.render.page_files import write_report
 
 _SHOWN_PER_KIND = 20
 
@@ -49,7 +49,7 @@ def check(
     page = None
     if output or show:
         folder = output or options.DEFAULT_OUTPUT / "check"
-        page = write_page(Report(dataset, problems), folder, with_charts=False)
+        page = write_report(Report(dataset, problems), folder, progress, with_charts=False)
     totals = {"images": len(dataset), "boxes": len(dataset.class_id)}
     if as_json:
         show_json({"format": dataset.format, **totals, "problems": [p.as_json() for p in problems]})

@@ -9,7 +9,7 @@ from boxwright.analysis.evaluation import evaluate as evaluation
 from boxwright.analysis.evaluation.coco_figures import COCO_CAP
 from boxwright.cli import options
 from boxwright.cli.output import as_json_text, open_result, progress, say, show_json, show_table
-from boxwright.cli.pages import write_index
+from boxwright.render.page_files import write_index
 from boxwright.storage.files import write_file
 
 

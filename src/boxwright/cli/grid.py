@@ -9,12 +9,12 @@ import typer
 from boxwright.analysis.grid import GridAnalysis, analyze_grid
 from boxwright.analysis.report import Report
 from boxwright.cli import options
-from boxwright.cli.output import open_result, say, show_json, show_table
-from boxwright.cli.pages import write_page
+from boxwright.cli.output import open_result, progress, say, show_json, show_table
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
 from boxwright.media.images import encode_picture
 from boxwright.render.grid_picture import grid_picture
+from boxwright.render.page_files import write_report
 from boxwright.storage.files import new_pictures_folder, write_file
 
 
@@ -55,7 +55,7 @@ def grid(
                     grid_picture(pixels, sample.detections, result.view, stride)
                 )
                 write_file(folder / f"stride-{stride}{suffix}", content)
-    page = write_page(Report(dataset, grid=result), output)
+    page = write_report(Report(dataset, grid=result), output, progress)
     if as_json:
         show_json(result.as_json() | {"image": str(sample.path)})
     else:

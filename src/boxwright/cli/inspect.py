@@ -11,7 +11,6 @@ import typer
 
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
-from boxwright.cli.pages import write_index
 from boxwright.cluster import on_ray
 from boxwright.drawing.pictures import labelled_picture
 from boxwright.errors import InputError
@@ -22,6 +21,7 @@ from boxwright.inspection.saved import saved_inspector
 from boxwright.inspection.verdicts_csv import write_csv
 from boxwright.inspection.watch import watch as watch_folder
 from boxwright.media.images import encode_picture
+from boxwright.render.page_files import write_index
 from boxwright.storage.files import PICTURES_MARKER, write_file
 from boxwright.storage.journal import Journal
 

@@ -1,10 +1,13 @@
 """Showing results: text or JSON on stdout; progress and complaints on stderr."""
 
 import json
+import logging
 import sys
 import time
+import warnings
 import webbrowser
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +16,8 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 from rich.text import Text
+
+from boxwright.errors import BoxwrightWarning
 
 T = TypeVar("T")
 
@@ -47,6 +52,39 @@ def say(text: str = "", level: str = "") -> None:
 def complain(text: str) -> None:
     """One line on stderr."""
     _console(stderr=True).print(_plain(text), soft_wrap=True)
+
+
+class _StderrHandler(logging.Handler):
+    """Prints the library's log as `complain` would."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        lead = "Note" if record.levelno < logging.WARNING else record.levelname.capitalize()
+        complain(f"{lead}: {record.getMessage()}")
+
+
+@contextmanager
+def messages_on_stderr() -> Iterator[None]:
+    """Print the library's log, and each of its warnings once, as plain lines on stderr."""
+    logger, handler = logging.getLogger("boxwright"), _StderrHandler()
+    level_before, show_other_warning = logger.level, warnings.showwarning
+    shown: set[str] = set()
+
+    def show_warning(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if not issubclass(category, BoxwrightWarning):
+            show_other_warning(message, category, *place)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            complain(f"Warning: {message}")
+
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(action="always", category=BoxwrightWarning):
+            warnings.showwarning = show_warning  # type: ignore[assignment]
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level_before)
 
 
 def show_json(result: Any) -> None:

@@ -7,7 +7,7 @@ import typer
 from boxwright.analysis.report import Report, build_report
 from boxwright.cli import options
 from boxwright.cli.output import as_json_text, open_result, progress, say, show_json
-from boxwright.cli.pages import write_page
+from boxwright.render.page_files import write_report
 from boxwright.storage.files import write_file
 
 
@@ -58,7 +58,7 @@ def report(
 
 def publish(result: Report, folder: Path, notice: str = "") -> Path:
     """Write `index.html` and `report.json`. Returns the page."""
-    page = write_page(result, folder, with_charts=False, notice=notice)
+    page = write_report(result, folder, progress, with_charts=False, notice=notice)
     write_file(folder / "report.json", as_json_text(result.as_json()) + "\n")
     return page
 

@@ -9,9 +9,9 @@ from boxwright.analysis.tuning import tune as tuning
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.cli import options
 from boxwright.cli.output import open_result, say, show_json, show_table
-from boxwright.cli.pages import write_own_page
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
+from boxwright.render.page_files import write_own_page
 from boxwright.storage.files import refuse_to_replace
 
 

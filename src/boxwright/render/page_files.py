@@ -1,14 +1,21 @@
-"""Writing a report's page and charts, for the commands that have one."""
+"""Writing pages and their charts to disk, over nothing but earlier pages of ours."""
 
 from pathlib import Path
 
 from boxwright.analysis.report import Report
-from boxwright.cli.output import progress
 from boxwright.errors import OutputExistsError
+from boxwright.progress import Progress, silent
 from boxwright.storage.files import new_pictures_folder, read_start, write_file
 
 
-def write_page(report: Report, folder: Path, *, with_charts: bool = True, notice: str = "") -> Path:
+def write_report(
+    report: Report,
+    folder: Path,
+    progress: Progress = silent,
+    *,
+    with_charts: bool = True,
+    notice: str = "",
+) -> Path:
     """Write `index.html`, and the charts as PNG files under `charts/`. Returns the page."""
     # Matplotlib takes longer to import than most commands take to run.
     from boxwright.render.report_page import report_charts, report_page
