@@ -66,6 +66,15 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def command(tmp_path):
+    """The words of an `inspect` of `in` with the spot finder, into `o`."""
+    from models import write_spot_finder
+
+    (tmp_path / "r.toml").write_text("version = 1\nthreshold = 0.5\n")
+    return "inspect", "in", "--recipe", "r.toml", "--model", write_spot_finder(tmp_path), "-o", "o"
+
+
+@pytest.fixture
 def browse():
     """Opens a page in Chromium. A script error, or a request for another file, fails the test."""
     from playwright.sync_api import sync_playwright

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from boxwright.detections.mini_boxes import combine_mini_boxes
     from boxwright.drawing.draw import draw_detections, draw_masks
     from boxwright.drawing.zones import Trails, draw_zones
+    from boxwright.inspection.inspector import Inspector
     from boxwright.inspection.public_recipe import Recipe
+    from boxwright.inspection.result import PartResult
     from boxwright.media.images import read_image
     from boxwright.media.video import VideoWriter
     from boxwright.models.load import load_model
@@ -46,7 +48,9 @@ __all__ = [
     "Dataset",
     "Detections",
     "DetectionsBatch",
+    "Inspector",
     "LineZone",
+    "PartResult",
     "PolygonZone",
     "Position",
     "Recipe",
@@ -79,6 +83,8 @@ __all__ = [
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
+    "Inspector": "inspection.inspector",
+    "PartResult": "inspection.result",
     "LineZone": "tracking.line_zone",
     "PolygonZone": "tracking.polygon_zone",
     "Recipe": "inspection.public_recipe",

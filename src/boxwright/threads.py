@@ -9,8 +9,18 @@ from typing import TypeVar, cast
 T = TypeVar("T")
 R = TypeVar("R")
 
+# A container or `taskset` may give us fewer cores than the machine has.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # Each worker may hold a decoded image, so memory, not the core count, sets the ceiling.
-_WORKERS = min(os.cpu_count() or 1, 8)
+_WORKERS = min(CORES, 8)
+
+
+def threads_per_item(items: int | None) -> int:
+    """Return the threads that each item of a `map_ahead` may use, so that no core is asked twice.
+
+    A network gets more done on several frames with a core each than on one frame with all cores.
+    """
+    return max(CORES // min(_WORKERS, items or _WORKERS), 1)
 
 
 def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -2,39 +2,18 @@ import csv
 import hashlib
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
-import threading
-import time
 
-import numpy as np
 import pytest
-from models import spot_image, write_fixed_model, write_spot_finder
-from PIL import Image
+from lines import png, verdicts
+from models import spot_image, write_fixed_model, write_spot_project
 from projects import write
 
 import boxwright as bw
-from boxwright.inspection import watch
-from boxwright.inspection.counting import counted_among
-from boxwright.inspection.tracked_parts import inspect_tracks
-from boxwright.inspection.verdicts import ModelId, Shot
 from boxwright.storage.run_records import FrameRecord
-
-
-def png(*cells):
-    Image.fromarray(spot_image(*cells)).save(buffer := io.BytesIO(), "PNG")
-    return buffer.getvalue()
-
-
-def verdicts(tmp_path):
-    return [json.loads(line) for line in (tmp_path / "o/verdicts.jsonl").read_text().splitlines()]
-
-
-@pytest.fixture
-def command(tmp_path):
-    write(tmp_path, {"r.toml": "version = 1\nthreshold = 0.5\n"})
-    return "inspect", "in", "--recipe", "r.toml", "--model", write_spot_finder(tmp_path), "-o", "o"
 
 
 def test_pass_fail_and_error(cli, browse, tmp_path, command):
@@ -54,8 +33,14 @@ def test_pass_fail_and_error(cli, browse, tmp_path, command):
         (cli(*command, *more, "--json").json["parts"], len(verdicts(tmp_path)))
         for more in (["--resume"], [])
     ] == [(3, 3), (3, 6)]
-    write(tmp_path / "in", {"cut.png": png()})
-    assert cli(*command, "--resume", "--json").json["yield"] == 2 / 3
+
+
+def test_an_unreadable_part_and_a_good_one_of_the_same_name_are_two_parts(cli, tmp_path, command):
+    write(tmp_path / "in", {"a.png": png()[:50]})
+    cli(*command)
+    write(tmp_path / "in", {"a.png": png()})
+    ran = cli(*command, "--resume", "--json")
+    assert (ran.code, ran.json["parts"], ran.json["yield"]) == (1, 2, 0.5)
 
 
 def test_a_failing_model_is_an_error(cli, tmp_path, command, monkeypatch):
@@ -82,7 +67,7 @@ def test_the_views_of_a_part_are_judged_together(cli, tmp_path, command):
 def test_records_survive_a_full_disk_and_a_kill(cli, tmp_path, command):
     write(tmp_path / "in", {f"{i:03}.png": png() for i in range(300)})
     main = "from boxwright.cli.app import main; main()"
-    limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); {main}"
+    limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)); {main}"
     full = subprocess.run(
         [sys.executable, "-B", "-c", limited, *command], capture_output=True, text=True
     )
@@ -96,76 +81,6 @@ def test_records_survive_a_full_disk_and_a_kill(cli, tmp_path, command):
     )
     assert cli(*command, "--resume").code == 0
     assert [record["part"] for record in verdicts(tmp_path)] == [f"{i:03}.png" for i in range(300)]
-
-
-def test_watch_waits_for_half_written_files(cli, tmp_path, command, monkeypatch):
-    monkeypatch.setattr(watch, "SETTLE_SECONDS", 0.05)
-    monkeypatch.setattr(watch, "PATIENCE_SECONDS", 3)
-    write(tmp_path / "in", {"first.png": png(), "never.png": b"", "slow.png": png((2, 2))[:60]})
-
-    def camera():
-        deadline = time.monotonic() + 30
-        while not (file := tmp_path / "o/verdicts.jsonl").exists() or not file.stat().st_size:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-        time.sleep(0.3)
-        write(tmp_path / "in", {"slow.png": png((2, 2))})
-
-    (thread := threading.Thread(target=camera)).start()
-    cli(*command, "--watch", "--idle-exit", "0")
-    thread.join()
-    cli(*command, "--watch", "--idle-exit", "0")
-    assert sorted((r["part"], r["verdict"]) for r in verdicts(tmp_path)) == [
-        ("first.png", "PASS"),
-        ("never.png", "ERROR"),
-        ("slow.png", "FAIL"),
-    ]
-
-
-def test_one_verdict_per_tracked_part(cli, tmp_path):
-    """Four plates pass: scratched, with flickers in different places, missing a screw, and good."""
-    rules = "version = 1\nthreshold = 0.5\n"
-    rules += "[classes.plate]\n[classes.scratch]\n[classes.screw]\nrequired = 1\n"
-    lines = []
-    with bw.VideoWriter(tmp_path / "line.mp4") as video:
-        for frame in range(40):
-            video.write(spot_image())
-            plate, age = divmod(frame, 10)
-            x, rows = 100 * age, [("plate", 0, 0, 50, 50)] * (age != 5)
-            rows += [("screw", 2, 2, 6, 6)] * (plate != 2)
-            rows += [("scratch", 20, 20, 24, 24)] * (plate == 0 and age in (2, 5, 8))
-            rows += [("scratch", 4 * age, 40, 4 * age + 4, 44)] * (plate == 1 and age in (1, 4, 9))
-            found = bw.Detections(
-                [row[1:] for row in rows],
-                [0] * len(rows),
-                [0.9] * len(rows),
-                data={"class_name": [row[0] for row in rows]},
-            )
-            found.class_id = np.array(
-                [("plate", "scratch", "screw").index(row[0]) for row in rows], int
-            )
-            lines.append(
-                json.dumps(
-                    FrameRecord(
-                        frame, "line.mp4", "line", frame / 25, (1000, 64), found.move(x, 0)
-                    ).as_json()
-                )
-                + "\n"
-            )
-    write(
-        tmp_path,
-        {
-            "r.toml": rules + "[parts]\ntrack_class = 'plate'\nbelt = [100, 0]",
-            "d.jsonl": "".join(lines),
-        },
-    )
-    cli("inspect", "line.mp4", "--recipe", "r.toml", "--detections", "d.jsonl", "-o", "o")
-    assert [(r["verdict"], [rule["class"] for rule in r["rules"]]) for r in verdicts(tmp_path)] == [
-        ("FAIL", ["scratch"]),
-        ("PASS", []),
-        ("FAIL", ["screw"]),
-        ("PASS", []),
-    ]
 
 
 def test_a_harmless_class_does_not_hide_a_defect(cli, tmp_path):
@@ -190,35 +105,108 @@ def test_detections_cut_above_the_recipes_threshold_are_refused(cli, tmp_path, c
     assert "lower --confidence" in cli(*command[:4], "--detections", "d").err
 
 
-def tracked(tmp_path, frames, rules=""):
-    """The verdicts on frames that are each a dict of boxes by class."""
-    text = (
-        f"version = 1\nthreshold = 0.5\n[classes.plate]\n[classes.pit]\n[classes.dent]\n{rules}\n"
-    )
-    recipe = bw.Recipe.load(
-        write(tmp_path, {"r.toml": text + "[parts]\ntrack_class = 'plate'"}) / "r.toml"
-    )
-    found = (
-        bw.Detections([*f.values()], None, [1] * len(f), data={"class_name": [*f]}) for f in frames
-    )
-    shots = (Shot("v", None, None, counted_among(recipe._rules, frame)) for frame in found)
-    return [
-        result.record["verdict"]
-        for result in inspect_tracks("v", shots, recipe._rules, ModelId(""))
-    ]
-
-
-def test_tracked_parts_lose_no_defect(tmp_path):
-    plate, spot = {"plate": [0, 0, 50, 50]}, [20, 20, 24, 24]
-    one_station = [plate | {"screw": spot}] * 9 + [{}] * 9 + [plate] * 9
-    assert tracked(tmp_path, one_station, "[classes.screw]\nrequired = 1") == ["PASS", "FAIL"]
-    assert tracked(tmp_path, [plate | {"pit": [49, 20, 55, 24]}, plate] * 3) == ["FAIL"]
-    assert tracked(tmp_path, [plate | {"pit": spot}, plate | {"dent": spot}] * 2) == ["FAIL"]
-    assert tracked(tmp_path, [{"pit": spot}, {}] * 4) == ["ERROR"]
-
-
 def test_resume_inspects_again_under_other_class_names(cli, tmp_path, command):
     write(tmp_path, {"in/a.png": png(), "other.names": "dent"})
     for more in ([], [], ["--names", "other.names"]):
         cli(*command, "--resume", *more)
     assert len(verdicts(tmp_path)) == 2
+
+
+def test_a_part_that_lacked_a_view_counts_once_when_it_is_whole(cli, tmp_path, command):
+    rules = "version = 1\nthreshold = 0.5\n[parts]\npattern = '(.)_'\nimages = 2"
+    write(tmp_path, {"r.toml": rules, "in/1_a.png": png()})
+    cli(*command)
+    write(tmp_path, {"in/1_b.png": png()})
+    ran = cli(*command, "--resume", "--json")
+    assert (ran.code, ran.json["parts"]) == (0, 1)
+
+
+def test_resume_makes_a_picture_that_a_kill_prevented(cli, tmp_path, command):
+    write(tmp_path / "in", {"bad.png": png((1, 1))})
+    cli(*command)
+    picture = tmp_path / "o" / verdicts(tmp_path)[0]["images"][0]["picture"]
+    drawn = picture.read_bytes()
+    picture.unlink()
+    cli(*command, "--resume")
+    assert (len(verdicts(tmp_path)), picture.read_bytes()) == (1, drawn)
+
+
+def test_resume_makes_a_video_frames_picture_too(cli, tmp_path, command):
+    with bw.VideoWriter(tmp_path / "v.mp4") as video:
+        video.write(spot_image((1, 1)))
+    command = ("inspect", "v.mp4", *command[2:])
+    cli(*command)
+    picture = tmp_path / "o" / verdicts(tmp_path)[0]["images"][0]["picture"]
+    picture.unlink()
+    cli(*command, "--resume")
+    assert (len(verdicts(tmp_path)), picture.exists()) == (1, True)
+
+
+@pytest.mark.parametrize("folder", ["in", "in/clip"])
+def test_an_image_that_was_replaced_after_detect_is_an_error(cli, tmp_path, command, folder):
+    write(tmp_path / "in/clip", {"a.png": png(), "b.png": png((1, 1))})
+    cli("detect", "in", "--model", "spots.cfg", "-o", "d")
+    write(tmp_path / "in/clip", {"a.png": png((1, 1))})
+    cli("inspect", folder, "--recipe", "r.toml", "--detections", "d", "-o", "o")
+    assert [record["cause"] for record in verdicts(tmp_path)] == ["image_changed", None]
+
+
+def test_an_image_that_is_newer_than_detections_without_hashes_is_named(cli, tmp_path, command):
+    write(tmp_path / "in", {"a.png": png()})
+    record = FrameRecord(0, "a.png", "in", None, (64, 64), bw.Detections.empty())
+    write(tmp_path, {"d.jsonl": json.dumps(record.as_json())})
+    os.utime(tmp_path / "d.jsonl", (0, 0))
+    assert "a.png, have changed since" in cli(*command[:4], "--detections", "d.jsonl").err
+
+
+def test_a_region_that_the_image_does_not_cover_gets_a_warning(cli, tmp_path, command):
+    region = "[[regions]]\nmode = 'inspect'\nbox = [0, 0, 64, 128]"
+    write(tmp_path, {"r.toml": f"version = 1\nthreshold = 0.5\n{region}", "in/a.png": png()})
+    assert "not covered by this 64x64 image" in cli(*command).err
+    assert "not covered" in verdicts(tmp_path)[0]["warnings"][0]
+
+
+def test_stream_prints_the_records_and_nothing_else(cli, tmp_path, command):
+    write(tmp_path / "in", {"a.png": png(), "b.png": png((1, 1))})
+    printed = cli(*command, "--stream", "--tag", "lot=A=7").out.splitlines()
+    assert list(map(json.loads, printed)) == verdicts(tmp_path)
+    assert verdicts(tmp_path)[0]["tags"] == {"lot": "A=7"}
+
+
+def test_a_pattern_is_refused_on_a_video(cli, tmp_path, command):
+    with bw.VideoWriter(tmp_path / "v.mp4") as video:
+        video.write(spot_image())
+    write(tmp_path, {"r.toml": "version = 1\nthreshold = 0.5\n[parts]\npattern = '(.)_'"})
+    ran = cli("inspect", "v.mp4", *command[2:])
+    assert (ran.code, "parts.pattern would be ignored" in ran.err) == (2, True)
+
+
+def test_another_model_than_the_tuned_one_is_marked(cli, tmp_path):
+    write_spot_project(tmp_path, "ab")
+    cli("detect", "p", "--model", "spots.cfg", "-o", "d")
+    cli("tune", "p", "d", "--max-escape", "0.1", "-o", "r.toml")
+    command = "inspect", "p/a/good.png", "--recipe", "r.toml", "--model", "spots.cfg", "-o", "o"
+    assert "not the model" not in cli(*command).err
+    with (tmp_path / "spots.cfg").open("a") as cfg:
+        cfg.write("# another\n")
+    assert "not the model that the recipe was tuned for" in cli(*command).err
+    assert [record["model_matches_recipe"] for record in verdicts(tmp_path)] == [True, False]
+
+
+def test_the_tuned_recipe_fails_609_of_the_real_boards(cli, data, tmp_path):
+    model, saved = data / "pcb-model", data / "pcb-model/results.json"
+    cli(
+        "tune",
+        model / "truth.json",
+        saved,
+        "--images",
+        data / "pcb",
+        "--max-escape",
+        "0.01",
+        "-o",
+        "r.toml",
+    )
+    ran = cli(
+        "inspect", data / "pcb", "--recipe", "r.toml", "--model", model / "pcb.onnx", "--json"
+    )
+    assert (ran.json["fail"], ran.json["error"]) == (609, 0)

@@ -1,4 +1,6 @@
 import contextlib
+import hashlib
+import tomllib
 
 import numpy as np
 import pytest
@@ -73,6 +75,15 @@ def test_rules(tmp_path, text, found, passes):
             "r.toml:4: classes.scratch.treshold is not a key here. Did you mean 'threshold'",
         ),
         ("[clases.a]", "Did you mean 'classes'"),
+        (REGION.format("ignore", BOX) * 2 + "mod = 1", "r.toml:9: regions.mod is not a key"),
+        ("[[regions]]\nbox = [0, 0, 9, 9]", "r.toml:3: regions.mode is missing"),
+        (REGION.format("skip", BOX), 'r.toml:4: regions.mode is .skip.. Write "inspect" or'),
+        (REGION.format("ignore", [1, 2, 3]), "regions.box is .1, 2, 3.. Write 4 numbers"),
+        ("model = 3", r"model must be a table. Start it with a line \[model\]"),
+        ("[model]\ntile = 0", "r.toml:4: model.tile is 0. Write pixels"),
+        ("[model]\nbits = 12.5", "Write a whole number from 1 to 16"),
+        (S + "ignore = 1", "Write false or true"),
+        (S + 'threshold = "0.5"', "without quotes"),
         (S + "threshold = 50", "from 0 to 1"),
         (S + "threshold = nan", "from 0 to 1"),
         (S + "threshold = 0,5", "decimals with a point"),
@@ -112,3 +123,31 @@ LINES = st.sampled_from([S, "[model]", "[parts]", REGION.format("ignore", BOX)])
 def test_fuzzed_recipes_judge_or_raise_our_error(tmp_path, lines):
     with contextlib.suppress(bw.BoxwrightError):
         assert recipe(tmp_path, "\n".join(lines)).judge(seen(BOX)).result in ("PASS", "FAIL")
+
+
+def test_one_image_under_a_recipe_for_two_is_judged_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="Use bw.Inspector"):
+        assert recipe(tmp_path, "[parts]\nimages = 2").judge(seen())
+
+
+def test_a_defect_past_the_end_of_the_regions_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="past pixel 1,000,000"):
+        recipe(tmp_path, REGION.format("ignore", BOX)).judge(seen([0, 1_000_010, 9, 1_000_020]))
+
+
+def test_judge_checks_the_image_if_it_is_given(tmp_path):
+    beside = recipe(tmp_path, REGION.format("inspect", [100, 0, 200, 50]))
+    with pytest.raises(ValueError, match="lies outside this 64x64 image"):
+        beside.judge(seen(), np.zeros((64, 64), np.uint8))
+
+
+def test_a_recipe_that_is_swapped_while_it_loads_has_the_hash_of_its_rules(tmp_path, monkeypatch):
+    parse, first = tomllib.loads, b"version = 1\nthreshold = 0.5\n"
+
+    def swap_then_parse(text):
+        (tmp_path / "r.toml").write_text("version = 1\nthreshold = 0.9\n")
+        return parse(text)
+
+    monkeypatch.setattr(tomllib, "loads", swap_then_parse)
+    loaded = recipe(tmp_path, "")
+    assert (loaded.lowest_threshold, loaded.sha256) == (0.5, hashlib.sha256(first).hexdigest())

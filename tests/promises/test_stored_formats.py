@@ -11,8 +11,8 @@ from models import write_spot_finder
 from projects import LINE, write
 
 import boxwright as bw
+from boxwright.inspection.history.journal_file import read_results
 from boxwright.inspection.recipe.rules import Rules
-from boxwright.inspection.verdicts import read_verdicts
 from boxwright.storage.journal import read_records
 from boxwright.storage.run_records import read_frame_records
 from boxwright.tracking import track_run
@@ -80,7 +80,7 @@ def test_version_1_detections():
 
 
 def test_version_1_verdicts_are_read_and_appended_to(cli, tmp_path):
-    assert [record["verdict"] for record in read_verdicts(STORED / "verdicts.jsonl")] == ["FAIL"]
+    assert [stored.result.verdict for stored in read_results(STORED / "verdicts.jsonl")] == ["FAIL"]
     write(
         tmp_path,
         {
@@ -121,6 +121,7 @@ def test_a_version_1_run_gives_a_recipe_its_settings(tmp_path):
         "iou": 0.45,
         "bits": 12,
         "every_class": True,
+        "sha256": "bb",
     }
 
 
@@ -130,3 +131,11 @@ def test_version_1_tracks_are_tracked_again(cli):
     assert cli("track", STORED / "tracks.jsonl", *options).json.items() >= totals.items()
     (crossing,) = read_records(STORED / "crossings.jsonl", track_run.VERSION)
     assert (crossing["direction"], crossing["class"]) == ("in", "spot")
+
+
+def test_a_version_1_verdict_keeps_every_value():
+    (stored,) = read_results(STORED / "verdicts.jsonl")
+    original = json.loads((STORED / "verdicts.jsonl").read_text())
+    today = stored.result.as_json()
+    assert today["images"][0].items() >= original.pop("images")[0].items()
+    assert today.items() >= original.items()

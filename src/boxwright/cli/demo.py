@@ -10,8 +10,10 @@ from boxwright.analysis.tuning.tune import tune as choose_threshold
 from boxwright.cli import evaluate, inspect, options, report, tune
 from boxwright.cli.output import open_result, progress, say, show_json
 from boxwright.datasets.load import load_dataset, load_predictions
-from boxwright.inspection.recipe.rules import Rules
-from boxwright.inspection.saved import saved_inspector
+from boxwright.inspection.inspector import Inspector
+from boxwright.inspection.public_recipe import Recipe, rules_of
+from boxwright.inspection.saved import detecting_from_saved
+from boxwright.render.verdicts_page import publish_verdicts
 from boxwright.sources.files import Source
 from boxwright.storage.files import new_pictures_folder
 from boxwright.storage.run_records import FILE_NAME
@@ -44,10 +46,11 @@ def demo(
     review_page = evaluate.publish(evaluation, decisions / "review", notice)
     replace(tuning, warnings=[*tuning.warnings, notice]).save_recipe(decisions / "recipe.toml")
     tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
-    source = Source(project)
-    inspector, _ = saved_inspector(Rules.read(decisions / "recipe.toml"), source, decisions, None)
-    inspect.record(inspector.inspect_source(source, progress), decisions / "verdicts")
-    summary, verdicts_page = inspect.publish(decisions / "verdicts", project.name, notice)
+    source, recipe = Source(project), Recipe.load(decisions / "recipe.toml")
+    saved = detecting_from_saved(rules_of(recipe), source, decisions, None)
+    with Inspector(recipe, saved, decisions / "verdicts") as inspector:
+        list(inspector.inspect_all(source, progress=progress))
+    summary, verdicts_page = publish_verdicts(decisions / "verdicts", project.name, notice)
 
     if as_json:
         parts = {

@@ -1,9 +1,7 @@
 """`boxwright inspect`."""
 
-import signal
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,21 +9,17 @@ import typer
 
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
-from boxwright.cluster import on_ray
-from boxwright.drawing.pictures import labelled_picture
+from boxwright.cli.stopping import stop_on_signal
 from boxwright.errors import InputError
-from boxwright.inspection import verdicts
+from boxwright.inspection.detectors import Detecting
+from boxwright.inspection.history.history import Summary
 from boxwright.inspection.inspector import Inspector
-from boxwright.inspection.public_recipe import Recipe
-from boxwright.inspection.saved import saved_inspector
-from boxwright.inspection.verdicts_csv import write_csv
-from boxwright.inspection.watch import watch as watch_folder
-from boxwright.media.images import encode_picture
-from boxwright.render.page_files import write_index
-from boxwright.storage.files import PICTURES_MARKER, write_file
-from boxwright.storage.journal import Journal
-
-_PICTURE_SIDE = 4096
+from boxwright.inspection.public_recipe import Recipe, rules_of
+from boxwright.inspection.result import PartResult
+from boxwright.inspection.saved import detecting_from_saved
+from boxwright.models.detector import ModelFile
+from boxwright.render.verdicts_page import publish_verdicts
+from boxwright.threads import threads_per_item
 
 
 def inspect(
@@ -46,6 +40,22 @@ def inspect(
         typer.Option(
             min=0, metavar="SECONDS", help="With --watch: stop after this long without work."
         ),
+    ] = None,
+    poll: Annotated[
+        bool, typer.Option("--poll", help="With --watch: poll, as on a network share.")
+    ] = False,
+    rejudge: Annotated[
+        bool,
+        typer.Option(
+            "--rejudge", help="With --watch: judge old images again by a new recipe or model."
+        ),
+    ] = False,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Print each record on stdout, as a line of JSON.")
+    ] = False,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option("--tag", metavar="NAME=TEXT", help="Goes into every record. Repeatable."),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Skip the parts that are already on record.")
@@ -68,110 +78,82 @@ def inspect(
 
     Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
     """
-    rules = Recipe.load(recipe)
+    loaded = Recipe.load(recipe)
     if watch and not (model and source.is_dir() and not (ray or split or images)):
         raise InputError("--watch needs a folder and --model, and no --ray, --split or --images")
-    if idle_exit is not None and not watch:
-        raise InputError("--idle-exit goes with --watch")
+    if not watch and (idle_exit is not None or poll or rejudge):
+        raise InputError("--idle-exit, --poll and --rejudge go with --watch")
     frames = None if watch else model_options.open_source(source, split, images)
+    detector: ModelFile | Detecting
     if model and not detections:
-        detector = rules.load_model(model, weights, names=names, layout=layout, provider=provider)
-        inspector = Inspector.with_model(detector)
+        # A watched part has all cores to itself. In a batch, several frames share them.
+        threads = 0 if frames is None else threads_per_item(frames.count)
+        detector = ModelFile(model, weights, names, layout, provider, threads)
     elif frames and detections and not model:
-        inspector, doubts = saved_inspector(rules._rules, frames, detections, names)
-        for doubt in doubts:
-            complain(f"Warning: {doubt}")
+        detector = detecting_from_saved(rules_of(loaded), frames, detections, names)
     else:
         raise InputError("give either --model or --detections")
 
-    if (resume or watch) and (output / verdicts.FILE_NAME).exists():
-        inspector.skip(verdicts.current_verdicts(output / verdicts.FILE_NAME))
-    if frames is None:
-        with _stop_request(idle_exit) as should_stop:
-            record(_announced(watch_folder(source.absolute(), inspector, should_stop)), output)
-    else:
-        with on_ray(ray) as mapper:
-            record(inspector.inspect_source(frames, progress, mapper), output)
+    with Inspector(loaded, detector, output, tags=_parse_tags(tags)) as inspector:
+        if frames is None:
+            with stop_on_signal() as stop:
+                results = inspector.watch(
+                    source, stop=stop, idle_exit=idle_exit, poll=poll, rejudge=rejudge
+                )
+                all_passed = _announce(results, on_stdout=stream, on_stderr=True)
+        else:
+            results = inspector.inspect_all(frames, resume=resume, ray=ray, progress=progress)
+            all_passed = _announce(results, on_stdout=stream, on_stderr=False)
 
-    summary, page = publish(output, source.resolve().name)
-    figures = summary.as_json()
-    if as_json:
-        show_json(figures)
+    summary, page = publish_verdicts(output, source.resolve().name)
+    if stream:  # Then stdout holds nothing but records.
+        complain(_counts(summary))
+    elif as_json:
+        show_json(summary.as_json())
     else:
         show_summary(summary, page)
     if show:
         open_result(page)
-    if not figures["parts"] and not watch:
+    if not summary.parts and not watch:
         complain("Error: no part was found, so nothing was inspected.")
         raise typer.Exit(1)
-    if figures["pass"] < figures["parts"]:
+    if not all_passed or summary.verdicts["PASS"] < summary.parts:
         raise typer.Exit(1)
 
 
-def record(results: Iterable[verdicts.Inspected], folder: Path) -> None:
-    """Each record goes to disk first, and then its pictures."""
-    with Journal(folder / verdicts.FILE_NAME, durable=True) as journal:
-        write_file(folder / "failed" / PICTURES_MARKER, "")
-        for entry, shots in results:
-            journal.append(entry)
-            for image, shot in zip(entry["images"], shots, strict=True):
-                if image["picture"] and shot.image is not None and shot.counted is not None:
-                    picture = labelled_picture(shot.image, shot.counted, _PICTURE_SIDE)
-                    write_file(folder / image["picture"], encode_picture(picture)[0])
+def _parse_tags(texts: list[str] | None) -> dict[str, str]:
+    tags = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (name.strip() and equals):
+            raise InputError(f"{text!r} is not a tag. Write it as --tag lot=A7")
+        tags[name.strip()] = value.strip()
+    return tags
 
 
-def publish(folder: Path, title: str, notice: str = "") -> tuple[verdicts.Summary, Path]:
-    """Write the CSV and the summary page from all records."""
-    from boxwright.render.decision_pages import verdicts_page
-
-    summary = verdicts.Summary()
-    for entry in verdicts.current_verdicts(folder / verdicts.FILE_NAME):
-        summary.add(entry)
-    write_csv(folder / "verdicts.csv", verdicts.read_verdicts(folder / verdicts.FILE_NAME))
-    return summary, write_index(folder, verdicts_page(summary, folder, title, notice))
-
-
-def show_summary(summary: verdicts.Summary, page: Path) -> None:
-    """The counts, the causes and the latest error."""
-    figures = summary.as_json()
-    say(
-        "{parts:,} parts: {pass:,} PASS, {fail:,} FAIL, {error:,} ERROR.".format(**figures)
-        + f" Yield {figures['yield'] or 0:.1%}."
-    )
-    if summary.causes:
-        show_table(("Cause", "Parts"), summary.causes.most_common())
-    if errors := [entry for entry in summary.recent if entry["error"]]:
-        say(f"{errors[-1]['part']}: {errors[-1]['error']}", "error")
-    say(f"Summary: {page}")
-
-
-def _announced(results: Iterable[verdicts.Inspected]) -> Iterator[verdicts.Inspected]:
-    """Each verdict on stderr, once it is on record."""
+def _announce(results: Iterable[PartResult], *, on_stdout: bool, on_stderr: bool) -> bool:
+    """Show each result as it comes, and return whether all of them passed."""
+    all_passed = True
     for result in results:
-        yield result
-        complain(
-            f"{result.record['verdict']} {result.record['part']} {verdicts.reasons(result.record)}"
-        )
+        all_passed = all_passed and result.passed
+        if on_stdout:
+            print(json.dumps(result.as_json()), flush=True)
+        if on_stderr:
+            complain(f"{result.verdict} {result.part} {result.reasons}")
+    return all_passed
 
 
-@contextmanager
-def _stop_request(idle_exit: float | None) -> Iterator[Callable[[bool], bool]]:
-    """Ctrl-C and a service manager's TERM let the part in hand finish and the summary follow."""
-    asked, busy_at = list[int](), time.monotonic()
+def _counts(summary: Summary) -> str:
+    figures = summary.as_json()
+    counts = "{parts:,} parts: {pass:,} PASS, {fail:,} FAIL, {error:,} ERROR.".format(**figures)
+    return f"{counts} Yield {figures['yield'] or 0:.1%}."
 
-    def should_stop(is_idle: bool) -> bool:
-        nonlocal busy_at
-        busy_at = busy_at if is_idle else time.monotonic()
-        return bool(asked) or (
-            is_idle and idle_exit is not None and time.monotonic() - busy_at >= idle_exit
-        )
 
-    before = {
-        number: signal.signal(number, lambda caught, _: asked.append(caught))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield should_stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def show_summary(summary: Summary, page: Path) -> None:
+    """Show the counts, the causes and the latest error."""
+    say(_counts(summary))
+    if summary.causes:
+        show_table(("Cause", "Parts"), summary.causes)
+    if errors := [result for result in summary.recent if result.error]:
+        say(f"{errors[0].part}: {errors[0].error}", "error")
+    say(f"Summary: {page}")

@@ -1,1 +1,1 @@
-"""From detections to a recorded verdict on each part."""
+"""From a part's images to its verdict and its record. `docs/architecture.md` shows the way."""

@@ -1,178 +1,208 @@
-"""Inspecting the parts of a source with a model, or with detections saved earlier."""
+"""`Inspector`: from the images of a part to PASS, FAIL or ERROR, on record."""
 
-import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+import logging
+import threading
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from types import TracebackType
+from typing import Any, Self, TypeAlias
 
-import numpy as np
-
-from boxwright.cluster import Mapper
-from boxwright.datasets.groups import part_names
-from boxwright.detections.container import Detections
-from boxwright.errors import BoxwrightError
-from boxwright.inspection import counting
-from boxwright.inspection.public_recipe import RecipeModel
-from boxwright.inspection.recipe.rules import Rules
-from boxwright.inspection.verdicts import (
-    Inspected,
-    ModelId,
-    Record,
-    Shot,
-    identity,
-    identity_of,
-    inspected,
-    pixel_hash,
-)
-from boxwright.media.images import decode_image
-from boxwright.progress import Progress
+from boxwright.cluster import on_ray
+from boxwright.errors import InputError, WrongTypeError
+from boxwright.frozen_mapping import FrozenMapping
+from boxwright.inspection.batch import Batch
+from boxwright.inspection.detectors import Detecting, detecting_with
+from boxwright.inspection.engine import Engine, Outcome
+from boxwright.inspection.history.recorder import Recorder
+from boxwright.inspection.parts import Part, refuse_ignored_keys
+from boxwright.inspection.public_recipe import Recipe, RecipeModel, rules_of
+from boxwright.inspection.result import PartResult, TagValue
+from boxwright.inspection.tags import checked_tags
+from boxwright.models.detector import Detector, ModelFile
+from boxwright.progress import Progress, silent
 from boxwright.sources.files import Source, Still
-from boxwright.sources.frame import Frame
-from boxwright.storage.files import MB, read_bytes
-from boxwright.threads import read_ahead
+from boxwright.sources.given import given_views
+from boxwright.storage.files import StrPath
 
-MAX_IMAGE_BYTES = 4000 * MB
-_MAX_PICTURES = 8
+logger = logging.getLogger(__name__)
 
+Callback: TypeAlias = Callable[[PartResult], object]
 
-class Loaded(NamedTuple):
-    """A frame, and the hash of the very bytes that it was decoded from."""
-
-    frame: Frame
-    sha256: str | None
+# Each warning is logged once. Past this many different ones they are only in the records.
+_MAX_LOGGED_WARNINGS = 100
 
 
-def load(still: Still, *, decode: bool = True) -> Loaded:
-    """Read one file, once."""
-    digest = image = error = None
-    try:
-        content = read_bytes(still.path, MAX_IMAGE_BYTES)
-        digest = hashlib.sha256(content).hexdigest()
-        image = decode_image(content, still.path) if decode else None
-    except BoxwrightError as failure:
-        error = str(failure)
-    return Loaded(Frame(0, Path(still.path), still.name, still.clip, None, image, error), digest)
-
-
-@dataclass
 class Inspector:
-    """`detect` gives a frame's detections."""
+    """Judges parts by a recipe, with any detector. It is safe from several threads.
 
-    recipe: Rules
-    detect: Callable[[Frame], Detections]
-    model: ModelId
-    # `replace` leaves these behind, so they are not sent to workers.
-    _done: set[bytes] = field(default_factory=set, init=False)
-    _names: set[int] = field(default_factory=set, init=False)
+    Whatever is wrong with an image or with the detector gives an ERROR, never a PASS or an
+    exception. Only a record that cannot be written raises, so no verdict is given without one.
 
-    @classmethod
-    def with_model(cls, detector: RecipeModel) -> Self:
-        """One that runs a model."""
-        pipeline, model = detector._pipeline, detector._pipeline.model
-        model_id = ModelId.of(model.sha256, model.class_names, model.size_wh, model.layout)
-        return cls(detector._rules, lambda frame: pipeline(np.asarray(frame.image)), model_id)
+    Args:
+        recipe: a recipe's file, or a loaded `Recipe`.
+        model: a model's file, a loaded model, or any callable from an RGB or grey image to
+            `Detections`. A callable must keep scores down to the recipe's `lowest_threshold`.
+        output: the folder for records and pictures. Without it nothing is written.
+        tags: text or numbers for every record, such as `{"lot": "A7"}`.
+        on_result: a function, or several, to call with each result once it is on record.
+        live: the images come from a running camera, so each part is a new one. Under a recipe
+            with `[image]`, a frame that repeats the one before is then an ERROR.
 
-    def parts_of(self, stills: Iterable[Still]) -> dict[str, list[Still]]:
-        """The images of each part, by the part's name."""
-        listed, rule, parts = list(stills), self.recipe.parts, defaultdict(list)
-        names = part_names(
-            [still.name for still in listed],
-            [still.clip for still in listed],
-            rule.by,
-            rule.pattern,
+    >>> import numpy as np, boxwright as bw
+    >>> recipe = getfixture("tmp_path") / "recipe.toml"
+    >>> _ = recipe.write_text("version = 1\\nthreshold = 0.5")
+    >>> def find_pits(image):
+    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.9], data={"class_name": ["pit"]})
+    >>> with bw.Inspector(recipe, model=find_pits) as inspector:
+    ...     inspector.inspect(np.zeros((48, 64), np.uint8), part="SN-1042")
+    <FAIL SN-1042 (pit: 1 found, 0 allowed)>
+    """
+
+    def __init__(
+        self,
+        recipe: StrPath | Recipe,
+        model: StrPath | Detector | ModelFile | Detecting,
+        output: StrPath | None = None,
+        *,
+        tags: Mapping[str, TagValue] | None = None,
+        on_result: Callback | Iterable[Callback] = (),
+        live: bool = False,
+    ) -> None:
+        rules = rules_of(recipe)
+        refuse_ignored_keys(rules.parts)
+        self._tags = checked_tags(tags)
+        self._callbacks = [on_result] if callable(on_result) else list(on_result)
+        if not all(map(callable, self._callbacks)):
+            raise WrongTypeError("on_result must be a function, or a list of functions")
+        if isinstance(model, RecipeModel):
+            model = model.model
+        detecting = model if isinstance(model, Detecting) else detecting_with(rules, model)
+        self._engine = Engine.build(rules, detecting)
+        if self._engine.model_matches_recipe is False:
+            logger.warning(
+                "This is not the model that the recipe was tuned for, so its thresholds may pass "
+                "bad parts. Use that model, or tune again"
+            )
+        self._is_live = live
+        self._logged_warnings: set[str] = set()
+        self._recorder = None if output is None else Recorder(Path(output).absolute())
+        # This also runs at exit, so a program that forgets to close loses no picture.
+        self._close_once = weakref.finalize(self, _close_recorder, self._recorder)
+
+    def inspect(
+        self,
+        images: Any,
+        part: str | int | None = None,
+        *,
+        tags: Mapping[str, TagValue] | None = None,
+        bgr: bool = False,
+    ) -> PartResult:
+        """Judge one part, and return its result once that is on record.
+
+        Args:
+            images: an array, a PIL image or a path; or a list of them, or a dict by name, for
+                the views of one part. Arrays are copied, so a camera may reuse its buffer.
+            part: its name, such as a serial number. By default it is the file's name, or new.
+            tags: for this record, over those of the inspector.
+            bgr: colour arrays are in OpenCV's channel order. The detector still gets RGB.
+        """
+        self._check_is_open()
+        if self._engine.rules.parts.track_class:
+            raise InputError("this recipe tracks parts through a video, so use inspect_all")
+        own_tags, views = checked_tags(tags), given_views(images, bgr=bgr)
+        if part is None:
+            part = views[0].name if views and isinstance(views[0], Still) else uuid.uuid4().hex[:12]
+        outcome = self._engine.inspect(Part(str(part), views))
+        return self._deliver(outcome, self._is_live, own_tags)
+
+    def inspect_all(
+        self,
+        source: StrPath | Source,
+        *,
+        resume: bool = False,
+        ray: str | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[PartResult]:
+        """Yield the result of each part of a folder, a dataset or a video, as `inspect` does.
+
+        Args:
+            source: its images are grouped into parts as the recipe's `[parts]` says.
+            resume: skip the parts that this model and recipe have on record already.
+            ray: "local", or the address of a Ray cluster, to spread the work over.
+            progress: wraps the parts, as `tqdm` would.
+        """
+        self._check_is_open()
+        opened = source if isinstance(source, Source) else Source(source)
+        with on_ray(ray) as mapper:
+            resume_from = self._recorder if resume else None
+            for outcome in Batch(self._engine, opened, progress, mapper, resume_from).outcomes():
+                yield self._deliver(outcome, live=False)
+
+    def watch(
+        self,
+        folder: StrPath,
+        *,
+        stop: threading.Event | None = None,
+        idle_exit: float | None = None,
+        poll: bool = False,
+        rejudge: bool = False,
+    ) -> Iterator[PartResult]:
+        """Yield the result of each part that is in a folder or comes, as `inspect --watch` does.
+
+        Args:
+            folder: where a camera drops its images. Those that are on record are skipped.
+            stop: set this to end the watch after the part in hand.
+            idle_exit: end it after this many seconds without work.
+            poll: look at the folder in turns, as on a network share, in place of file events.
+            rejudge: also judge the images that another model or recipe has on record.
+        """
+        from boxwright.inspection.watching import RecordedFiles, Watch
+
+        self._check_is_open()
+        recorded = RecordedFiles(self._engine, self._recorder, rejudge)
+        watch = Watch(Path(folder), recorded, stop or threading.Event(), idle_exit, poll)
+        return watch.results(self._deliver)
+
+    def close(self) -> None:
+        """Finish the pictures, and let go of the output folder."""
+        self._close_once()
+
+    def _check_is_open(self) -> None:
+        if not self._close_once.alive:
+            raise InputError("this Inspector has been closed")
+
+    def _deliver(
+        self, outcome: Outcome, live: bool, tags: Mapping[str, TagValue] | None = None
+    ) -> PartResult:
+        """Put a result on record, and only then tell anybody."""
+        result = replace(
+            outcome.result, tags=FrozenMapping({**self._tags, **(tags or {})}), live=live
         )
-        for name, still in zip(names, listed, strict=True):
-            parts[name].append(still)
-        return parts
+        if self._recorder is not None:
+            result = self._recorder.record(Outcome(result, outcome.images))
+        for warning in set(result.warnings) - self._logged_warnings:
+            if len(self._logged_warnings) < _MAX_LOGGED_WARNINGS:
+                self._logged_warnings.add(warning)
+                logger.warning("%s: %s", result.part, warning)
+        for callback in self._callbacks:
+            try:
+                callback(result)
+            except Exception:
+                logger.exception("A callback failed on the result of %s", result.part)
+        return result
 
-    def skip(self, records: Iterable[Record]) -> None:
-        """Do not repeat these inspections."""
-        for record in records:
-            self._done.add(identity_of(record))
-            self._names.add(hash(record["part"]))
+    def __enter__(self) -> Self:
+        return self
 
-    def is_done(self, part: str, stills: list[Still]) -> bool:
-        """Whether these very files have been recorded with this model and recipe."""
-        if hash(part) not in self._names:  # A new part's files need not be read twice.
-            return False
-        hashes = [load(still, decode=False).sha256 for still in stills]
-        return identity(part, hashes, self.model, self.recipe.sha256) in self._done
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self.close()
 
-    def inspect_source(
-        self, source: Source, progress: Progress, mapper: Mapper | None = None
-    ) -> Iterator[Inspected]:
-        """Each part that is not done."""
-        if source.fps is None and not self.recipe.parts.track_class:
-            return self._inspect_stills(self.parts_of(source.stills), progress, mapper)
-        frames = progress(source.frames(), "Inspecting", source.count)
-        if source.fps:
-            frames = (replace(frame, name=f"{frame.name}#{frame.index}") for frame in frames)
-        results: Iterator[Inspected]
-        worker, spread = replace(self), mapper or map
-        if self.recipe.parts.track_class:
-            from boxwright.inspection.tracked_parts import inspect_tracks  # Needs SciPy.
 
-            shots = spread(worker.shot, (Loaded(frame, None) for frame in frames))
-            results = inspect_tracks(source.path.name, shots, self.recipe, self.model)
-        elif self.recipe.parts.by == "clip":
-            whole = (Loaded(frame, pixel_hash(frame.image)) for frame in frames)
-            results = iter([self.inspect_part(source.path.name, whole)])
-        else:
-            results = spread(worker._inspect_frame, frames)
-        return (result for result in results if identity_of(result.record) not in self._done)
-
-    def _inspect_frame(self, frame: Frame) -> Inspected:
-        return self.inspect_part(frame.name, [Loaded(frame, pixel_hash(frame.image))])
-
-    def _inspect_files(self, part: tuple[str, list[Still]]) -> Inspected:
-        """On a worker, which sends back only the pixels that will be drawn."""
-        record, shots = self.inspect_part(part[0], map(load, part[1]))
-        return Inspected(
-            record, shots if record["rules"] else [s._replace(image=None) for s in shots]
-        )
-
-    def _inspect_stills(
-        self, parts: dict[str, list[Still]], progress: Progress, mapper: Mapper | None
-    ) -> Iterator[Inspected]:
-        """Images are decoded ahead, and few are held at a time."""
-        wanted = {part: stills for part, stills in parts.items() if not self.is_done(part, stills)}
-        if mapper:
-            results = mapper(replace(self)._inspect_files, wanted.items())
-            yield from progress(results, "Inspecting", len(wanted))
-            return
-        loaded = read_ahead((load(still) for stills in wanted.values() for still in stills), 2)
-        for part, stills in progress(wanted.items(), "Inspecting", len(wanted)):
-            yield self.inspect_part(part, (next(loaded) for _ in stills))
-
-    def inspect_part(self, part: str, images: Iterable[Loaded]) -> Inspected:
-        """One part from all its images."""
-        shots: list[Shot] = []
-        pictures = 0
-        for loaded in images:
-            shot = self.shot(loaded)
-            # A clip can be thousands of frames. Only the first few that show something are drawn.
-            is_drawn = pictures < _MAX_PICTURES and (bool(shot.counted) or not shots)
-            pictures += is_drawn
-            shots.append(shot if is_drawn else shot._replace(image=None))
-        expected = self.recipe.parts.images
-        error = (
-            f"it has {len(shots)} image(s), and the recipe expects {expected}"
-            if expected not in (None, len(shots))
-            else None
-        )
-        return inspected(part, shots, self.recipe, self.model, error)
-
-    def shot(self, loaded: Loaded) -> Shot:
-        """What counts in one image. Whatever goes wrong becomes an error, never a pass."""
-        frame = loaded.frame
-        if frame.error:
-            return Shot(frame.name, loaded.sha256, None, None, frame.error)
-        try:
-            assert frame.image is not None
-            counting.check_image(self.recipe, frame.image.shape)
-            counted = counting.counted_among(self.recipe, self.detect(frame))
-            return Shot(frame.name, loaded.sha256, frame.image, counted)
-        except Exception as error:
-            return Shot(frame.name, loaded.sha256, None, None, str(error) or type(error).__name__)
+def _close_recorder(recorder: Recorder | None) -> None:
+    if recorder is not None:
+        recorder.close()

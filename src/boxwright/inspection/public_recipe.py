@@ -1,15 +1,26 @@
-"""`Recipe`: from an image to PASS or FAIL, by the rules in a file."""
+"""`Recipe`: a recipe file as users hold it, to judge single images without any record."""
 
-from collections import Counter
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
-from boxwright.inspection import counting
+from boxwright.errors import BoxwrightWarning
+from boxwright.inspection.causes import Cause, FaultError
+from boxwright.inspection.detectors import open_model
+from boxwright.inspection.engine import examine, stages_for
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.stages.coverage import coverage_doubt
+from boxwright.inspection.stages.judging import judge
+from boxwright.inspection.stages.measuring import Measure, are_defects
+from boxwright.inspection.stages.stage import InspectedImage
+from boxwright.media.images import checked_image
 from boxwright.models.darknet_model import Names
 from boxwright.models.detector import ModelDetector, ModelFile
+from boxwright.models.model import Model
+from boxwright.sources.frame import Frame
+from boxwright.sources.given import given_view
 from boxwright.storage.files import StrPath
 
 
@@ -39,13 +50,31 @@ class RecipeModel:
     """A detector that runs as its recipe says."""
 
     _rules: Rules
-    _pipeline: ModelDetector
+    _detector: ModelDetector
+
+    @property
+    def model(self) -> Model:
+        """The loaded model."""
+        return self._detector.model
 
     def __call__(self, image: Array, *, bgr: bool = False) -> Detections:
-        """The detections for `Recipe.judge`."""
-        found = self._pipeline(image, bgr=bgr)
-        counting.check_image(self._rules, image.shape)
-        return found
+        """Find the detections for `Recipe.judge`."""
+        pixels = checked_image(image)
+        if doubt := coverage_doubt(self._rules.regions, pixels.shape):
+            warnings.warn(doubt, BoxwrightWarning, stacklevel=2)
+        return self._detector(pixels, bgr=bgr)
+
+
+@dataclass(frozen=True)
+class _GivenDetections:
+    """The stage that stands in for a detector which the caller has run already."""
+
+    found: Detections
+    name: str = "detect"
+    usual_cause: Cause = Cause.BAD_DETECTIONS
+
+    def __call__(self, image: InspectedImage) -> InspectedImage:
+        return replace(image, found=self.found)
 
 
 @dataclass(frozen=True)
@@ -79,15 +108,50 @@ class Recipe:
         provider: str = "cpu",
         threads: int = 0,
     ) -> RecipeModel:
-        """The detector as `boxwright inspect` runs it. The arguments are `bw.load_model`'s."""
-        rules, file = self._rules, ModelFile(path, weights, names, layout, provider, threads)
-        detector = ModelDetector.open(file, rules.detector_settings, rules.lowest_threshold)
-        rules.check_classes(detector.model.class_names)
-        return RecipeModel(rules, detector)
+        """Load a model to run as `inspect` runs it. The arguments are `bw.load_model`'s."""
+        file = ModelFile(path, weights, names, layout, provider, threads)
+        return RecipeModel(self._rules, open_model(self._rules, file))
 
-    def judge(self, detections: Detections) -> Verdict:
-        """The verdict on a part from its one image. The result is true only for a PASS."""
-        counted = counting.counted_among(self._rules, detections)
-        broken = counting.broken_rules(self._rules, Counter(counted.data["class_name"].tolist()))
-        defects = counting.defects_among(self._rules, counted)
-        return Verdict("FAIL" if broken else "PASS", broken, defects)
+    def judge(self, detections: Detections, image: Any = None, *, bgr: bool = False) -> Verdict:
+        """Judge a part from its one image. The result is true only for a PASS.
+
+        What would be an ERROR in an `Inspector` raises here.
+
+        Args:
+            detections: what a detector found in the image.
+            image: the image itself. With it, the recipe's checks on the image are made too.
+            bgr: a colour array is in OpenCV's channel order.
+        """
+        rules = self._rules
+        if rules.parts.track_class or rules.parts.images not in (None, 1):
+            warnings.warn(
+                "this recipe judges a part on several images, and judge sees only one. "
+                "Use bw.Inspector, which refuses a part that lacks a view",
+                BoxwrightWarning,
+                stacklevel=2,
+            )
+        if image is None:
+            no_frame = Frame(0, None, "", "", None, None)
+            unseen = InspectedImage(no_frame, regions=rules.regions, found=detections)
+            examined = Measure(rules)(unseen)
+        else:
+            stages = stages_for(rules, _GivenDetections(detections))
+            examined = examine(rules, stages, given_view(image, "image", bgr=bgr))
+        for doubt in examined.warnings:
+            warnings.warn(doubt, BoxwrightWarning, stacklevel=2)
+        judgement = judge(rules, [examined])
+        if judgement.fault is not None:
+            raise FaultError(*judgement.fault)
+        assert examined.counted is not None
+        return Verdict(
+            "PASS" if judgement.verdict == "PASS" else "FAIL",
+            [rule.as_json() for rule in judgement.broken],
+            examined.counted[are_defects(rules, examined.counted)],
+        )
+
+
+def rules_of(recipe: Recipe | Rules | StrPath) -> Rules:
+    """Return the rules of a recipe, which is read if it is a path."""
+    if isinstance(recipe, Recipe):
+        return recipe._rules
+    return recipe if isinstance(recipe, Rules) else Rules.read(recipe)

@@ -50,7 +50,7 @@ def write_prelabels(
             ]
             write_file(root / clip / "labels" / f"{stem}.txt", "".join(lines))
             images = root / clip / "images"
-            if source.fps is None:
+            if frame.path is not None and frame.has_own_file:
                 images.mkdir(exist_ok=True)
                 shutil.copyfile(frame.path, images / f"{stem}{frame.path.suffix}")
             else:

@@ -91,7 +91,7 @@ def detect_frame(detector: Detector, frame: Frame) -> FrameRecord:
         return FrameRecord(*place, None, None, frame.error)
     height, width = frame.image.shape[:2]
     try:
-        return FrameRecord(*place, (width, height), detector(frame.image))
+        return FrameRecord(*place, (width, height), detector(frame.image), sha256=frame.sha256)
     except Exception as error:
         return FrameRecord(*place, None, None, str(error) or type(error).__name__)
 

@@ -1,7 +1,7 @@
 """Charts of a detector's quality, of the choice of a threshold, and of verdicts."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from boxwright.analysis.evaluation.coco_figures import RECALLS
 from boxwright.analysis.evaluation.evaluate import Evaluation
@@ -17,12 +17,10 @@ from boxwright.render.chart_style import (
     as_png,
     hex_color,
     new_chart,
-    user_text,
 )
 
 _MAX_LINES = 10
 _MAX_POINTS = 2000
-_MAX_BARS = 12
 
 
 def evaluation_charts(evaluation: Evaluation) -> dict[str, bytes]:
@@ -78,28 +76,3 @@ def tuning_charts(tuning: Tuning) -> dict[str, bytes]:
     for axes in (trade, both):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return {"trade-off": as_png(trade), "threshold": as_png(both)}
-
-
-def pareto_chart(causes: list[tuple[str, int]]) -> bytes:
-    """The causes of failure, commonest first, under their running share."""
-    if len(causes) > _MAX_BARS:
-        causes = [*causes[: _MAX_BARS - 1], ("others", sum(n for _, n in causes[_MAX_BARS - 1 :]))]
-    counts = np.array([count for _, count in causes])
-    axes = new_chart("Why parts failed", "", "parts")
-    axes.bar_label(
-        axes.bar(range(len(counts)), counts, color=BLUE, width=0.7),
-        fmt="{:,.0f}",
-        color=INK,
-        fontsize=8.5,
-    )
-    texts, font = user_text(name for name, _ in causes)
-    axes.set_xticks(range(len(texts)), texts, fontproperties=font, rotation=30, ha="right")
-    axes.set_ylim(0, counts.sum() * 1.08)
-    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.grid(False, axis="x")
-    running = axes.twinx()
-    running.plot(counts.cumsum() / counts.sum(), "o-", color=AMBER, markersize=4)
-    running.set(ylim=(0, 1.08), frame_on=False)
-    running.yaxis.set_major_formatter(PercentFormatter(1))
-    running.tick_params(colors=AMBER, labelsize=8.5, length=0)
-    return as_png(axes)

@@ -12,8 +12,12 @@ MAX_TABLE_ROWS = 200
 
 
 def data_url(content: bytes) -> str:
-    """A PNG or JPEG as the value of `src`."""
-    kind = "png" if content.startswith(b"\x89PNG") else "jpeg"
+    """Return a PNG, JPEG or SVG as the value of `src`."""
+    kind = "jpeg"
+    if content.startswith(b"\x89PNG"):
+        kind = "png"
+    elif content.startswith(b"<svg"):
+        kind = "svg+xml"
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 

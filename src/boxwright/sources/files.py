@@ -1,8 +1,11 @@
 """Frames from an image, a folder, a dataset or a video."""
 
+import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +14,15 @@ from boxwright.datasets.discovery.folders import Listings
 from boxwright.datasets.discovery.pairing import clip_of, without_split_folders
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import load_dataset
-from boxwright.errors import BoxwrightError, FileError, NotFoundError
-from boxwright.media.images import IMAGE_SUFFIXES, read_image
+from boxwright.errors import FileError, NotFoundError
+from boxwright.media.images import IMAGE_SUFFIXES, decode_image
 from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
 from boxwright.sources.frame import Frame
-from boxwright.storage.files import StrPath
+from boxwright.storage.files import StrPath, read_bytes
 from boxwright.threads import read_ahead
 
-_UNREAD_SUFFIXES = (".gif", ".jp2", ".jfif", ".heic", ".avif", ".raw", ".dng")
+# Pictures that we do not inspect, and that must not go unmentioned.
+UNREAD_SUFFIXES = (*VIDEO_SUFFIXES, ".gif", ".jp2", ".jfif", ".heic", ".avif", ".raw", ".dng")
 
 
 class Still(NamedTuple):
@@ -28,13 +32,30 @@ class Still(NamedTuple):
     name: str
     clip: str
 
-    def read(self, index: int) -> Frame:
-        """Decode it. An unreadable file gives a frame with an error."""
-        place = index, Path(self.path), self.name, self.clip, None
+    def read(self, index: int = 0, *, decode: bool = True) -> Frame:
+        """Read the file once, to hash and decode it. A bad file gives a frame with an error."""
+        started = time.perf_counter()
+        sha256 = image = error = None
         try:
-            return Frame(*place, read_image(self.path))
-        except BoxwrightError as error:
-            return Frame(*place, None, str(error))
+            content = read_bytes(self.path, 4_000_000_000)
+            sha256 = hashlib.sha256(content).hexdigest()
+            if decode:
+                image = decode_image(content, self.path)
+        except Exception as failure:  # No file, whatever it needs or breaks, may end a run.
+            error = str(failure) or f"{self.path}: {type(failure).__name__}"
+        read_ms = (time.perf_counter() - started) * 1000
+        path = Path(self.path)
+        return Frame(index, path, self.name, self.clip, None, image, error, sha256, read_ms)
+
+
+def read_again(frame: Frame) -> Frame:
+    """Bring back the pixels of a frame that let them go. Its file must still be the same."""
+    if frame.image is not None or frame.error is not None or not frame.has_own_file:
+        return frame
+    again = Still(str(frame.path), frame.name, frame.clip).read(frame.index)
+    if again.sha256 != frame.sha256:
+        return replace(frame, error=f"{frame.name} was replaced or removed after it was taken")
+    return again
 
 
 class Source:
@@ -74,7 +95,7 @@ class Source:
     def _list_folder(self) -> None:
         self.stills = stills_under(self.path, listings := Listings())
         for folder in listings.walk(str(self.path)):
-            self.skipped += folder.with_suffix(*VIDEO_SUFFIXES, *_UNREAD_SUFFIXES)
+            self.skipped += folder.with_suffix(*UNREAD_SUFFIXES)
             self.skipped += [p for p in map(folder.join, folder.folders) if listings[p].is_export]
         if listings[str(self.path)].is_export:  # Its folders no longer show its clips.
             images = load_dataset(self.path, strict=False).images
@@ -97,13 +118,15 @@ class Source:
         """The frames from number `start` on. The next few are decoded while one is in use."""
         if self.fps is None:
             return read_ahead((self.stills[i].read(i) for i in range(start, len(self.stills))), 2)
-        place = self.path, self.path.name, self.path.stem
-        return read_ahead(
-            Frame(index, *place, time, None, found)
-            if isinstance(found, str)
-            else Frame(index, *place, time, found)
-            for index, (time, found) in enumerate(decode_video(self.path, start), start)
-        )
+        return read_ahead(self._video_frames(start))
+
+    def _video_frames(self, start: int) -> Iterator[Frame]:
+        for index, (seconds, decoded) in enumerate(decode_video(self.path, start), start):
+            place = index, self.path, self.path.name, self.path.stem, seconds
+            if isinstance(decoded, str):
+                yield Frame(*place, image=None, error=decoded)
+            else:
+                yield Frame(*place, image=decoded)
 
 
 def stills_under(root: Path, listings: Listings | None = None) -> list[Still]:
@@ -116,12 +139,12 @@ def stills_under(root: Path, listings: Listings | None = None) -> list[Still]:
     return [
         Still(folder.join(name), folder.join(name)[start:].replace(os.sep, "/"), clip)
         for folder, clip in zip(folders, clips, strict=True)
-        for name in sorted(folder.images, key=_in_counting_order)
+        for name in sorted(folder.images, key=in_counting_order)
     ]
 
 
-def _in_counting_order(name: str) -> str:
-    """So that `f2` comes before `f10`."""
+def in_counting_order(name: str) -> str:
+    """Return a sort key under which `f2` comes before `f10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 

@@ -5,39 +5,84 @@ is dropped.
 """
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator
+from io import FileIO
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from boxwright.errors import FileError, NotFoundError, OutputExistsError
 from boxwright.storage.files import MB
 
+logger = logging.getLogger(__name__)
+
 MAX_RECORD_BYTES = 200 * MB
+
+_BLOCK_BYTES = 65536
+_SEARCH_BYTES = 1 * MB
+
+
+class Position(NamedTuple):
+    """The start of a line: its offset in bytes, and its number from 1."""
+
+    offset: int = 0
+    line: int = 1
+
+
+class Entry(NamedTuple):
+    """A record, with the places where its line starts and where the next one does."""
+
+    record: dict[str, Any]
+    start: Position
+    end: Position
 
 
 def read_records(path: Path, version: int) -> Iterator[dict[str, Any]]:
-    """Each whole record, one at a time."""
+    """Read each whole record, one at a time."""
+    for entry in read_entries(path, version):
+        yield entry.record
+
+
+def read_entries(path: Path, version: int, start: Position | None = None) -> Iterator[Entry]:
+    """Read each whole record from `start` on, with its place in the file."""
     if not path.is_file():
         raise NotFoundError(f"{path}: no such file")
+    start = start or Position()
     with path.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), b""), 1):
-            if not line.endswith(b"\n") and len(line) < MAX_RECORD_BYTES and _is_cut_off(line):
+        file.seek(start.offset)
+        while line := file.readline(MAX_RECORD_BYTES):
+            has_newline = line.endswith(b"\n")
+            if not has_newline and len(line) < MAX_RECORD_BYTES and _is_cut_off(line):
                 return
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-                stated = record["version"]
-            except (ValueError, KeyError, TypeError, RecursionError):
-                raise FileError(
-                    path, "is not a Boxwright record", "Restore the file", number
-                ) from None
-            if stated != version:
-                raise FileError(path, f"has version {stated!r}", "Upgrade Boxwright", number)
-            yield record
+            end = Position(start.offset + len(line), start.line + 1)
+            if line.strip():
+                yield Entry(_parsed(line, version, path, start.line), start, end)
+            start = end
+
+
+def contains_text(path: Path, text: str) -> bool:
+    """Whether the text is anywhere in the file. This is far quicker than reading the records."""
+    wanted = text.encode()
+    with path.open("rb", buffering=0) as file:
+        while len(block := file.read(_SEARCH_BYTES)) >= len(wanted):
+            if wanted in block:
+                return True
+            file.seek(1 - len(wanted), os.SEEK_CUR)  # It may lie across two blocks.
+    return False
+
+
+def _parsed(line: bytes, version: int, path: Path, number: int) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+        stated = record["version"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise FileError(path, "is not a Boxwright record", "Restore the file", number) from None
+    if stated != version:
+        raise FileError(path, f"has version {stated!r}", "Upgrade Boxwright", number)
+    return record
 
 
 def _is_cut_off(last_line: bytes) -> bool:
@@ -53,53 +98,69 @@ class Journal:
     """Appends records. Only one process at a time may have a file open this way.
 
     With `durable`, each record is on the disk before `append` returns, and outlives a power cut.
+    If the file is moved away, deleted or replaced, the next record goes to the file at its path.
     """
 
     def __init__(self, path: Path, *, durable: bool = False) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._durable = path, durable
-        self._file = path.open("a+b", buffering=0)
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                self._file.close()
-                raise OutputExistsError(f"{path} is being written by another run") from None
-        self._length = self._file.seek(self._end_of_last_newline())
-        if _is_cut_off(self._file.read(MAX_RECORD_BYTES)):
-            self._file.truncate(self._length)
-        else:
-            self._file.write(b"\n")
-            self._length = self._file.seek(0, os.SEEK_END)
+        self._path, self._durable = path.absolute(), durable
+        self._file = self._open()
 
     def append(self, record: dict[str, Any]) -> None:
         """Write one record whole, or raise and leave the file as it was."""
-        line = memoryview(json.dumps(record, allow_nan=False).encode() + b"\n")
-        try:
-            written = 0
-            while written < len(line):
-                written += self._file.write(line[written:])
-            if self._durable:
-                os.fsync(self._file.fileno())
-        except OSError as error:
-            self._file.truncate(self._length)
-            raise OSError(error.errno, error.strerror, str(self._path)) from error
-        self._length += len(line)
+        line = json.dumps(record, allow_nan=False).encode() + b"\n"
+        self._follow_path()
+        self._write(line)
+        if os.fstat(self._file.fileno()).st_nlink == 0:  # It was deleted just as we wrote.
+            self._follow_path()
+            self._write(line)
 
     def clear(self) -> None:
         """Drop every record."""
-        self._length = self._file.truncate(0)
+        self._file.truncate(0)
 
-    def _end_of_last_newline(self) -> int:
-        end = self._file.seek(0, os.SEEK_END)
-        while end:
-            start = self._file.seek(max(end - 65536, 0))
-            if (newline := self._file.read(end - start).rfind(b"\n")) >= 0:
-                return start + newline + 1
-            end = start
-        return 0
+    def close(self) -> None:
+        """Let go of the file."""
+        self._file.close()
+
+    def _write(self, line: bytes) -> None:
+        length_before = self._file.seek(0, os.SEEK_END)
+        try:
+            unwritten = memoryview(line)
+            while unwritten:
+                unwritten = unwritten[self._file.write(unwritten) :]
+            if self._durable:
+                os.fsync(self._file.fileno())
+        except OSError as error:
+            self._file.truncate(length_before)
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
+
+    def _follow_path(self) -> None:
+        try:
+            if os.path.samestat(self._path.stat(), os.fstat(self._file.fileno())):
+                return
+        except FileNotFoundError:
+            pass
+        logger.warning("%s was moved or replaced. New records go to the file there", self._path)
+        file_before, self._file = self._file, self._open()
+        file_before.close()
+
+    def _open(self) -> FileIO:
+        """Open and lock the file, and make it end with a whole line."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        is_new = not self._path.exists()
+        file = self._path.open("a+b", buffering=0)
+        if not _lock(file):
+            file.close()
+            raise OutputExistsError(f"{self._path} is being written by another run")
+        start_of_last_line = file.seek(_end_of_last_newline(file))
+        last_line = file.read(MAX_RECORD_BYTES)
+        if last_line and _is_cut_off(last_line):
+            file.truncate(start_of_last_line)
+        elif last_line:
+            file.write(b"\n")
+        if is_new and self._durable:
+            _flush_folder(self._path.parent)
+        return file
 
     def __enter__(self) -> Self:
         return self
@@ -107,4 +168,39 @@ class Journal:
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        self._file.close()
+        self.close()
+
+
+def _lock(file: FileIO) -> bool:
+    """Return False if another process holds the file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+def _flush_folder(folder: Path) -> None:
+    """A new file outlives a power cut only once its folder's entry is on the disk too."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError:  # Windows and some shares cannot flush a folder.
+        logger.debug("%s could not be flushed", folder)
+
+
+def _end_of_last_newline(file: FileIO) -> int:
+    end = file.seek(0, os.SEEK_END)
+    while end:
+        start = file.seek(max(end - _BLOCK_BYTES, 0))
+        newline = file.read(end - start).rfind(b"\n")
+        if newline >= 0:
+            return start + newline + 1
+        end = start
+    return 0

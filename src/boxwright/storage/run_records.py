@@ -23,7 +23,8 @@ SETTINGS_VERSION = 1
 class FrameRecord:
     """What was found in one frame. With an `error` nothing is known, and `detections` is None.
 
-    `frame` counts from 0; `time` is seconds into a video, or None.
+    `frame` counts from 0; `time` is seconds into a video, or None. `sha256` is the hash of an
+    image's file; records of 0.1 and frames of a video have none.
     """
 
     frame: int
@@ -33,6 +34,7 @@ class FrameRecord:
     size_wh: tuple[int, int] | None
     detections: Detections | None
     error: str | None = None
+    sha256: str | None = None
 
     @property
     def image_name(self) -> str:
@@ -50,6 +52,7 @@ class FrameRecord:
             "size": self.size_wh,
             "detections": None if self.detections is None else to_plain(self.detections),
             "error": self.error,
+            "sha256": self.sha256,
         }
 
 
@@ -83,6 +86,7 @@ def read_frame_records(file: Path) -> Iterator[FrameRecord]:
                 None if record["size"] is None else checked_shape(record["size"]),
                 None if failed else from_plain(list(record["detections"])),
                 record["error"],
+                record.get("sha256"),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise FileError(

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from boxwright.errors import InputError, did_you_mean
-from boxwright.inspection.recipe.tables import VERSION, ClassTable, Parts, RecipeTable, Region
+from boxwright.inspection.recipe.regions import PlacedRegion
+from boxwright.inspection.recipe.tables import VERSION, ClassTable, ModelTable, Parts, RecipeTable
 from boxwright.models.settings import DetectorSettings
 from boxwright.storage.files import StrPath
 from boxwright.storage.toml_file import TomlFile
@@ -40,8 +43,8 @@ class Rules:
     threshold: float | None
     mm_per_pixel: float | None
     classes: dict[str, ClassRule]
-    regions: list[Region]
-    model: DetectorSettings
+    regions: tuple[PlacedRegion, ...]
+    model: ModelTable
     parts: Parts
 
     @classmethod
@@ -54,7 +57,10 @@ class Rules:
             threshold=recipe.threshold,
             mm_per_pixel=recipe.mm_per_pixel,
             classes={name: _class_rule(table, recipe) for name, table in recipe.classes.items()},
-            regions=recipe.regions,
+            regions=tuple(
+                PlacedRegion(region.mode, np.array(region.points), tuple(region.classes))
+                for region in recipe.regions
+            ),
             model=recipe.model,
             parts=recipe.parts,
         )
@@ -94,7 +100,7 @@ class Rules:
     def detector_settings(self) -> DetectorSettings:
         """How a model is run for this recipe. Combining is left out, since it follows regions."""
         changes = {"every_class": self.needs_every_class, "combine_gap": None}
-        return self.model.model_copy(update=changes)
+        return DetectorSettings.checked(**self.model.model_dump(exclude={"sha256"}) | changes)
 
     def check_classes(self, class_names: Sequence[str]) -> None:
         """Raise unless the recipe's classes are the model's."""

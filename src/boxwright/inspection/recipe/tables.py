@@ -90,10 +90,6 @@ class Region(Outline):
     classes: Annotated[list[Text], ONE_OR_MANY] = Field(default_factory=list)
     name: object = None  # A note for the reader, of any type.
 
-    def applies_to(self, class_name: str) -> bool:
-        """Whether the region is for this class. One that names no classes is for all."""
-        return not self.classes or class_name in self.classes
-
 
 class Parts(Table):
     """`[parts]`: a part is an image, a clip, the images that share a pattern, or a track."""
@@ -107,6 +103,12 @@ class Parts(Table):
     belt: Point | None = None
 
 
+class ModelTable(DetectorSettings):
+    """`[model]`: how the model is run, and the hash of the one that the recipe was tuned for."""
+
+    sha256: Text | None = None
+
+
 class RecipeTable(Table):
     """The whole file."""
 
@@ -114,7 +116,7 @@ class RecipeTable(Table):
     mm_per_pixel: Annotated[float, between(1e-9)] | None = None
     classes: dict[str, ClassTable] = Field(default_factory=dict)
     regions: Annotated[list[Region], ONE_OR_MANY] = Field(default_factory=list)
-    model: DetectorSettings = Field(default_factory=DetectorSettings)
+    model: ModelTable = Field(default_factory=ModelTable)
     parts: Parts = Field(default_factory=Parts)
 
     @model_validator(mode="after")

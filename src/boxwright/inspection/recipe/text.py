@@ -76,6 +76,11 @@ def _model_lines(run: RunSettings | None, is_per_class: bool) -> list[str]:
             lines.append(f"{key} = {json.dumps(used[key])}")
         elif field.examples:
             lines.append(f"# {key} = {field.examples[0]}")
+    if run is not None:
+        lines.append(
+            "# The model that was run. With any other, `inspect` warns and marks its records."
+        )
+        lines.append(f"sha256 = {_quoted(run.model_sha256)}")
     return lines
 
 

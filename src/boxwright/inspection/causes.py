@@ -1,0 +1,49 @@
+"""Why a part is an ERROR, in a form that a program can act on."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from boxwright.errors import InputError
+
+
+class Cause(StrEnum):
+    """The `cause` of a record. Plants wire to the values and their order, so only append."""
+
+    INTERNAL_ERROR = "internal_error"
+    UNREADABLE_IMAGE = "unreadable_image"
+    WRONG_IMAGE_COUNT = "wrong_image_count"
+    IMAGE_FITS_NO_PART = "image_fits_no_part"
+    IMAGE_CHANGED = "image_changed"
+    WRONG_IMAGE_SIZE = "wrong_image_size"
+    UNFIT_IMAGE = "unfit_image"
+    REPEATED_FRAME = "repeated_frame"
+    PART_NOT_FOUND = "part_not_found"
+    REGION_OUTSIDE_IMAGE = "region_outside_image"
+    DETECTOR_FAILED = "detector_failed"
+    BAD_DETECTIONS = "bad_detections"
+    NO_SAVED_DETECTIONS = "no_saved_detections"
+    SEEN_TOO_BRIEFLY = "seen_too_briefly"
+    DEFECTS_ON_NO_PART = "defects_on_no_part"
+
+    @property
+    def number(self) -> int:
+        """The cause as a number from 1, for places that cannot hold text."""
+        return list(Cause).index(self) + 1
+
+
+class Fault(NamedTuple):
+    """What stands in the way of a verdict: its cause, and the same in words."""
+
+    cause: Cause
+    message: str
+
+
+class FaultError(InputError):
+    """A stage raises this to make the part an ERROR with a particular cause."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(cause, message)
+        self.fault = Fault(cause, message)
+
+    def __str__(self) -> str:
+        return self.fault.message

@@ -1,0 +1,104 @@
+"""From what a user gives as a model to the stage that runs it, and to its identity on record."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from boxwright.errors import InputError, WrongTypeError
+from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.stages.detecting import RunCallable, RunModel
+from boxwright.inspection.stages.stage import Stage
+from boxwright.models.detector import Detector, ModelDetector, ModelFile
+from boxwright.models.model import Model
+from boxwright.storage.files import StrPath
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    """Which model judged a part.
+
+    Attributes:
+        name: the name of its file, or of the callable.
+        sha256: the hash of its files, or of the saved detections that stand in for it.
+        setup: a hash of how it was read: its class names, input size and layout.
+        weights_sha256: the hash to compare with the recipe's, or None if that is not known.
+    """
+
+    name: str
+    sha256: str
+    setup: str = ""
+    weights_sha256: str | None = None
+
+    @classmethod
+    def of(cls, name: str, sha256: str, setup: list[Any], weights_sha256: str | None) -> Self:
+        """Build one from the settings themselves."""
+        setup_hash = hashlib.sha256(json.dumps(setup).encode()).hexdigest()[:16]
+        return cls(name, sha256, setup_hash, weights_sha256)
+
+
+class Detecting(NamedTuple):
+    """The stage that finds detections, and whose they are."""
+
+    stage: Stage
+    identity: ModelIdentity
+
+
+def open_model(rules: Rules, file: ModelFile) -> ModelDetector:
+    """Load a model as the recipe says, and refuse one whose classes are not the recipe's."""
+    detector = ModelDetector.open(file, rules.detector_settings, rules.lowest_threshold)
+    rules.check_classes(detector.model.class_names)
+    return detector
+
+
+def detecting_with(rules: Rules, model: StrPath | ModelFile | Detector) -> Detecting:
+    """Prepare a model file, a loaded model or any other callable to run for this recipe."""
+    if isinstance(model, str | os.PathLike):
+        model = ModelFile(model)
+    if isinstance(model, ModelFile):
+        return _running_model(open_model(rules, model), Path(model.path).name)
+    if isinstance(model, Model):
+        return _running_model(_set_as_the_recipe_says(rules, model), "")
+    if not callable(model):
+        raise WrongTypeError(
+            f"model must be a file, or a callable from an image to Detections, not {model!r}"
+        )
+    return _running_callable(rules, model)
+
+
+def _set_as_the_recipe_says(rules: Rules, model: Model) -> ModelDetector:
+    """The user's model stays as it is. Its own confidence could drop what the recipe counts."""
+    settings = rules.detector_settings
+    rules.check_classes(model.class_names)
+    if settings.size not in (None, model.size_wh):
+        raise InputError(
+            f"the model was loaded at size {model.size_wh}, and the recipe has {settings.size}. "
+            "Pass its file, or load it with recipe.load_model"
+        )
+    copy = replace(
+        model,
+        confidence=rules.lowest_threshold,
+        iou=model.iou if settings.iou is None else settings.iou,
+        bits=settings.bits or model.bits,
+        every_class=bool(settings.every_class),
+    )
+    return ModelDetector(copy, settings)
+
+
+def _running_model(detector: ModelDetector, name: str) -> Detecting:
+    model = detector.model
+    setup = [model.class_names, model.size_wh, model.layout]
+    return Detecting(RunModel(detector), ModelIdentity.of(name, model.sha256, setup, model.sha256))
+
+
+def _running_callable(rules: Rules, detector: Detector) -> Detecting:
+    """We cannot see a callable's weights. It may state their hash in an attribute `sha256`."""
+    named = detector if hasattr(detector, "__qualname__") else type(detector)
+    name = f"{getattr(named, '__module__', '')}.{getattr(named, '__qualname__', '')}"
+    stated = getattr(detector, "sha256", None)
+    weights_sha256 = stated if isinstance(stated, str) else None
+    sha256 = weights_sha256 or hashlib.sha256(name.encode()).hexdigest()
+    stage = RunCallable(detector, rules.detector_settings, rules.lowest_threshold)
+    return Detecting(stage, ModelIdentity(name, sha256, "", weights_sha256))

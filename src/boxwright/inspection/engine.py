@@ -1,0 +1,162 @@
+"""The engine: the stages for each image, and then the verdict on the part. It writes nothing."""
+
+import logging
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from boxwright.frozen_mapping import FrozenMapping
+from boxwright.inspection.causes import Cause, Fault, FaultError
+from boxwright.inspection.detectors import Detecting, ModelIdentity
+from boxwright.inspection.parts import Part, View, image_count_fault
+from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.result import ImageRecord, PartResult
+from boxwright.inspection.stages.coverage import CheckCoverage
+from boxwright.inspection.stages.judging import defects_in, judge
+from boxwright.inspection.stages.measuring import Measure
+from boxwright.inspection.stages.stage import InspectedImage, Stage
+from boxwright.sources.files import Still
+from boxwright.sources.frame import pixel_hash
+
+logger = logging.getLogger(__name__)
+
+# A clip can be thousands of frames. Only so many of a part's images are kept to be drawn.
+MAX_PICTURES = 8
+
+
+class Outcome(NamedTuple):
+    """A part's result, and its images in the order of `result.images`, to draw pictures from."""
+
+    result: PartResult
+    images: Sequence[InspectedImage]
+
+
+def stages_for(rules: Rules, detect: Stage) -> tuple[Stage, ...]:
+    """List the stages that each image goes through, in order."""
+    return (CheckCoverage(), detect, Measure(rules))
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A recipe and a detector. It has no state, so threads and Ray's workers can share it."""
+
+    rules: Rules
+    stages: tuple[Stage, ...]
+    model: ModelIdentity
+
+    @classmethod
+    def build(cls, rules: Rules, detecting: Detecting) -> Self:
+        """Put the stages that the recipe asks for around the detector."""
+        return cls(rules, stages_for(rules, detecting.stage), detecting.identity)
+
+    @property
+    def model_matches_recipe(self) -> bool | None:
+        """Whether this is the model that the recipe names. It is None if either is not known."""
+        wanted, actual = self.rules.model.sha256, self.model.weights_sha256
+        return None if wanted is None or actual is None else wanted == actual
+
+    def has_judged(self, result: PartResult) -> bool:
+        """Whether this model, read in this way, and this recipe gave the result."""
+        theirs = result.model_sha256, result.model_setup, result.recipe_sha256
+        return theirs == (self.model.sha256, self.model.setup, self.rules.sha256)
+
+    def inspect(self, part: Part) -> Outcome:
+        """Examine each view of a part, and judge it."""
+        images = (self.examine(view, number) for number, view in enumerate(part.views))
+        return self.conclude(part.name, images, part.fault)
+
+    def examine(self, view: View, number: int = 0) -> InspectedImage:
+        """Take one view through the stages. `number` is its position in its part."""
+        return examine(self.rules, self.stages, view, number)
+
+    def conclude(
+        self, part: str, examined: Iterable[InspectedImage], fault: Fault | None = None
+    ) -> Outcome:
+        """Judge a part from its examined images, which may be produced one at a time."""
+        images = _keeping_few_pixels(examined)
+        started = time.perf_counter()
+        fault = fault or image_count_fault(self.rules.parts, len(images))
+        judgement = judge(self.rules, images, fault)
+        defects = [defect for image in images for defect in defects_in(self.rules, image)]
+        warnings = dict.fromkeys(warning for image in images for warning in image.warnings)
+        now = datetime.now().astimezone()
+        result = PartResult(
+            id=uuid.uuid4().hex,
+            part=part,
+            verdict=judgement.verdict,
+            time=now.replace(microsecond=now.microsecond // 1000 * 1000),
+            rules=judgement.broken,
+            defects=tuple(defects),
+            error=judgement.fault.message if judgement.fault else None,
+            cause=judgement.fault.cause.value if judgement.fault else None,
+            images=tuple(ImageRecord(image.frame.name, image.frame.sha256) for image in images),
+            model=self.model.name,
+            model_sha256=self.model.sha256,
+            model_setup=self.model.setup,
+            model_matches_recipe=self.model_matches_recipe,
+            recipe_sha256=self.rules.sha256,
+            warnings=tuple(warnings),
+            timings_ms=_summed_timings(images, _milliseconds_since(started)),
+        )
+        return Outcome(result, images)
+
+
+def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) -> InspectedImage:
+    """Take one image through the stages. Whatever goes wrong becomes its fault."""
+    frame = view.read() if isinstance(view, Still) else view
+    timings = {"read": frame.read_ms}
+    image = InspectedImage(frame, number, rules.regions, timings_ms=timings)
+    if frame.image is None:
+        fault = Fault(Cause.UNREADABLE_IMAGE, frame.error or "there is no image")
+        return replace(image, fault=fault)
+    if frame.sha256 is None:
+        image = replace(image, frame=replace(frame, sha256=pixel_hash(frame.image)))
+    for stage in stages:
+        started = time.perf_counter()
+        image = _run_stage(stage, image)
+        timings[stage.name] = timings.get(stage.name, 0) + _milliseconds_since(started)
+        if image.fault is not None:
+            break
+    return image
+
+
+def _run_stage(stage: Stage, image: InspectedImage) -> InspectedImage:
+    try:
+        return stage(image)
+    except FaultError as error:
+        return replace(image, fault=error.fault)
+    except Exception as error:
+        logger.debug("The stage %s failed on %s", stage.name, image.frame.name, exc_info=True)
+        return replace(image, fault=Fault(stage.usual_cause, str(error) or type(error).__name__))
+
+
+def _keeping_few_pixels(examined: Iterable[InspectedImage]) -> list[InspectedImage]:
+    """Keep the pixels of the first images, and after those only of a few that show something."""
+    images: list[InspectedImage] = []
+    kept_later = 0
+    for image in examined:
+        if len(images) < MAX_PICTURES:
+            images.append(image)
+        elif image.counted and kept_later < MAX_PICTURES:
+            images.append(image)
+            kept_later += 1
+        else:
+            images.append(image.without_pixels())
+    return images
+
+
+def _summed_timings(images: Sequence[InspectedImage], judging_ms: float) -> FrozenMapping[float]:
+    sums: Counter[str] = Counter()
+    for image in images:
+        sums.update(image.timings_ms)
+    timings = {**sums, "judge": judging_ms}
+    timings["total"] = sum(timings.values())
+    return FrozenMapping({stage: round(spent, 3) for stage, spent in timings.items()})
+
+
+def _milliseconds_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1000

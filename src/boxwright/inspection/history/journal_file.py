@@ -1,0 +1,37 @@
+"""Reading `verdicts.jsonl`, which is the record. All else in an output folder is made from it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from boxwright.errors import FileError
+from boxwright.inspection.result import VERSION, PartResult
+from boxwright.storage.journal import Position, read_entries
+
+FILE_NAME = "verdicts.jsonl"
+
+
+class StoredResult(NamedTuple):
+    """A result, with the places in the journal where its line starts and where the next does."""
+
+    result: PartResult
+    start: Position
+    end: Position
+
+
+def read_results(file: Path, start: Position | None = None) -> Iterator[StoredResult]:
+    """Read each result from `start` on, one at a time."""
+    for entry in read_entries(file, VERSION, start):
+        try:
+            result = PartResult.from_json(entry.record)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            cause = "is not a verdict's record"
+            raise FileError(file, cause, "Restore the file", entry.start.line) from None
+        yield StoredResult(result, entry.start, entry.end)
+
+
+def read_result_at(file: Path, start: Position) -> PartResult:
+    """Read the one result whose line starts here."""
+    for stored in read_results(file, start):
+        return stored.result
+    raise FileError(file, "has changed while it was being read", "Try again", start.line)

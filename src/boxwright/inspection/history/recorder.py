@@ -1,0 +1,74 @@
+"""`Recorder`: the sink that puts results on record in an output folder."""
+
+import logging
+import threading
+from pathlib import Path
+
+from boxwright.errors import InputError
+from boxwright.inspection.engine import Outcome
+from boxwright.inspection.history.history import History
+from boxwright.inspection.history.journal_file import FILE_NAME
+from boxwright.inspection.history.pictures import PictureWriter, with_picture_names
+from boxwright.inspection.result import PartResult
+from boxwright.storage.journal import Journal
+
+logger = logging.getLogger(__name__)
+
+# The index follows this far behind the journal, so that it takes records in batches.
+_INDEX_DELAY_SECONDS = 1.0
+
+
+class Recorder:
+    """Only the journal is written while the caller waits. The pictures and the index follow.
+
+    It is safe from several threads. One process at a time may record in a folder.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._journal = Journal(folder / FILE_NAME, durable=True)
+        try:
+            self.pictures = PictureWriter(folder)
+        except OSError:
+            self._journal.close()
+            raise
+        self.history = History(folder)
+        self._lock = threading.Lock()
+        self._has_news = threading.Event()
+        self._is_closing = threading.Event()
+        self._indexer = threading.Thread(target=self._index, name="boxwright-index", daemon=True)
+        self._indexer.start()
+
+    def record(self, outcome: Outcome) -> PartResult:
+        """Return the result as it was recorded, once it is on the disk. Raise if it cannot be."""
+        result = with_picture_names(outcome)
+        with self._lock:
+            if self._is_closing.is_set():
+                raise InputError("the output has been closed, so the part cannot be recorded")
+            self._journal.append(result.as_json())
+            self.pictures.draw(result, outcome.images)
+        self._has_news.set()
+        return result
+
+    def close(self) -> None:
+        """Finish the pictures, and let go of the folder."""
+        with self._lock:
+            if self._is_closing.is_set():
+                return
+            self._is_closing.set()
+        self._has_news.set()
+        self.pictures.close()
+        self._indexer.join()
+        self.history.close()
+        self._journal.close()
+
+    def _index(self) -> None:
+        """On closing, one more batch is indexed. The rest of a long rebuild waits for its need."""
+        while not self._is_closing.is_set():
+            self._has_news.wait()
+            self._is_closing.wait(_INDEX_DELAY_SECONDS)
+            self._has_news.clear()
+            try:
+                self.history.index.catch_up(self._is_closing.is_set)
+            except Exception as error:
+                logger.error("The records cannot be indexed: %s", error)
+                return

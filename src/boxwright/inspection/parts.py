@@ -1,0 +1,95 @@
+"""The assembler: grouping the frames of any source into parts, as a recipe's `[parts]` says."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from boxwright.datasets.groups import part_names
+from boxwright.errors import InputError
+from boxwright.inspection.causes import Cause, Fault
+from boxwright.inspection.recipe.tables import Parts
+from boxwright.sources.files import Still, in_counting_order
+from boxwright.sources.frame import Frame
+
+# A `Still` is read by whichever thread or worker inspects it.
+View: TypeAlias = Frame | Still
+
+
+@dataclass(frozen=True)
+class Part:
+    """The images that get one verdict together. With a `fault`, that is an ERROR."""
+
+    name: str
+    views: Sequence[View]
+    fault: Fault | None = None
+
+
+class PartAssembler:
+    """Collects views under their parts' names, until each part is taken."""
+
+    def __init__(self, rule: Parts) -> None:
+        self._rule = rule
+        self._views: dict[str, list[View]] = {}
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def name_of(self, view: View) -> str:
+        """Return the name of the view's part, or raise if the pattern does not fit its name."""
+        return part_names([view.name], [view.clip], self._rule.by, self._rule.pattern)[0]
+
+    def add(self, view: View) -> str:
+        """Add a view to its part, and return the part's name."""
+        name = self.name_of(view)
+        self._views.setdefault(name, []).append(view)
+        return name
+
+    def holds(self, view: View) -> bool:
+        """Whether the view's part has a view of the same name already."""
+        return any(other.name == view.name for other in self._views.get(self.name_of(view), ()))
+
+    def is_complete(self, name: str) -> bool:
+        """Whether the part has as many views as the recipe expects."""
+        return len(self._views[name]) >= (self._rule.images or 1)
+
+    def take(self, name: str) -> Part:
+        """Hand a part over, with its views in name order, however they arrived."""
+        views = sorted(self._views.pop(name), key=lambda view: in_counting_order(view.name))
+        return Part(name, views)
+
+    def take_all(self) -> list[Part]:
+        """Hand every part over, in the order in which they began."""
+        return [self.take(name) for name in list(self._views)]
+
+
+def group_into_parts(rule: Parts, views: Iterable[View]) -> list[Part]:
+    """Group all the views of a source that has ended."""
+    assembler = PartAssembler(rule)
+    for view in views:
+        assembler.add(view)
+    return assembler.take_all()
+
+
+def image_count_fault(rule: Parts, count: int) -> Fault | None:
+    """Return a fault if the recipe expects another number. A lost view shows no defect."""
+    if rule.images in (None, count):
+        return None
+    message = f"it has {count} image(s), and the recipe expects {rule.images}"
+    return Fault(Cause.WRONG_IMAGE_COUNT, message)
+
+
+def refuse_ignored_keys(rule: Parts) -> None:
+    """Raise if `[parts]` has a key that would have no effect, since its writer relies on it."""
+    if rule.track_class:
+        given = {"by": rule.by == "clip", "pattern": rule.pattern, "images": rule.images}
+        ignored = [key for key, is_given in given.items() if is_given]
+        reason = "with track_class, where each track is one part"
+    else:
+        usual = Parts()
+        keys = ("min_frames", "patience", "belt")
+        ignored = [key for key in keys if getattr(rule, key) != getattr(usual, key)]
+        reason = "without track_class"
+    if ignored:
+        raise InputError(
+            f"the recipe's parts.{ignored[0]} would be ignored {reason}. Remove it from [parts]"
+        )

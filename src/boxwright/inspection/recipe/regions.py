@@ -1,0 +1,80 @@
+"""Regions as they lie in one image, and which detections they let count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.detections.container import Detections
+from boxwright.errors import InputError
+from boxwright.masks.compact_mask import CompactMask
+from boxwright.masks.runs import MAX_SIDE
+
+_CANVAS = (MAX_SIDE, MAX_SIDE)
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedRegion:
+    """An outline in the pixels of one image. With no `classes`, it is for all of them."""
+
+    mode: Literal["inspect", "ignore"]
+    points: Array
+    classes: tuple[str, ...] = ()
+
+    def applies_to(self, class_name: str) -> bool:
+        """Whether the region is for this class."""
+        return not self.classes or class_name in self.classes
+
+    def lies_within(self, image_shape: tuple[int, ...]) -> bool:
+        """Whether all of the region is in the image. Less than half a pixel holds no pixel."""
+        height, width = image_shape[:2]
+        return bool(
+            (self.points > -0.5).all() and (self.points < (width + 0.5, height + 0.5)).all()
+        )
+
+    def misses(self, image_shape: tuple[int, ...]) -> bool:
+        """Whether no pixel of the region is in the image."""
+        height, width = image_shape[:2]
+        return not CompactMask.from_polygons([self.points], (height, width)).area[0]
+
+
+def are_inspected(found: Detections, regions: Sequence[PlacedRegion]) -> Array:
+    """Flag the detections that have a pixel which is inspected and not ignored.
+
+    One such pixel is enough: in doubt, a defect counts.
+    """
+    flags = np.ones(len(found), bool)
+    if not regions or not len(found):
+        return flags
+    if found.xyxy.max() >= MAX_SIDE:
+        raise InputError(
+            f"a detection lies past pixel {MAX_SIDE:,}, where regions end. Cut the image into parts"
+        )
+    pixels, names = _pixels_of(found), found.data["class_name"]
+    for name in set(names.tolist()):
+        rows = names == name
+        own = [region for region in regions if region.applies_to(name)]
+        inspected = [region.points for region in own if region.mode == "inspect"]
+        ignored = [region.points for region in own if region.mode == "ignore"]
+        left = pixels[rows]
+        if inspected:
+            left = left.intersection(CompactMask.from_polygons([inspected], _CANVAS))
+        if ignored:
+            left = left.difference(CompactMask.from_polygons([ignored], _CANVAS))
+        flags[rows] = left.area > 0
+    return flags
+
+
+def _pixels_of(found: Detections) -> CompactMask:
+    """Each detection's mask. Without one, it is every pixel that its box touches, at least one."""
+    corners = found.xyxy.astype(float).reshape(-1, 2, 2)
+    top_left = np.floor(corners.min(axis=1)).clip(0)
+    bottom_right = np.maximum(np.ceil(corners.max(axis=1)), top_left + 1)
+    boxes = CompactMask.from_boxes(np.hstack([top_left, bottom_right]), _CANVAS)
+    if found.mask is None:
+        return boxes
+    boxes_then_masks = CompactMask.merge([boxes, found.mask.with_offset(0, 0, _CANVAS)])
+    rows = np.arange(len(found))
+    return boxes_then_masks[np.where(found.mask_area > 0, rows + len(found), rows)]

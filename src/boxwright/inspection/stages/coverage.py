@@ -1,0 +1,44 @@
+"""The stage that checks that the image covers the regions which are to be inspected."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from boxwright.inspection.causes import Cause, FaultError
+from boxwright.inspection.recipe.regions import PlacedRegion
+from boxwright.inspection.stages.stage import InspectedImage
+
+
+@dataclass(frozen=True)
+class CheckCoverage:
+    """What lies outside the image has no defects, so it would pass unseen.
+
+    A region that is only partly in the image is an ERROR if `is_strict`, and otherwise a warning,
+    since a region may have been drawn too large on purpose.
+    """
+
+    is_strict: bool = False
+    name: str = "check"
+    usual_cause: Cause = Cause.REGION_OUTSIDE_IMAGE
+
+    def __call__(self, image: InspectedImage) -> InspectedImage:
+        doubt = coverage_doubt(image.regions, image.pixels.shape, is_strict=self.is_strict)
+        return image if doubt is None else replace(image, warnings=(*image.warnings, doubt))
+
+
+def coverage_doubt(
+    regions: Sequence[PlacedRegion], image_shape: tuple[int, ...], *, is_strict: bool = False
+) -> str | None:
+    """Return a warning if a region to inspect is not covered, or raise if that is an ERROR."""
+    height, width = image_shape[:2]
+    doubt = None
+    for region in regions:
+        if region.mode != "inspect" or region.lies_within(image_shape):
+            continue
+        if region.misses(image_shape):
+            message = f"a region to inspect lies outside this {width}x{height} image"
+            raise FaultError(Cause.REGION_OUTSIDE_IMAGE, message)
+        message = f"a region to inspect is not covered by this {width}x{height} image"
+        if is_strict:
+            raise FaultError(Cause.REGION_OUTSIDE_IMAGE, message)
+        doubt = f"{message}. State the frame's size under [image] to make a cut frame an ERROR"
+    return doubt

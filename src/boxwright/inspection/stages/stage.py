@@ -1,0 +1,65 @@
+"""What a stage is, and the `InspectedImage` that the stages hand on to each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
+
+from boxwright.arrays import Array
+from boxwright.detections.container import Detections
+from boxwright.inspection.causes import Cause, Fault
+from boxwright.inspection.recipe.regions import PlacedRegion
+from boxwright.sources.frame import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class InspectedImage:
+    """One image of a part, and what the stages so far have learnt about it.
+
+    Attributes:
+        frame: the image as its source gave it.
+        view: its position among the images of its part, from 0.
+        regions: the recipe's regions, where they lie in this image.
+        found: all that the detector gave.
+        counted: the detections that count, with their sizes. None until they have been measured.
+        fault: what stopped the stages, which makes the part an ERROR.
+        warnings: doubts that do not change the verdict.
+        timings_ms: the time that each stage took.
+    """
+
+    frame: Frame
+    view: int = 0
+    regions: tuple[PlacedRegion, ...] = ()
+    found: Detections | None = None
+    counted: Detections | None = None
+    fault: Fault | None = None
+    warnings: tuple[str, ...] = ()
+    timings_ms: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def pixels(self) -> Array:
+        """The image itself. A stage is only ever given an image that has been read."""
+        assert self.frame.image is not None
+        return self.frame.image
+
+    def without_pixels(self) -> Self:
+        """Return a copy that takes little memory."""
+        return replace(self, frame=replace(self.frame, image=None), found=None)
+
+
+class Stage(Protocol):
+    """One step. It holds no state between images, so threads and Ray's workers can share it.
+
+    To make the part an ERROR, it raises a `FaultError`, or returns the image with a `fault`. Any
+    other exception does the same, with the stage's `usual_cause`.
+    """
+
+    @property
+    def name(self) -> str:
+        """The stage's key in a record's `timings_ms`."""
+
+    @property
+    def usual_cause(self) -> Cause:
+        """The cause that an unexpected exception is recorded with."""
+
+    def __call__(self, image: InspectedImage, /) -> InspectedImage:
+        """Return the image with what this stage has learnt added."""

@@ -1,0 +1,135 @@
+import json
+
+import numpy as np
+import pytest
+from lines import verdicts
+from models import spot_image
+from PIL import Image
+from projects import write
+
+import boxwright as bw
+from boxwright.storage.run_records import FrameRecord
+
+PLATE, SPOT = {"plate": [0, 0, 50, 50]}, [20, 20, 24, 24]
+SCREW = "[classes.screw]\nrequired = 1"
+
+
+def tracked(tmp_path, clips, classes="", parts=""):
+    """The results on clips whose frames are each a dict of boxes by class.
+
+    A frame's first pixel holds its number, by which the detector looks its boxes up.
+    """
+    frames = []
+    for clip, boxes_by_frame in clips.items():
+        (tmp_path / "in" / clip).mkdir(parents=True)
+        for boxes in boxes_by_frame:
+            image = Image.new("L", (64, 64), len(frames))
+            image.save(tmp_path / "in" / clip / f"{len(frames)}.png")
+            frames.append(boxes)
+
+    def detect(image):
+        boxes = frames[image[0, 0]]
+        return bw.Detections(
+            [*boxes.values()], None, [1] * len(boxes), data={"class_name": [*boxes]}
+        )
+
+    text = (
+        f"version = 1\nthreshold = 0.5\n[classes.plate]\n[classes.pit]\n[classes.dent]\n{classes}"
+    )
+    write(tmp_path, {"r.toml": f"{text}\n[parts]\ntrack_class = 'plate'\n{parts}"})
+    return list(bw.Inspector(tmp_path / "r.toml", detect).inspect_all(tmp_path / "in"))
+
+
+def words(results):
+    return [result.verdict for result in results]
+
+
+def test_two_parts_at_one_place_get_a_verdict_each(tmp_path):
+    frames = [PLATE | {"screw": SPOT}] * 9 + [{}] * 9 + [PLATE] * 9
+    assert words(tracked(tmp_path, {"a": frames}, SCREW)) == ["PASS", "FAIL"]
+
+
+def test_no_track_goes_on_into_the_next_clip(tmp_path):
+    results = tracked(tmp_path, {"a": [PLATE | {"screw": SPOT}] * 5, "b": [PLATE] * 5}, SCREW)
+    assert [(result.part, result.verdict) for result in results] == [
+        ("a#part1", "PASS"),
+        ("b#part1", "FAIL"),
+    ]
+
+
+def test_a_clip_without_any_part_is_named(tmp_path, caplog):
+    tracked(tmp_path, {"a": [PLATE] * 3, "dark": [{}] * 3})
+    assert "No plate was found in dark" in caplog.text
+
+
+def test_a_defect_on_the_rim_counts(tmp_path):
+    assert words(tracked(tmp_path, {"a": [PLATE | {"pit": [49, 20, 55, 24]}, PLATE] * 3})) == [
+        "FAIL"
+    ]
+
+
+def test_a_defect_counts_though_its_class_flickers(tmp_path):
+    frames = [PLATE | {"pit": SPOT}, PLATE | {"dent": SPOT}] * 2
+    assert words(tracked(tmp_path, {"a": frames})) == ["FAIL"]
+
+
+def test_defects_on_no_part_are_an_error(tmp_path):
+    (result,) = tracked(tmp_path, {"a": [{"pit": SPOT}, {}] * 4})
+    assert (result.verdict, result.cause) == ("ERROR", "defects_on_no_part")
+
+
+def test_a_part_that_was_seen_too_briefly_is_an_error(tmp_path):
+    (result,) = tracked(tmp_path, {"a": [PLATE] * 2})
+    assert result.cause == "seen_too_briefly"
+
+
+@pytest.mark.parametrize("key", ["by = 'clip'", "images = 2", "pattern = '(.)'"])
+def test_keys_that_tracking_would_ignore_are_refused(tmp_path, key):
+    with pytest.raises(ValueError, match=f"parts.{key.split()[0]} would be ignored"):
+        tracked(tmp_path, {"a": [PLATE]}, parts=key)
+
+
+def test_one_verdict_per_tracked_part(cli, tmp_path):
+    """Four plates pass: scratched, with flickers in different places, missing a screw, and good."""
+    rules = "version = 1\nthreshold = 0.5\n"
+    rules += "[classes.plate]\n[classes.scratch]\n[classes.screw]\nrequired = 1\n"
+    lines = []
+    with bw.VideoWriter(tmp_path / "line.mp4") as video:
+        for frame in range(40):
+            video.write(spot_image())
+            plate, age = divmod(frame, 10)
+            x, rows = 100 * age, [("plate", 0, 0, 50, 50)] * (age != 5)
+            rows += [("screw", 2, 2, 6, 6)] * (plate != 2)
+            rows += [("scratch", 20, 20, 24, 24)] * (plate == 0 and age in (2, 5, 8))
+            rows += [("scratch", 4 * age, 40, 4 * age + 4, 44)] * (plate == 1 and age in (1, 4, 9))
+            found = bw.Detections(
+                [row[1:] for row in rows],
+                [0] * len(rows),
+                [0.9] * len(rows),
+                data={"class_name": [row[0] for row in rows]},
+            )
+            found.class_id = np.array(
+                [("plate", "scratch", "screw").index(row[0]) for row in rows], int
+            )
+            lines.append(
+                json.dumps(
+                    FrameRecord(
+                        frame, "line.mp4", "line", frame / 25, (1000, 64), found.move(x, 0)
+                    ).as_json()
+                )
+                + "\n"
+            )
+    write(
+        tmp_path,
+        {
+            "r.toml": rules + "[parts]\ntrack_class = 'plate'\nbelt = [100, 0]",
+            "d.jsonl": "".join(lines),
+        },
+    )
+    cli("inspect", "line.mp4", "--recipe", "r.toml", "--detections", "d.jsonl", "-o", "o")
+    assert [(r["verdict"], [rule["class"] for rule in r["rules"]]) for r in verdicts(tmp_path)] == [
+        ("FAIL", ["scratch"]),
+        ("PASS", []),
+        ("FAIL", ["screw"]),
+        ("PASS", []),
+    ]

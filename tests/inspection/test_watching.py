@@ -1,0 +1,297 @@
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from lines import find_spots, png, verdicts, wait_until, write_recipe
+from models import spot_image
+from PIL import Image
+from projects import write
+
+import boxwright as bw
+from boxwright.sources import file_state, watched_folder
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells when files close")
+both_ways = pytest.mark.parametrize("poll", [False, True], ids=["events", "polling"])
+
+
+def pgm(*cells):
+    """An uncompressed file, which decodes even if its pixels are still zeros."""
+    buffer = io.BytesIO()
+    Image.fromarray(spot_image(*cells) | 1).save(buffer, "PPM")
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+@contextmanager
+def watching(folder, text="", **options):
+    """Watch on a thread, and yield the growing list of each part's name and verdict."""
+    results, stop = [], threading.Event()
+
+    def run():
+        for result in inspector.watch(folder, stop=stop, **options):
+            results.append((result.part, result.verdict))
+
+    recipe = write_recipe(folder.parent, text)
+    with bw.Inspector(recipe, find_spots, folder.parent / "o") as inspector:
+        thread = threading.Thread(target=run)
+        thread.start()
+        try:
+            yield results
+        finally:
+            stop.set()
+            thread.join()
+
+
+def drop(folder, results, name, content):
+    """Write a file, and wait for the next result."""
+    count = len(results)
+    write(folder, {name: content})
+    wait_until(lambda: len(results) > count)
+
+
+def until_idle(folder, text="", threshold=0.5, **options):
+    recipe = write_recipe(folder.parent, text, threshold)
+    with bw.Inspector(recipe, find_spots, folder.parent / "o") as inspector:
+        return [(r.part, r.verdict) for r in inspector.watch(folder, idle_exit=0, **options)]
+
+
+@both_ways
+def test_what_is_there_and_what_comes_is_judged_once(folder, poll):
+    write(folder, {"f10.png": png(), "f2.png": png()})
+    with watching(folder, poll=poll) as results:
+        wait_until(lambda: len(results) == 2)
+        drop(folder, results, "new/deeper/bad.png", png((1, 1)))
+        time.sleep(0.3)
+    assert results == [("f2.png", "PASS"), ("f10.png", "PASS"), ("new/deeper/bad.png", "FAIL")]
+
+
+@on_linux
+@both_ways
+@pytest.mark.parametrize("is_open_at_start", [False, True])
+def test_a_file_whose_writer_stalls_is_judged_once_it_is_closed(folder, poll, is_open_at_start):
+    content = pgm((3, 3))
+
+    def begin():
+        file = (folder / "slow.pgm").open("wb", buffering=0)
+        file.truncate(len(content))
+        file.write(content[:1000])
+        return file
+
+    file = begin() if is_open_at_start else None
+    with watching(folder, poll=poll) as results:
+        with file or begin() as file:
+            time.sleep(2 * watched_folder.SETTLE_SECONDS)
+            file.write(content[1000:])
+        wait_until(lambda: results)
+    assert results == [("slow.pgm", "FAIL")]
+
+
+@on_linux
+def test_events_tell_that_another_users_file_is_still_open(folder, monkeypatch):
+    monkeypatch.setattr(file_state, "is_open_for_writing", lambda path: None)
+    with watching(folder) as results:
+        drop(folder, results, "first.png", png())
+        with (folder / "slow.pgm").open("wb", buffering=0) as file:
+            file.write(pgm())
+            time.sleep(2 * watched_folder.SETTLE_SECONDS)
+            file.seek(0)
+            file.write(pgm((3, 3)))
+        wait_until(lambda: len(results) == 2)
+    assert results[1] == ("slow.pgm", "FAIL")
+
+
+def test_on_a_share_a_file_that_ends_in_zeros_is_waited_for(folder, monkeypatch):
+    monkeypatch.setattr(file_state, "is_on_network_share", lambda folder: True)
+    content = pgm((3, 3))
+    write(folder, {"slow.pgm": content[:1000].ljust(len(content), b"\0")})
+    with watching(folder) as results:
+        time.sleep(2 * watched_folder.SETTLE_SECONDS)
+        drop(folder, results, "slow.pgm", content)
+    assert results == [("slow.pgm", "FAIL")]
+
+
+def test_a_file_that_is_written_in_two_goes_is_judged_when_it_is_whole(folder):
+    write(folder, {"slow.png": png((2, 2))[:60]})
+    with watching(folder) as results:
+        time.sleep(0.3)
+        drop(folder, results, "slow.png", png((2, 2)))
+    assert results == [("slow.png", "FAIL")]
+
+
+def test_a_file_that_stays_undecodable_is_an_error(folder, monkeypatch):
+    monkeypatch.setattr(watched_folder, "PATIENCE_SECONDS", 0.2)
+    write(folder, {"never.png": b""})
+    assert until_idle(folder) == [("never.png", "ERROR")]
+
+
+@on_linux
+def test_a_file_that_stays_open_is_an_error(folder, monkeypatch):
+    monkeypatch.setattr(watched_folder, "PATIENCE_SECONDS", 0.2)
+    with (folder / "open.png").open("wb", buffering=0) as file:
+        file.write(png())
+        assert until_idle(folder) == [("open.png", "ERROR")]
+
+
+@both_ways
+@pytest.mark.parametrize("how", ["overwritten", "renamed over"])
+def test_a_file_replaced_with_the_same_size_and_time_is_taken_again(folder, poll, how):
+    with watching(folder, poll=poll) as results:
+        drop(folder, results, "a.pgm", pgm())
+        before = (folder / "a.pgm").stat()
+        time.sleep(0.02)
+        written = folder / "a.pgm" if how == "overwritten" else folder.parent / "aside"
+        written.write_bytes(pgm((1, 1)))
+        os.utime(written, ns=(before.st_atime_ns, before.st_mtime_ns))
+        written.replace(folder / "a.pgm")
+        wait_until(lambda: len(results) == 2)
+    assert results == [("a.pgm", "PASS"), ("a.pgm", "FAIL")]
+
+
+@both_ways
+def test_a_file_that_is_only_touched_is_not_judged_again(folder, poll):
+    with watching(folder, poll=poll) as results:
+        drop(folder, results, "a.png", png())
+        (folder / "a.png").chmod(0o600)
+        (folder / "a.png").open("ab").close()
+        time.sleep(0.4)
+        drop(folder, results, "b.png", png())
+    assert results == [("a.png", "PASS"), ("b.png", "PASS")]
+
+
+def test_a_restart_with_another_recipe_leaves_history_alone(folder):
+    write(folder, {"bad.png": png((1, 1))})
+    assert until_idle(folder) == [("bad.png", "FAIL")]
+    write(folder, {"next.png": png()})
+    assert until_idle(folder, threshold=0.95) == [("next.png", "PASS")]
+
+
+def test_a_restart_without_the_index_judges_nothing_again(folder):
+    write(folder, {"bad.png": png((1, 1))})
+    until_idle(folder)
+    for file in (folder.parent / "o").glob("*.sqlite*"):
+        file.unlink()
+    assert until_idle(folder, threshold=0.95) == []
+
+
+def test_judging_again_can_be_asked_for(folder):
+    write(folder, {"bad.png": png((1, 1))})
+    until_idle(folder)
+    assert until_idle(folder, threshold=0.95, rejudge=True) == [("bad.png", "PASS")]
+    assert until_idle(folder, threshold=0.95, rejudge=True) == []
+
+
+def test_a_file_replaced_between_two_watches_is_taken_again(folder):
+    write(folder, {"a.pgm": pgm()})
+    until_idle(folder)
+    write(folder, {"a.pgm": pgm((1, 1))})
+    assert until_idle(folder) == [("a.pgm", "FAIL")]
+
+
+def test_a_restart_makes_a_picture_that_a_kill_prevented(folder):
+    write(folder, {"bad.png": png((1, 1))})
+    until_idle(folder)
+    picture = folder.parent / "o" / verdicts(folder.parent)[0]["images"][0]["picture"]
+    picture.unlink()
+    assert (until_idle(folder), picture.exists()) == ([], True)
+
+
+@pytest.mark.parametrize("how", ["moved", "deleted", "emptied", "folder deleted"])
+def test_no_record_is_lost_when_the_journal_is_taken_away(folder, how):
+    journal = folder.parent / "o/verdicts.jsonl"
+    take_away = {
+        "moved": lambda: journal.rename(folder.parent / "old.jsonl"),
+        "deleted": journal.unlink,
+        "emptied": lambda: journal.write_text(""),
+        "folder deleted": lambda: shutil.rmtree(journal.parent),
+    }
+    with watching(folder) as results:
+        drop(folder, results, "a.png", png())
+        time.sleep(0.1)
+        take_away[how]()
+        drop(folder, results, "b.png", png((1, 1)))
+    assert [record["part"] for record in verdicts(folder.parent)] == ["b.png"]
+
+
+TWO_VIEWS = "[parts]\npattern = '(\\d)_'\nimages = 2"
+
+
+def test_a_part_is_judged_when_all_its_views_are_there(folder):
+    write(folder, {"a1_.png": png((1, 1)), "a2_.png": png(), "b1_.png": png(), "b2_.png": png()})
+    assert until_idle(folder, TWO_VIEWS) == [("in/1", "FAIL"), ("in/2", "PASS")]
+
+
+def test_a_part_that_stays_incomplete_is_an_error(folder, monkeypatch):
+    monkeypatch.setattr(watched_folder, "PATIENCE_SECONDS", 0.2)
+    write(folder, {"1_a.png": png()})
+    assert until_idle(folder, TWO_VIEWS) == [("in/1", "ERROR")]
+
+
+def test_a_view_that_is_overwritten_before_its_part_is_whole_is_an_error(folder):
+    write(folder, {"1_a.png": png((1, 1)), "2_a.png": png(), "2_b.png": png()})
+    with watching(folder, TWO_VIEWS) as results:
+        wait_until(lambda: results)
+        drop(folder, results, "1_a.png", png())
+    assert results == [("in/2", "PASS"), ("in/1", "ERROR")]
+
+
+def test_an_image_that_fits_no_part_is_an_error_of_its_own(folder):
+    write(folder, {"stray.png": png()})
+    assert until_idle(folder, TWO_VIEWS) == [("stray.png", "ERROR")]
+
+
+def test_our_own_pictures_and_hidden_files_are_not_parts(tmp_path):
+    with bw.Inspector(write_recipe(tmp_path), find_spots, tmp_path / "o") as inspector:
+        write(tmp_path, {"bad.png": png((1, 1)), ".a.png": png(), ".cache/b.png": png()})
+        assert [result.part for result in inspector.watch(tmp_path, idle_exit=0.5)] == ["bad.png"]
+
+
+def test_a_picture_that_we_cannot_read_is_reported(folder, caplog):
+    with watching(folder) as results:
+        drop(folder, results, "a.png", png())
+        write(folder, {"photo.heic": b"x"})
+        wait_until(lambda: "photo.heic" in caplog.text)
+
+
+def test_a_folder_that_vanishes_ends_the_watch(folder):
+    write(folder, {"a.png": png()})
+    results = bw.Inspector(write_recipe(folder.parent), find_spots).watch(folder)
+    next(results)
+    shutil.rmtree(folder)
+    with pytest.raises(ValueError, match="is gone"):
+        next(results)
+
+
+@pytest.mark.parametrize(
+    ("path", "is_shared"), [("/mnt/line 1/cam", True), ("/mnt/line 1/usb/a", False), ("/a", False)]
+)
+def test_shares_are_told_by_the_table_of_mounts(tmp_path, path, is_shared):
+    table = (
+        "/dev/a / ext4 rw\n//nas/x /mnt/line\\0401 cifs rw\n/dev/b /mnt/line\\0401/usb vfat rw\n"
+    )
+    (tmp_path / "mounts").write_text(table)
+    assert file_state.is_on_network_share(tmp_path / path, tmp_path / "mounts") == is_shared
+
+
+def test_the_command_streams_each_record_and_stops_on_term(folder, command):
+    words = [sys.executable, "-m", "boxwright", *command, "--watch", "--stream"]
+    with subprocess.Popen(words, cwd=folder.parent, stdout=subprocess.PIPE) as process:
+        try:
+            write(folder, {"bad.png": png((1, 1))})
+            assert [json.loads(process.stdout.readline())] == verdicts(folder.parent)
+        finally:
+            process.send_signal(signal.SIGTERM)
+        assert (process.stdout.read(), process.wait(30)) == (b"", 1)
+    assert (folder.parent / "o/index.html").exists()

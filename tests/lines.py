@@ -1,0 +1,44 @@
+"""Parts, recipes and records, for the tests of inspection."""
+
+import io
+import json
+import time
+
+import numpy as np
+from models import spot_image
+from PIL import Image
+
+import boxwright as bw
+
+
+def png(*cells):
+    """The file of a frame that is bright in the given (column, row) cells."""
+    buffer = io.BytesIO()
+    Image.fromarray(spot_image(*cells)).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def find_spots(image):
+    """A detector that reports one `spot` around everything that is bright."""
+    rows, columns = np.nonzero(image.reshape(*image.shape[:2], -1)[:, :, 0] > 200)
+    if not len(rows):
+        return bw.Detections.empty()
+    box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    return bw.Detections([box], [0], [0.9], data={"class_name": ["spot"]})
+
+
+def write_recipe(folder, text="", threshold=0.5):
+    (folder / "r.toml").write_text(f"version = 1\nthreshold = {threshold}\n{text}")
+    return folder / "r.toml"
+
+
+def verdicts(folder):
+    """The records in the output folder `o`."""
+    return [json.loads(line) for line in (folder / "o/verdicts.jsonl").read_text().splitlines()]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
