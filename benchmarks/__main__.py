@@ -7,7 +7,7 @@ import warnings
 
 from benchmarks.timing import HEADING
 
-TOPICS = ("nms", "core", "masks", "datasets", "running", "decisions", "tracking")
+TOPICS = ("nms", "core", "masks", "datasets", "running", "decisions", "tracking", "inspection")
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
@@ -16,6 +16,7 @@ if __name__ == "__main__":
         sys.exit(f"Unknown topic {', '.join(unknown)}. There are: {', '.join(TOPICS)}")
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     for topic in wanted:
-        print(f"\n### {topic}\n\n{HEADING}")
-        for row in importlib.import_module(f"benchmarks.{topic}").rows():
+        module = importlib.import_module(f"benchmarks.{topic}")
+        print(f"\n### {topic}\n\n{getattr(module, 'HEADING', HEADING)}")
+        for row in module.rows():
             print(row, flush=True)

@@ -21,10 +21,12 @@ def _measure(prepare, arguments):
     job = prepare(*arguments)
     ctypes.CDLL(None).malloc_trim(0)  # Or the job could reuse freed memory unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _status("VmRSS")
+    before = process_status("VmRSS")
     job()
-    return _status("VmHWM") - before
+    return process_status("VmHWM") - before
 
 
-def _status(key):
-    return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+def process_status(key, pid="self"):
+    """One of the memory figures that Linux keeps on a process."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return Megabytes(int(re.search(rf"{key}:\s*(\d+)", status)[1]) * 1024 / 1e6)

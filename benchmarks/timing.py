@@ -56,6 +56,13 @@ def note(case, ours, target, met, amount, floor):
     return _row(case, ours, "", "", _target(target, met), *_over(amount, floor), "")
 
 
+def ratio_row(case, ours, other_name, other, most):
+    """A row whose target is that ours is at most `most` times the other, in seconds or memory."""
+    shown = str if isinstance(ours, Megabytes) else duration
+    target = _target(f"at most {most:g}x", ours <= most * other)
+    return _row(case, shown(ours), f"{other_name}, {shown(other)}", f"{ours / other:.2f}x", target)
+
+
 class Megabytes(float):
     def __str__(self):
         return f"{self:.{0 if self >= 10 else 1}f} MB"

@@ -171,6 +171,19 @@ def test_a_file_that_is_only_touched_is_not_judged_again(folder, poll):
     assert results == [("a.png", "PASS"), ("b.png", "PASS")]
 
 
+@both_ways
+def test_a_folder_that_is_renamed_or_moved_in_is_watched(folder, poll):
+    write(folder.parent, {"elsewhere/a.png": png()})
+    with watching(folder, poll=poll) as results:
+        (folder.parent / "elsewhere").rename(folder / "one")
+        wait_until(lambda: results)
+        (folder / "one/a.png").unlink()
+        (folder / "one").rename(folder / "two")
+        drop(folder, results, "two/b.png", png())
+        drop(folder, results, "two/c.png", png())
+    assert [part for part, _ in results] == ["one/a.png", "two/b.png", "two/c.png"]
+
+
 def test_a_restart_with_another_recipe_leaves_history_alone(folder):
     write(folder, {"bad.png": png((1, 1))})
     assert until_idle(folder) == [("bad.png", "FAIL")]

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
 
 from watchdog import events
 from watchdog.observers import Observer
@@ -56,13 +55,19 @@ class _Handler(events.FileSystemEventHandler):
             self._on_file(os.fsdecode(event.src_path), News.WRITTEN)
 
 
+def _new_observer() -> BaseObserver:
+    if sys.platform == "linux":
+        from boxwright.sources.linux_observer import LinuxObserver
+
+        return LinuxObserver()
+    return Observer()
+
+
 def start_events(
     root: Path, on_file: Callable[[str, News], None], on_folder: Callable[[], None]
 ) -> BaseObserver | None:
     """Call these from another thread as things happen. Return None if the system cannot tell."""
-    # With full events, a file that is moved in from elsewhere is not mistaken for a new, open one.
-    options: dict[str, Any] = {"generate_full_events": True} if TELLS_OF_CLOSING else {}
-    observer = Observer(**options)
+    observer = _new_observer()
     try:
         handler = _Handler(on_file, on_folder)
         observer.schedule(handler, str(root), recursive=True, event_filter=_WANTED)

@@ -1,0 +1,246 @@
+"""`inspect` beside its network, the delay of `--watch`, and a folder with years of records.
+
+Each row runs the command as a user would, in a process of its own.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+
+from benchmarks.resources import DATA, process_status
+from benchmarks.timing import duration, ratio_row
+
+HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
+
+MODEL = DATA / "pcb-model/pcb.onnx"
+THRESHOLD = 0.8227
+FAILING_BOARDS = 609
+OLD_FILES = 100_000
+OLD_RECORDS = 1_000_000
+ROUNDS = 2
+
+
+def rows():
+    if not DATA.is_dir():
+        return
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "r.toml").write_text(f"version = 1\nthreshold = {THRESHOLD}\n")
+        yield from _whole_dataset(folder)
+        yield from _watching(folder, old_files=0)
+        yield from _watching(folder, old_files=OLD_FILES)
+        yield from _long_history(folder)
+
+
+def _boards():
+    return sorted((DATA / "pcb").rglob("*.jpg"))
+
+
+def _inspect(folder, source, output, *more):
+    words = [
+        "inspect",
+        source,
+        "--recipe",
+        folder / "r.toml",
+        "--model",
+        MODEL,
+        "-o",
+        output,
+        *more,
+    ]
+    return [sys.executable, "-m", "boxwright", *map(str, words)]
+
+
+def _seconds(job):
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started
+
+
+# The whole dataset
+
+
+def _session(threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(MODEL, options, providers=["CPUExecutionProvider"])
+
+
+def _planes(session, image):
+    height, width = session.get_inputs()[0].shape[2:]
+    planes = cv2.resize(image, (width, height))[None, None].astype(np.float32) / 255
+    return {session.get_inputs()[0].name: planes}
+
+
+def _network_alone(threads, in_flight):
+    """The seconds for as many runs as there are boards, on one prepared frame."""
+    session, boards = _session(threads), _boards()
+    feed = _planes(session, cv2.imread(str(boards[0]), cv2.IMREAD_GRAYSCALE))
+    with ThreadPoolExecutor(in_flight) as pool:
+        return _seconds(lambda: sum(pool.map(lambda _: len(session.run(None, feed)), boards)))
+
+
+def _bare_loop():
+    """The script that users write. It decides by the best score alone, and records nothing."""
+    session, failed = _session(0), 0
+    for board in _boards():
+        image = cv2.imread(str(board), cv2.IMREAD_GRAYSCALE)
+        table = session.run(None, _planes(session, image))[0][0]
+        likely = table[table[:, 4] >= THRESHOLD]
+        failed += bool((likely[:, 4:5] * likely[:, 5:] >= THRESHOLD).any())
+    assert failed == FAILING_BOARDS, failed
+
+
+def _whole_dataset(folder):
+    def ours():
+        output = folder / uuid.uuid4().hex
+        ran = subprocess.run(_inspect(folder, DATA / "pcb", output, "--json"), capture_output=True)
+        assert json.loads(ran.stdout)["fail"] == FAILING_BOARDS
+        assert len(list(output.glob("failed/*.jpg"))) == FAILING_BOARDS
+
+    cores, times = os.cpu_count(), {"ours": [], "network": [], "loop": []}
+    for _ in range(ROUNDS):
+        times["ours"].append(_seconds(ours))
+        times["network"] += [_network_alone(1, cores), _network_alone(cores, 1)]
+        times["loop"].append(_seconds(_bare_loop))
+    best = {name: min(seconds) for name, seconds in times.items()}
+    case = "`inspect` on 1,000 boards, with records and pictures"
+    yield ratio_row(case, best["ours"], "the network alone", best["network"], 1.3)
+    yield ratio_row(case, best["ours"], "a bare OpenCV loop", best["loop"], 1)
+
+
+# Watching
+
+
+@contextmanager
+def _running(words):
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _write_old_records(output, count, template, images=None):
+    """Write a journal without an index. With `images`, each record's file is written there too."""
+    output.mkdir()
+    with (output / "verdicts.jsonl").open("w") as journal:
+        for number in range(count):
+            name, content = f"old{number}.jpg", b"%d" % number
+            if images:
+                (images / name).write_bytes(content)
+            image = {"file": name, "sha256": hashlib.sha256(content).hexdigest(), "picture": None}
+            own = {"id": uuid.uuid4().hex, "part": name, "images": [image]}
+            journal.write(json.dumps(template | own) + "\n")
+
+
+def _one_record(folder):
+    good = next(board for board in _boards() if "_temp" in board.name)
+    words = _inspect(folder, good, folder / "template", "--stream")
+    return json.loads(subprocess.run(words, capture_output=True).stdout)
+
+
+def _share_of_a_core(pid, seconds):
+    def used():
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    before = used()
+    time.sleep(seconds)
+    return (used() - before) / seconds
+
+
+def _wait_until_quiet(pid):
+    deadline = time.monotonic() + 600
+    while _share_of_a_core(pid, 1) > 0.1 and time.monotonic() < deadline:
+        pass
+
+
+def _delays(process, incoming, is_renamed):
+    """For each of some boards, the time from its file's close to its record, less its own time."""
+    delays = []
+    for board in _boards()[::25]:
+        file = incoming / f"{uuid.uuid4().hex}.jpg"
+        written = file.with_suffix(".tmp") if is_renamed else file
+        written.write_bytes(board.read_bytes())
+        if is_renamed:
+            written.rename(file)
+        closed_at = time.perf_counter()
+        record = json.loads(process.stdout.readline())
+        assert record["part"] == file.name
+        delays.append(time.perf_counter() - closed_at - record["timings_ms"]["total"] / 1000)
+        time.sleep(0.1)
+    return delays
+
+
+def _watching(folder, old_files):
+    incoming, output = folder / f"in{old_files}", folder / f"line{old_files}"
+    incoming.mkdir()
+    _write_old_records(output, old_files, _one_record(folder), incoming)
+    with _running(_inspect(folder, incoming, output, "--watch", "--stream")) as process:
+        _wait_until_quiet(process.pid)
+        delays = _delays(process, incoming, False) + _delays(process, incoming, True)
+        time.sleep(3)
+        idle = _share_of_a_core(process.pid, 10)
+    median, slowest = statistics.median(delays), max(delays)
+    missed = " **missed**"
+    yield (
+        f"| `--watch` with {old_files:,} old files: close to record, less the frame's own time "
+        f"| {duration(median)} | | slowest of {len(delays)}: {duration(slowest)} "
+        f"| 30 ms{missed if median > 0.03 else ''} |"
+    )
+    yield f"| the same, idle | {idle:.1%} of a core | | | 2%{missed if idle > 0.02 else ''} |"
+
+
+# A long history
+
+
+def _first_verdict(folder, output):
+    """The seconds until a new watch gives its first verdict, and its peak memory soon after."""
+    incoming = folder / uuid.uuid4().hex
+    incoming.mkdir()
+    # Bytes after the end of a JPEG make it a new file with the same picture.
+    (incoming / "new.jpg").write_bytes(_boards()[0].read_bytes() + uuid.uuid4().bytes)
+    started = time.perf_counter()
+    with _running(_inspect(folder, incoming, output, "--watch", "--stream")) as process:
+        assert json.loads(process.stdout.readline())["verdict"] != "ERROR"
+        seconds = time.perf_counter() - started
+        time.sleep(3)
+        return seconds, process_status("VmHWM", process.pid)
+
+
+def _best_first_verdict(folder, output):
+    seconds, megabytes = zip(*(_first_verdict(folder, output) for _ in range(3)), strict=True)
+    return min(seconds), max(megabytes)
+
+
+def _long_history(folder):
+    from boxwright.inspection.history.history import History
+
+    output = folder / "years"
+    _write_old_records(output, OLD_RECORDS, _one_record(folder))
+    figures = {"not yet indexed": _best_first_verdict(folder, output)}
+    empty_seconds, empty_megabytes = _best_first_verdict(folder, folder / "empty")
+    with History(output) as history:
+        indexing = _seconds(history.index.catch_up)
+    figures["indexed"] = _best_first_verdict(folder, output)
+    for state, (seconds, megabytes) in figures.items():
+        case = f"first verdict with {OLD_RECORDS:,} records, {state}"
+        yield ratio_row(case, seconds, "an empty folder", empty_seconds, 1.5)
+        yield ratio_row("its memory", megabytes, "an empty folder", empty_megabytes, 1.5)
+    yield f"| indexing them, once, in the background | {duration(indexing)} | | | |"
+    shutil.rmtree(output)
