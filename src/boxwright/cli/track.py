@@ -5,26 +5,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from boxwright.boxes.geometry import Position
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json
-from boxwright.detections.container import Detections
-from boxwright.drawing.draw import draw_detections
-from boxwright.drawing.zones import Trails, draw_zones
-from boxwright.errors import InputError, did_you_mean
-from boxwright.media.video import VideoWriter
+from boxwright.errors import InputError
 from boxwright.models.detect_run import detect_frame
 from boxwright.models.detector import ModelDetector, ModelFile
 from boxwright.models.settings import DEFAULT_OVERLAP, DetectorSettings
+from boxwright.render.track_video import write_track_video
 from boxwright.sources.frame import Frame
 from boxwright.storage.files import refuse_to_replace
 from boxwright.storage.run_records import FrameRecord
-from boxwright.tracking.inputs import only_classes, saved_records, with_frames
+from boxwright.tracking.inputs import check_classes, only_classes, saved_records, with_frames
 from boxwright.tracking.line_zone import LineZone
 from boxwright.tracking.polygon_zone import PolygonZone
+from boxwright.tracking.zone_visits import ZoneVisits
 
 # Doubtful detections start no track, but they carry one through a bad frame.
 _LEAST_CONFIDENCE = 0.1
@@ -71,6 +68,20 @@ def track(
     patience: Annotated[
         int, typer.Option(metavar="FRAMES", help="How long a track lives on unseen.")
     ] = 30,
+    confirm_frames: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Count a track once it is seen across or inside N times in a row.",
+        ),
+    ] = 1,
+    same_part: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Count boxes once if this share of the smaller is in the other."
+        ),
+    ] = None,
     draw: Annotated[bool, typer.Option(help="Write tracks.mp4, if there are frames.")] = True,
     force: options.Force = False,
     confidence: model_options.Confidence = None,
@@ -99,11 +110,12 @@ def track(
 
     refuse_to_replace(output / TRACKS_NAME, force)
     motion: Any = belt if belt in (None, "auto") else _points(str(belt), 1)[0]
-    run = TrackRun(
-        Tracker(start_score=start_score, patience=patience, belt=motion),
-        [LineZone(start, end, anchor) for start, end in (_points(text, 2) for text in lines or ())],
-        [PolygonZone(_points(text), anchor) for text in zones or ()],
-    )
+    counting: dict[str, Any] = {"confirm_frames": confirm_frames, "same_part": same_part}
+    ends = [_points(text, 2) for text in lines or ()]
+    line_zones = [LineZone(start, end, anchor, **counting) for start, end in ends]
+    areas = [PolygonZone(_points(text), anchor) for text in zones or ()]
+    tracker = Tracker(start_score=start_score, patience=patience, belt=motion)
+    run = TrackRun(tracker, line_zones, [ZoneVisits(area, **counting) for area in areas])
     if not model and (confidence or tile or iou is not None or combine is not None):
         raise InputError(
             "--confidence, --iou, --tile and --combine are for --model. "
@@ -125,9 +137,7 @@ def track(
         )
         file = ModelFile(model, weights, names, layout, provider)
         detector = ModelDetector.open(file, settings, least)
-        known = detector.model.class_names
-        for name in set(classes or ()) - set(known or classes or ()):
-            raise InputError(f"the model has no class {name!r}. {did_you_mean(name, known)}")
+        check_classes(classes, detector.model.class_names)
         pairs = ((frame, detect_frame(detector, frame)) for frame in frames.frames())
     elif detections and not model:
         pairs = with_frames(frames, saved_records(detections))
@@ -137,10 +147,8 @@ def track(
     pairs = ((frame, only_classes(record, classes)) for frame, record in pairs)
     tracked = run.run(progress(pairs, "Tracking", frames.count if frames else None), output)
     if frames and draw:
-        _write_video(
-            output / "tracks.mp4", frames.fps or 25, tracked, [*run.lines, *run.zones], anchor
-        )
-    for _ in tracked:
+        write_track_video(output / "tracks.mp4", frames.fps, tracked, [*line_zones, *areas], anchor)
+    for _ in tracked:  # Without a video, nothing has taken the frames yet.
         pass
     if as_json:
         show_json(run.as_json())
@@ -173,20 +181,3 @@ def _points(text: str, count: int | None = None) -> list[tuple[float, float]]:
     if not values or len(values) % 2 or count not in (None, len(values) // 2):
         raise InputError(f"{text!r} is not {count or 'some'} pair(s) of x,y, with commas between")
     return list(zip(values[::2], values[1::2], strict=True))
-
-
-def _write_video(
-    path: Path,
-    fps: float,
-    tracked: Iterable[tuple[Frame | None, Detections]],
-    zones: list[LineZone | PolygonZone],
-    anchor: Position,
-) -> None:
-    trails = Trails(anchor=anchor)
-    with VideoWriter(path, fps) as video:
-        for frame, found in tracked:
-            if frame is not None and frame.image is not None:
-                found = found[np.asarray(found.tracker_id) != -1]
-                picture = trails.draw(frame.image, found)
-                draw_detections(picture, found, out=picture)
-                video.write(draw_zones(picture, zones, out=picture))

@@ -21,33 +21,54 @@ class BeltEstimate:
     """
 
     def __init__(self) -> None:
-        self._shift, self._failures = np.zeros(2), 0
+        self._shift = np.zeros(2)
+        self._failures = 0
         self._moving: deque[Array] = deque(maxlen=_REMEMBERED)
 
     def update(self, before: Array, now: Array) -> Array:
-        """The shift between the boxes of two frames."""
+        """Return the shift between the boxes of two frames."""
         if not len(before) or not len(now):
             return self._shift
-        before = before[:: len(before) // _MAX_VOTERS + 1]
-        reach = max(np.median(np.minimum(*(before[:, 2:] - before[:, :2]).T)) / 2, 1)
-        moves = (now[:, :2] + now[:, 2:] - (before[:, :2] + before[:, 2:])[:, None]) / 2
-        proposed = moves[:: len(moves) // _MAX_PROPOSERS + 1].reshape(-1, 2)
-        cruise = np.median(self._moving or [self._shift], axis=0)
-        # The last shift counts for less, so that one slip does not last.
-        gaps = _distance(proposed[:, None], np.array([cruise, (0, 0), self._shift]))
-        surprise = (gaps + np.array([0, 0, reach / 2])).min(axis=1)
-        order = np.argsort(surprise, kind="stable")[: _MAX_VOTERS * _MAX_PROPOSERS]
-        votes = (_distance(moves, proposed[order, None, None]).min(axis=2) < reach).sum(axis=1)
+        voters = before[:: len(before) // _MAX_VOTERS + 1]
+        # Two shifts count as the same if they differ by less than half a part.
+        short_sides = (voters[:, 2:] - voters[:, :2]).min(axis=1)
+        reach = max(np.median(short_sides) / 2, 1)
+
+        # `moves[i, j]` would lay voter i on box j. A voter backs a shift if one of its moves fits.
+        moves = _centres(now) - _centres(voters)[:, None]
+        shifts, surprise = self._proposals(moves, reach)
+        nearest_move = _distance(moves, shifts[:, None, None]).min(axis=2)
+        votes = (nearest_move < reach).sum(axis=1)
+
         # A new speed needs clear proof, since missed parts can make a wrong shift fit better.
         is_settled = len(self._moving) > _FAILURES and self._failures < _FAILURES
-        doubt = np.where(surprise[order] < reach, 0, _PROOF_OF_CHANGE if is_settled else 0.5)
-        best = np.argmax(votes - doubt >= _NEARLY_AS_GOOD * (votes - doubt).max())
-        self._failures = 0 if votes[best] > doubt[best] else self._failures + 1
-        if not self._failures:
-            self._shift = np.median(moves[_distance(moves, proposed[order[best]]) < reach], axis=0)
-            if np.hypot(*self._shift) > reach / 2:
-                self._moving.append(self._shift)
+        doubt = np.where(surprise < reach, 0, _PROOF_OF_CHANGE if is_settled else 0.5)
+        support = votes - doubt
+        best = np.argmax(support >= _NEARLY_AS_GOOD * support.max())
+        if support[best] <= 0:
+            self._failures += 1
+            return self._shift
+
+        self._failures = 0
+        self._shift = np.median(moves[_distance(moves, shifts[best]) < reach], axis=0)
+        if np.hypot(*self._shift) > reach / 2:
+            self._moving.append(self._shift)
         return self._shift
+
+    def _proposals(self, moves: Array, reach: float) -> tuple[Array, Array]:
+        """A few voters' moves, and how far each is from an expected one; the nearest come first."""
+        shifts = moves[:: len(moves) // _MAX_PROPOSERS + 1].reshape(-1, 2)
+        cruise = np.median(self._moving or [self._shift], axis=0)
+        expected = np.array([cruise, (0, 0), self._shift])
+        # The last shift counts for less, so that one slip does not last.
+        handicap = np.array([0, 0, reach / 2])
+        surprise = (_distance(shifts[:, None], expected) + handicap).min(axis=1)
+        order = np.argsort(surprise, kind="stable")[: _MAX_VOTERS * _MAX_PROPOSERS]
+        return shifts[order], surprise[order]
+
+
+def _centres(xyxy: Array) -> Array:
+    return (xyxy[:, :2] + xyxy[:, 2:]) / 2
 
 
 def _distance(a: Array, b: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from boxwright.datasets.formats import mot
 from boxwright.detections.container import Detections
-from boxwright.errors import InputError
+from boxwright.errors import InputError, did_you_mean
 from boxwright.sources.files import Source
 from boxwright.sources.frame import Frame
 from boxwright.storage import run_records
@@ -29,25 +29,36 @@ def saved_records(path: Path) -> Iterator[FrameRecord]:
 def with_frames(
     source: Source, saved: Iterator[FrameRecord]
 ) -> Iterator[tuple[Frame, FrameRecord]]:
-    """MOT text ends at its last detection, and the frames after that have none."""
-    record = None
+    """Pair each frame with its saved record.
+
+    MOT text ends at its last detection, so the frames after that have none. `detections.jsonl`
+    has a record for every frame, so there a frame without one is an error.
+    """
+    records_every_frame = False
     for frame in source.frames():
-        is_records = record is not None and record.size_wh is not None
-        missing = (
-            (None, "the saved detections end before this frame")
-            if is_records
-            else (Detections.empty(), None)
-        )
-        found = next(saved, None)
-        if found and found.time is not None and found.file != frame.name:
-            raise InputError(f"the saved detections are for {found.file}, not {frame.name}")
-        record = found or record
-        yield (
-            frame,
-            found or FrameRecord(frame.index, frame.name, frame.clip, frame.time, None, *missing),
-        )
+        record = next(saved, None)
+        if record is None:
+            place = frame.index, frame.name, frame.clip, frame.time
+            if records_every_frame:
+                record = FrameRecord(
+                    *place, None, None, "the saved detections end before this frame"
+                )
+            else:
+                record = FrameRecord(*place, None, Detections.empty())
+        elif record.time is not None and record.file != frame.name:
+            raise InputError(f"the saved detections are for {record.file}, not {frame.name}")
+        elif record.size_wh is not None:  # MOT text does not know the frame's size.
+            records_every_frame = True
+        yield frame, record
     if next(saved, None):
         raise InputError(f"the saved detections are for more frames than {source.path.name} has")
+
+
+def check_classes(classes: list[str] | None, known: list[str]) -> None:
+    """Raise if a class to track is not among the model's. One without names takes any."""
+    for name in classes or ():
+        if known and name not in known:
+            raise InputError(f"the model has no class {name!r}. {did_you_mean(name, known)}")
 
 
 def only_classes(record: FrameRecord, classes: list[str] | None) -> FrameRecord:

@@ -10,25 +10,21 @@ from boxwright.arrays import Array, as_numbers
 from boxwright.boxes.geometry import Position, box_points
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, MissingFieldError
+from boxwright.tracking.passage import Passage, Place, check_confirm_frames
+from boxwright.tracking.same_part import SamePart
+from boxwright.tracking.track_ids import rows_by_track
 
-# A part is clear of the line once its anchor is this share of its depth away, or this many pixels.
-_CLEAR_SHARE, _CLEAR_PIXELS = 0.25, 4.0
-# A box on the line that is under this share of its full depth is taken to be cut by the frame.
-_CUT_SHARE = 0.8
 _FORGET_AFTER = 1000  # Frames unseen.
 
 
 @dataclass(slots=True)
-class _Passage:
-    """One track. `side` is 1 on the `in` side and -1 on the other."""
+class _Track:
+    """A track's passage, the frame it was last seen in, and its last crossing's frame and side."""
 
-    side: int
-    is_clear: bool
-    depth: float
-    entry_depth: float | None  # Its first depth, for as long as it has been on the line since.
-    last: tuple[float, float]
-    crossed_at: float
-    seen: int
+    passage: Passage
+    seen_in: int
+    crossed_in: int = 0
+    crossed_to: int = 0
 
 
 class LineZone:
@@ -38,9 +34,24 @@ class LineZone:
     A crossing counts at once. The next one of the same track counts only after it has been clear
     of the line, so trembling counts once, and a part that turns back counts in and out.
 
+    Args:
+        start: one end of the line.
+        end: the other end.
+        anchor: the point of a box that must cross.
+        confirm_frames: count a track only once it has been seen on the far side so many times
+            in a row. With 2, a box that jumps over the line for one frame does not count.
+        same_part: boxes are one part, whatever their classes, if this share of the smaller one
+            lies in the other. Only the first of them to cross counts.
+
     Attributes:
         in_count_per_class: crossings by class id; `in_count` is their sum.
         out_count_per_class: the same for `out_count`.
+
+    >>> line = LineZone((50, 0), (50, 99), confirm_frames=2)
+    >>> for x in (10, 80, 10):
+    ...     _ = line.trigger(Detections([[x, 0, x + 10, 10]], tracker_id=[1]))
+    >>> line.in_count, line.out_count
+    (0, 0)
     """
 
     def __init__(
@@ -48,15 +59,22 @@ class LineZone:
         start: tuple[float, float],
         end: tuple[float, float],
         anchor: Position = Position.CENTER,
+        *,
+        confirm_frames: int = 1,
+        same_part: float | None = None,
     ) -> None:
         points = as_numbers([start, end], "a line").astype(float)
         if points.shape != (2, 2) or (points[0] == points[1]).all():
             raise InputError("a line needs two different points, each x, y")
-        box_points(np.empty((0, 4)), anchor)
-        self.start, self.end, self.anchor = points[0], points[1], anchor
+        box_points(np.empty((0, 4)), anchor)  # Refuses an anchor that boxes do not have.
+        check_confirm_frames(confirm_frames)
+        self.start, self.end = points
+        self.anchor = anchor
         self.in_count_per_class: Counter[Any] = Counter()
         self.out_count_per_class: Counter[Any] = Counter()
-        self._passages: dict[Any, _Passage] = {}
+        self._confirm_frames = confirm_frames
+        self._parts = SamePart(same_part)
+        self._tracks: dict[int, _Track] = {}
         self._frame = 0
 
     @property
@@ -75,62 +93,59 @@ class LineZone:
             raise MissingFieldError("a line counts tracks, and tracker_id is None: use a Tracker")
         self._frame += 1
         if self._frame % _FORGET_AFTER == 0:
-            self._passages = {
-                key: p for key, p in self._passages.items() if self._frame - p.seen < _FORGET_AFTER
-            }
-        along, xyxy = self.end - self.start, detections.xyxy.astype(float)
-        normal = np.array([along[1], -along[0]]) / np.hypot(*along)
+            self._forget_old_tracks()
+        row_of_track = rows_by_track(detections)
+        self._parts.update(row_of_track, detections.xyxy)
+
+        places = self._places(detections.xyxy.astype(float))
+        crossing = [track for track, row in row_of_track.items() if self._move(track, places[row])]
+        if (confidence := detections.confidence) is not None:
+            # If boxes of one part cross together, the surest gives the part its class.
+            crossing.sort(key=lambda track: -confidence[row_of_track[track]])
+
+        crossed_to = np.zeros(len(detections), int)
+        for track in crossing:
+            passage, row = self._tracks[track].passage, row_of_track[track]
+            is_repeat = self._part_has_crossed_to(track, passage.side)
+            self._tracks[track].crossed_to = passage.side
+            self._tracks[track].crossed_in = self._frame
+            if passage.crossed_between_the_ends and not is_repeat:
+                crossed_to[row] = passage.side
+                class_id = None if detections.class_id is None else int(detections.class_id[row])
+                counts = self.in_count_per_class if passage.side > 0 else self.out_count_per_class
+                counts[class_id] += 1
+        return crossed_to > 0, crossed_to < 0
+
+    def _places(self, xyxy: Array) -> list[Place]:
+        direction = self.end - self.start
+        towards_in = np.array([direction[1], -direction[0]]) / np.hypot(*direction)
         anchors = box_points(xyxy, self.anchor) - self.start
-        columns = (
-            anchors @ normal,
-            anchors @ along / (along @ along),
-            (box_points(xyxy, Position.CENTER) - self.start) @ normal,
-            np.abs(xyxy[:, 2:] - xyxy[:, :2]) @ np.abs(normal),
-        )
-        crossed = np.zeros(len(detections), int)
-        for row, ((_, _, class_id, track), *place) in enumerate(
-            zip(detections, *(c.tolist() for c in columns), strict=True)
-        ):
-            if track is not None and track != -1 and (side := self._step(track, *place)):
-                crossed[row] = side
-                counts = self.in_count_per_class if side > 0 else self.out_count_per_class
-                counts[None if class_id is None else int(class_id)] += 1
-        return crossed > 0, crossed < 0
+        centres = box_points(xyxy, Position.CENTER) - self.start
+        distance = anchors @ towards_in
+        along = anchors @ direction / (direction @ direction)
+        centre_distance = centres @ towards_in
+        depth = np.abs(xyxy[:, 2:] - xyxy[:, :2]) @ np.abs(towards_in)
+        columns = (distance, along, centre_distance, depth)
+        return list(map(Place, *(column.tolist() for column in columns)))
 
-    def _step(self, track: Any, distance: float, share: float, centre: float, depth: float) -> int:
-        """The side that the track has just crossed to, or 0."""
-        is_on_line = abs(centre) < depth / 2
-        passage = self._passages.get(track)
-        if passage is None:
-            side, entry_depth = 1 if distance > 0 else -1, depth if is_on_line else None
-            passage = _Passage(side, False, depth, entry_depth, (distance, share), share, 0)
-            self._passages[track] = passage
-        passage.seen, passage.depth = self._frame, max(passage.depth, depth)
+    def _move(self, track: int, place: Place) -> bool:
+        """Take one sighting, and return whether the track has changed sides with it."""
+        if track not in self._tracks:
+            self._tracks[track] = _Track(Passage.starting_at(place), self._frame)
+        known = self._tracks[track]
+        known.seen_in = self._frame
+        return known.passage.move_to(place, self._confirm_frames)
 
-        # Near the frame's edge a box is cut, and its anchor may never be seen on the outer side.
-        if not is_on_line:
-            passage.entry_depth = None
-        elif passage.entry_depth is not None and passage.entry_depth < _CUT_SHARE * depth:
-            passage.side, passage.is_clear, passage.entry_depth = (
-                -1 if centre > 0 else 1,
-                False,
-                None,
-            )  # It grows in.
-        elif (
-            passage.is_clear and passage.entry_depth is None and depth < _CUT_SHARE * passage.depth
-        ):
-            distance -= passage.side * (passage.depth - depth) / 2  # It shrinks out.
+    def _part_has_crossed_to(self, track: int, side: int) -> bool:
+        """Whether the latest crossing on this track's part was another box's, to the same side."""
+        on_part = [self._tracks[other] for other in self._parts.tracks_with(track)]
+        latest = max(on_part, key=lambda other: other.crossed_in)
+        return latest is not self._tracks[track] and latest.crossed_to == side
 
-        before, share_before = passage.last
-        if (before > 0) != (distance > 0):
-            passage.crossed_at = share_before + (share - share_before) * before / (
-                before - distance
-            )
-        passage.last = distance, share
-        is_clear = abs(distance) > max(_CLEAR_SHARE * depth, _CLEAR_PIXELS)
-        if distance * passage.side >= 0:
-            passage.is_clear |= is_clear
-        elif passage.is_clear or is_clear:
-            passage.side, passage.is_clear, passage.entry_depth = -passage.side, is_clear, None
-            return passage.side if 0 <= passage.crossed_at <= 1 else 0
-        return 0
+    def _forget_old_tracks(self) -> None:
+        self._tracks = {
+            track: known
+            for track, known in self._tracks.items()
+            if self._frame - known.seen_in < _FORGET_AFTER
+        }
+        self._parts.keep_only(self._tracks)

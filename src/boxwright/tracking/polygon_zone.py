@@ -20,18 +20,25 @@ class PolygonZone:
     """
 
     def __init__(self, polygon: Any, anchor: Position = Position.CENTER) -> None:
-        self.polygon, self.anchor, self.current_count = as_ring(polygon).astype(float), anchor, 0
+        self.polygon = as_ring(polygon).astype(float)
+        self.anchor = anchor
+        self.current_count = 0
         if len(self.polygon) < 3:
             raise InputError("a zone needs three or more corners")
-        box_points(np.empty((0, 4)), anchor)
+        box_points(np.empty((0, 4)), anchor)  # Refuses an anchor that boxes do not have.
 
     def trigger(self, detections: Detections) -> Array:
         """Flags the detections that are in the zone, and sets `current_count`."""
         points = detections.get_anchor_coordinates(self.anchor)[:, None]
-        a, b = self.polygon - points, np.roll(self.polygon, -1, axis=0) - points
-        turn = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
-        on_edge = (turn == 0) & ((a * b).sum(axis=2) <= 0)
-        crosses = ((a[..., 1] > 0) != (b[..., 1] > 0)) & ((turn > 0) == (b[..., 1] > 0))
-        inside = np.asarray(on_edge.any(axis=1) | (crosses.sum(axis=1) % 2 == 1))
+        # The two ends of every edge, as seen from every point: (points, edges, 2).
+        start = self.polygon - points
+        end = np.roll(self.polygon, -1, axis=0) - points
+        turn = start[..., 0] * end[..., 1] - start[..., 1] * end[..., 0]
+        is_on_edge = (turn == 0) & ((start * end).sum(axis=2) <= 0)
+
+        # A point is inside if a ray from it to the right crosses an odd number of edges.
+        starts_below, ends_below = start[..., 1] > 0, end[..., 1] > 0
+        crosses_ray = (starts_below != ends_below) & ((turn > 0) == ends_below)
+        inside = np.asarray(is_on_edge.any(axis=1) | (crosses_ray.sum(axis=1) % 2 == 1))
         self.current_count = int(inside.sum())
         return inside

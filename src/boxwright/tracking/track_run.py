@@ -1,7 +1,7 @@
 """A run over a whole source: tracks, crossings and totals."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from boxwright.sources.frame import Frame
 from boxwright.storage.files import new_file, write_file
 from boxwright.storage.run_records import FrameRecord
 from boxwright.tracking.line_zone import LineZone
-from boxwright.tracking.polygon_zone import PolygonZone
 from boxwright.tracking.tracker import Tracker
+from boxwright.tracking.zone_visits import ZoneVisits
 
 TRACKS_NAME = "tracks.jsonl"
 VERSION = 1
@@ -28,15 +28,11 @@ class TrackRun:
 
     tracker: Tracker
     lines: list[LineZone]
-    zones: list[PolygonZone]
+    zones: list[ZoneVisits]
     frames: int = 0
     errors: int = 0
     tracks: int = 0
-    _names: dict[Any, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._visitors: list[set[int]] = [set() for _ in self.zones]
-        self._visits = [0] * len(self.zones)
+    _class_names: dict[int | None, str] = field(default_factory=dict)
 
     def run(
         self, pairs: Iterable[tuple[Frame | None, FrameRecord]], folder: Path
@@ -51,7 +47,8 @@ class TrackRun:
             crossings_path.open("w") as crossings,
         ):
             for frame, record in pairs:
-                if self.frames == self.errors:
+                has_had_a_result = self.frames > self.errors
+                if not has_had_a_result:
                     self._check_places(record.size_wh)
                 tracked = self.tracker.update(record.detections or Detections.empty())
                 saved = record if record.detections is None else replace(record, detections=tracked)
@@ -67,29 +64,32 @@ class TrackRun:
         """The totals. A zone's `tracks` is the number of different tracks that were in it."""
         return {
             "version": VERSION,
-            **{key: getattr(self, key) for key in ("frames", "errors", "tracks")},
+            "frames": self.frames,
+            "errors": self.errors,
+            "tracks": self.tracks,
             "lines": [
                 {
                     "points": [*line.start.tolist(), *line.end.tolist()],
                     "in": line.in_count,
                     "out": line.out_count,
-                    "in_per_class": {self._names[i]: n for i, n in line.in_count_per_class.items()},
-                    "out_per_class": {
-                        self._names[i]: n for i, n in line.out_count_per_class.items()
-                    },
+                    "in_per_class": self._by_name(line.in_count_per_class),
+                    "out_per_class": self._by_name(line.out_count_per_class),
                 }
                 for line in self.lines
             ],
             "zones": [
-                {"points": zone.polygon.ravel().tolist(), "tracks": n}
-                for zone, n in zip(self.zones, self._visits, strict=True)
+                {"points": visits.zone.polygon.ravel().tolist(), "tracks": visits.count}
+                for visits in self.zones
             ],
         }
+
+    def _by_name(self, counts: Mapping[int | None, int]) -> dict[str, int]:
+        return {self._class_names[class_id]: count for class_id, count in counts.items()}
 
     def _check_places(self, size_wh: tuple[int, int] | None) -> None:
         """A line or zone that nothing can reach would count nothing, and look right."""
         outlines = [np.array([line.start, line.end]) for line in self.lines]
-        for points in outlines + [zone.polygon for zone in self.zones]:
+        for points in outlines + [visits.zone.polygon for visits in self.zones]:
             low, high = points.min(axis=0), points.max(axis=0)
             text = ",".join(f"{value:g}" for value in points.ravel())
             if np.abs(points).max() <= 1:
@@ -98,13 +98,13 @@ class TrackRun:
                 raise InputError("{} lies outside the {}x{} frame".format(text, *size_wh))
 
     def _count(self, record: FrameRecord, tracked: Detections) -> None:
-        ids = np.asarray(tracked.tracker_id)
-        self.frames, self.errors = self.frames + 1, self.errors + (record.detections is None)
-        self.tracks = max(self.tracks, int(ids.max(initial=0)))
-        for number, zone in enumerate(self.zones):
-            inside, before = set(ids[zone.trigger(tracked)].tolist()) - {-1}, self._visitors[number]
-            self._visits[number] += len(inside - before)
-            self._visitors[number] = (before | inside).intersection(self.tracker.active_ids)
+        self.frames += 1
+        if record.detections is None:
+            self.errors += 1
+        # Ids count from 1, so the highest is the number of tracks so far.
+        self.tracks = max(self.tracks, int(np.asarray(tracked.tracker_id).max(initial=0)))
+        for visits in self.zones:
+            visits.update(tracked, self.tracker.active_ids)
 
     def _crossings(self, record: FrameRecord, tracked: Detections) -> Iterator[dict[str, Any]]:
         names = tracked.data.get("class_name")
@@ -113,7 +113,7 @@ class TrackRun:
                 for row in np.flatnonzero(flags):
                     class_id = None if tracked.class_id is None else int(tracked.class_id[row])
                     name = f"class_{class_id}" if names is None else str(names[row])
-                    self._names[class_id] = name
+                    self._class_names[class_id] = name
                     yield {
                         "version": VERSION,
                         "frame": record.frame,

@@ -1,0 +1,37 @@
+"""The video of a tracking run: boxes, trails and zones on each frame."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from boxwright.boxes.geometry import Position
+from boxwright.detections.container import Detections
+from boxwright.drawing.draw import draw_detections
+from boxwright.drawing.zones import Trails, draw_zones
+from boxwright.media.video import VideoWriter
+from boxwright.sources.frame import Frame
+from boxwright.tracking.line_zone import LineZone
+from boxwright.tracking.polygon_zone import PolygonZone
+from boxwright.tracking.track_ids import NO_TRACK
+
+_FPS_OF_A_FOLDER = 25
+
+
+def write_track_video(
+    path: Path,
+    fps: float | None,
+    tracked: Iterable[tuple[Frame | None, Detections]],
+    zones: list[LineZone | PolygonZone],
+    anchor: Position,
+) -> None:
+    """Draw each frame as it is tracked, so that the zones show their counts at that moment."""
+    trails = Trails(anchor=anchor)
+    with VideoWriter(path, fps or _FPS_OF_A_FOLDER) as video:
+        for frame, detections in tracked:
+            if frame is None or frame.image is None:
+                continue
+            tracks = detections[np.asarray(detections.tracker_id) != NO_TRACK]
+            picture = trails.draw(frame.image, tracks)
+            draw_detections(picture, tracks, out=picture)
+            video.write(draw_zones(picture, zones, out=picture))
