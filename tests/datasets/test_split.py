@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from projects import LINE, one_image, texture, write
 from strategies import seeds
 
@@ -69,3 +70,44 @@ def test_splits_and_clips_read_back(cli, tmp_path, to):
 def test_errors(tmp_path, options, message):
     with pytest.raises(ValueError, match=message):
         bw.split_dataset(bw.load_dataset(one_image(tmp_path)), **options)
+
+
+def test_a_single_clip_is_refused_before_any_image_is_decoded(tmp_path):
+    def never(items, stage, total):
+        raise AssertionError(stage)
+
+    files = {f"clip/{i}.png": None for i in range(3)} | {f"clip/{i}.txt": LINE for i in range(3)}
+    dataset = bw.load_dataset(write(tmp_path, files))
+    with pytest.raises(ValueError, match="1 group"):
+        bw.split_dataset(dataset, progress=never)
+    with pytest.raises(ValueError, match="finds nothing"):
+        bw.split_dataset(dataset, pattern="(x)", progress=never)
+
+
+def write_parts_on_a_fixture(folder, count):
+    """Frames that differ only in the place of a small mark."""
+    folder.mkdir()
+    fixture = np.full((540, 960), 60, np.uint8)
+    fixture[100:440, 200:760] = 180
+    for number in range(count):
+        frame = fixture.copy()
+        frame[200:206, 300 + 20 * number : 306 + 20 * number] = 80
+        Image.fromarray(frame).save(folder / f"part{number}_top.png")
+        (folder / f"part{number}_top.txt").write_text(LINE)
+    return folder
+
+
+@pytest.mark.parametrize("grouping", [("--pattern", r"part(\d+)_"), ("--by", "duplicates")])
+def test_different_parts_in_a_single_clip_are_no_leak(cli, tmp_path, grouping):
+    project = write_parts_on_a_fixture(tmp_path / "p", 10)
+    ran = cli("split", project, "out", "--to", "coco", *grouping, "--json")
+    assert ran.json["leaks"] == {"clips": [], "look_alikes": []}
+    assert ran.json["splits"]["val"]["images"] == 2
+
+
+def test_a_copy_is_found_among_many_parts_on_one_fixture(tmp_path):
+    project = write_parts_on_a_fixture(tmp_path / "p", 20)
+    with Image.open(project / "part7_top.png") as original:
+        original.save(project / "copy.jpg", quality=85)
+    (project / "copy.txt").write_text(LINE)
+    assert sum(bw.split_dataset(project, by="duplicates").groups.values()) == 20

@@ -1,17 +1,16 @@
 """`boxwright convert`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from boxwright.analysis.anchors import calculate_anchors
+from boxwright.analysis.training_set import TrainingSet
 from boxwright.cli import options
 from boxwright.cli.output import progress, say, show_json
-from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.export import Exported, Format, export_dataset
-from boxwright.errors import InputError
+from boxwright.datasets.export import Exported, Format
+from boxwright.datasets.export_plan import ExportOptions
+from boxwright.datasets.tiling.settings import Tiling
 
 Source = Annotated[Path, typer.Argument(metavar="SRC", help="The dataset, in any format.")]
 Destination = Annotated[Path, typer.Argument(metavar="DST", help="The folder to make.")]
@@ -21,6 +20,30 @@ FitCfg = Annotated[
     typer.Option(
         "--cfg", metavar="FILE", help="With --to darknet: add this cfg, fitted to the data."
     ),
+]
+CfgSize = Annotated[
+    str | None, typer.Option("--size", metavar="WxH", help="With --cfg: another input size for it.")
+]
+Tile = Annotated[
+    str | None,
+    typer.Option("--tile", metavar="WxH", help="Cut images and labels into tiles, such as 640."),
+]
+Overlap = Annotated[
+    str | None,
+    typer.Option("--overlap", metavar="PIXELS", help="What neighbouring tiles share. Default: 64."),
+]
+EmptyTiles = Annotated[
+    float | None,
+    typer.Option(
+        "--empty-tiles", metavar="SHARE", help="Keep this share of the empty tiles. Default: 0.2."
+    ),
+]
+Seed = Annotated[
+    int, typer.Option("--seed", min=0, metavar="N", help="The same seed gives the same result.")
+]
+Bits = Annotated[
+    int | None,
+    typer.Option("--bits", metavar="N", help="Scale 16-bit images of this depth to 8 bits."),
 ]
 Copy = Annotated[bool, typer.Option("--copy", help="Copy the images instead of linking them.")]
 BoxesOnly = Annotated[
@@ -33,6 +56,12 @@ def convert(
     destination: Destination,
     to: To,
     cfg: FitCfg = None,
+    size: CfgSize = None,
+    tile: Tile = None,
+    overlap: Overlap = None,
+    empty_tiles: EmptyTiles = None,
+    bits: Bits = None,
+    seed: Seed = 0,
     boxes_only: BoxesOnly = False,
     copy: Copy = False,
     force: options.Force = False,
@@ -46,35 +75,16 @@ def convert(
 
     Example: boxwright convert project training --to darknet --cfg yolov4-tiny.cfg
     """
+    tile_wh, overlap_xy = options.parse_size(tile), options.parse_size(overlap)
+    tiling = Tiling.from_arguments(tile_wh, overlap_xy, empty_tiles, seed)
+    export = ExportOptions(to, tiling=tiling, bits=bits, copy=copy, boxes_only=boxes_only)
+    training_set = TrainingSet(destination, export, force, cfg, options.parse_size(size))
     dataset = options.load(source, names, skip_errors, images, one_based)
-    exported = write_dataset(dataset, destination, to, cfg, boxes_only, copy, force)
+    exported = training_set.write(dataset, progress)
     if as_json:
         show_json(exported.as_json())
     else:
         show_exported(exported)
-
-
-def write_dataset(
-    dataset: Dataset,
-    destination: Path,
-    to: Format,
-    cfg: Path | None,
-    boxes_only: bool,
-    copy: bool,
-    force: bool,
-) -> Exported:
-    """Export, with a cfg whose anchors are fitted to the training images alone."""
-    extra = {}
-    if cfg:
-        if to != "darknet":
-            raise InputError("--cfg goes with --to darknet")
-        training = dataset[(dataset.images.split == "train") | (dataset.images.split == "")]
-        extra[f"{cfg.stem}.cfg"] = calculate_anchors(training, cfg=cfg).fitted_cfg()
-    if boxes_only:
-        dataset = replace(dataset, segmentations=None)
-    return export_dataset(
-        dataset, destination, to, copy=copy, force=force, extra_files=extra, progress=progress
-    )
 
 
 def show_exported(exported: Exported) -> None:

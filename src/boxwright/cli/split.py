@@ -1,14 +1,18 @@
 """`boxwright split`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from boxwright.analysis.training_set import TrainingSet
 from boxwright.cli import convert, options
 from boxwright.cli.output import progress, say, show_json, show_table
-from boxwright.datasets.export import check_destination
-from boxwright.datasets.splitting.split import GroupBy, Split, split_dataset
+from boxwright.datasets.export_plan import ExportOptions
+from boxwright.datasets.splitting.grouping import GroupBy
+from boxwright.datasets.splitting.split import Split, split_dataset
+from boxwright.datasets.tiling.settings import Tiling
+
+_MOST_CLASSES_NAMED = 20
 
 
 def split(
@@ -21,13 +25,16 @@ def split(
         GroupBy, typer.Option(case_sensitive=False, help="What stays together.")
     ] = "clip",
     pattern: options.Pattern = None,
-    seed: Annotated[
-        int, typer.Option(min=0, metavar="N", help="The same seed gives the same split.")
-    ] = 0,
+    seed: convert.Seed = 0,
     quick: Annotated[
         bool, typer.Option("--quick", help="Do not decode the images to look for duplicates.")
     ] = False,
     cfg: convert.FitCfg = None,
+    size: convert.CfgSize = None,
+    tile: convert.Tile = None,
+    overlap: convert.Overlap = None,
+    empty_tiles: convert.EmptyTiles = None,
+    bits: convert.Bits = None,
     boxes_only: convert.BoxesOnly = False,
     copy: convert.Copy = False,
     force: options.Force = False,
@@ -41,8 +48,12 @@ def split(
 
     Example: boxwright split project training --val 0.2 --test 0.1 --to ultralytics
     """
+    tile_wh, overlap_xy = options.parse_size(tile), options.parse_size(overlap)
+    tiling = Tiling.from_arguments(tile_wh, overlap_xy, empty_tiles, seed)
+    export = ExportOptions(to, tiling=tiling, bits=bits, copy=copy, boxes_only=boxes_only)
+    training_set = TrainingSet(destination, export, force, cfg, options.parse_size(size))
     dataset = options.load(source, names, skip_errors, images, one_based)
-    check_destination(dataset, destination, force)
+    training_set.check_destination(dataset)
     result = split_dataset(
         dataset,
         val,
@@ -53,55 +64,59 @@ def split(
         find_duplicates=not quick,
         progress=progress,
     )
-    exported = convert.write_dataset(result.dataset, destination, to, cfg, boxes_only, copy, force)
-    if unlabelled := len(dataset) - len(result.dataset):
-        note = f"{unlabelled:,} images without sound labels are in no split."
-        exported = replace(exported, notes=[note, *exported.notes])
+    exported = training_set.write_split(result, progress)
     if as_json:
         show_json(exported.as_json() | result.as_json())
     else:
-        _show(result)
+        _show_balance(result)
+        _show_leaks(result)
         convert.show_exported(exported)
 
 
-def _show(result: Split) -> None:
-    splits = result.as_json()["splits"]
-    amounts = [
-        (key.replace("_", " "), [s[key] for s in splits.values()])
-        for key in ("groups", "images", "good_images")
+def _show_balance(result: Split) -> None:
+    splits = list(result.as_json()["splits"].values())
+    counted = [
+        ("groups", [entry["groups"] for entry in splits]),
+        ("images", [entry["images"] for entry in splits]),
+        ("good images", [entry["good_images"] for entry in splits]),
     ]
-    by_class = zip(*(s["classes"] for s in splits.values()), strict=True)
-    classes = [(entries[0]["name"], [entry["boxes"] for entry in entries]) for entries in by_class]
-    show_table(
-        ["", *(f"{name} (aim {share:.0%})" for name, share in result.shares.items())],
-        [
-            [label, *(f"{n:,} ({n / sum(counts):.0%})" for n in counts)]
-            for label, counts in amounts + classes
-            if sum(counts)
-        ],
-    )
-    if lacking := [name for name, counts in classes if any(counts) and not all(counts)]:
-        say(
-            f"Not in every split: {', '.join(lacking[:20])}{', ...' * (len(lacking) > 20)}",
-            "warning",
-        )
+    for number, name in enumerate(result.dataset.classes.values()):
+        counted.append((name, [entry["classes"][number]["boxes"] for entry in splits]))
+    headings = [f"{name} (aim {share:.0%})" for name, share in result.shares.items()]
+    rows = [
+        [label, *(f"{count:,} ({count / sum(counts):.0%})" for count in counts)]
+        for label, counts in counted
+        if sum(counts)
+    ]
+    show_table(["", *headings], rows)
+
+    lacking = result.classes_not_in_every_split
+    if len(lacking) > _MOST_CLASSES_NAMED:
+        lacking = [*lacking[:_MOST_CLASSES_NAMED], "..."]
+    if lacking:
+        say(f"Not in every split: {', '.join(lacking)}", "warning")
+
+
+def _show_leaks(result: Split) -> None:
     if result.shared_clips:
         say(
             f"Leak: {len(result.shared_clips):,} clip(s) lie in two splits, "
             f"such as {result.shared_clips[0]}.",
             "warning",
         )
-    if result.look_alikes:
+    elif len(result.dataset.clips) > 1:
+        say("No clip lies in two splits.")
+    else:
+        say("All images are in one clip, so clips could not be kept apart.")
+
+    if result.look_alikes is None:
+        say("Duplicates were not looked for.")
+    elif result.look_alikes:
         example = " and ".join(result.look_alikes[0])
         say(
             f"Leak: {len(result.look_alikes):,} image(s) look the same as one in another "
             f"split, such as {example}.",
             "warning",
         )
-    if not result.shared_clips and not result.look_alikes:
-        looked = (
-            "Duplicates were not looked for."
-            if result.look_alikes is None
-            else "No picture does either."
-        )
-        say(f"No clip lies in two splits. {looked}")
+    else:
+        say("No picture lies in two splits.")

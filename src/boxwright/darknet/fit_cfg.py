@@ -7,6 +7,7 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.darknet.network import Network
+from boxwright.darknet.schedule import Schedule
 from boxwright.errors import InputError
 
 
@@ -20,14 +21,18 @@ def share_anchors(count: int, strides: Sequence[int]) -> list[list[int]]:
     if count < len(strides):
         raise InputError(f"{len(strides)} heads need at least {len(strides)} anchors: raise -k")
     shares = np.array_split(np.arange(count), len(strides))
-    return [shares[rank].tolist() for rank in np.argsort(np.argsort(strides, kind="stable"))]
+    finest_first = np.argsort(strides, kind="stable")
+    rank_of_head = np.argsort(finest_first)
+    return [shares[rank].tolist() for rank in rank_of_head]
 
 
-def fitted_cfg(network: Network, anchors: Array, classes: int) -> bytes:
+def fitted_cfg(
+    network: Network, anchors: Array, classes: int, schedule: Schedule | None = None
+) -> bytes:
     """The file with anchors, num, masks, classes and filters set, and every other byte kept.
 
     If the network was read at another input size, width and height are set too, since anchors
-    only hold for one size.
+    only hold for one size. A `schedule` also sets how it is trained.
     """
     changes: dict[int, dict[str, str]] = defaultdict(dict)
     changes[0] = {"width": str(network.size_wh[0]), "height": str(network.size_wh[1])}
@@ -45,4 +50,8 @@ def fitted_cfg(network: Network, anchors: Array, classes: int) -> bytes:
             "classes": str(classes),
             "num": str(len(anchors)),
         }
+    if schedule is not None:
+        changes[0] |= schedule.net
+        for head in network.heads:
+            changes[head.layer + 1] |= schedule.heads
     return network.cfg.edited(changes)

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
-
-import numpy as np
 
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.folders import MANIFEST
 from boxwright.datasets.discovery.layouts import manifest_text
+from boxwright.datasets.export_plan import ExportOptions, ExportPlan, plan_export
 from boxwright.datasets.formats import clips, coco, darknet, ultralytics, voc
 from boxwright.datasets.formats.writing import Export
 from boxwright.datasets.load import as_dataset
+from boxwright.datasets.tiling.settings import Tiling
 from boxwright.errors import InputError, OutputExistsError
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import StrPath, new_folder, refuse_to_replace
@@ -31,17 +31,32 @@ _WRITERS = {
 
 @dataclass(frozen=True)
 class Exported:
-    """What was written. `notes` say what the format could not hold, and what was done about it."""
+    """What was written. `notes` say what the format could not hold, and what was done about it.
+
+    `bits` is the depth by which images were scaled to 8 bits, if any were. It and `tiling` are
+    what the trained model must be run with.
+    """
 
     path: Path
     format: str
     images: int
     boxes: int
     notes: list[str]
+    bits: int | None = None
+    tiling: Tiling | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
-        return vars(self) | {"path": str(self.path)}
+        return {
+            "path": str(self.path),
+            "format": self.format,
+            "images": self.images,
+            "boxes": self.boxes,
+            "notes": self.notes,
+            "bits": self.bits,
+            "tile": list(self.tiling.tile_wh) if self.tiling else None,
+            "overlap": list(self.tiling.overlap_xy) if self.tiling else None,
+        }
 
 
 def export_dataset(
@@ -53,8 +68,15 @@ def export_dataset(
     force: bool = False,
     extra_files: Mapping[str, bytes] | None = None,
     progress: Progress = silent,
+    tile: int | tuple[int, int] | None = None,
+    overlap: int | tuple[int, int] | None = None,
+    empty_tiles: float | None = None,
+    seed: int = 0,
+    bits: int | None = None,
 ) -> Exported:
-    """Write `dataset` in a format. Class ids, splits and good images stay; no image is decoded.
+    """Write `dataset` in a format. Class ids, splits and good images stay.
+
+    Image files stay as they are, unless they are cut into tiles or the trainer would misread them.
 
     Args:
         dataset: what to write.
@@ -64,86 +86,70 @@ def export_dataset(
         force: replace the folder if it exists.
         extra_files: more files to put in it, by name.
         progress: told how far the writing is.
+        tile: cut images and labels into the tiles of `detect_tiled`: a side, or width and height.
+        overlap: the least number of pixels that neighbouring tiles share; 64 by default.
+        empty_tiles: the share of the tiles without a defect to keep; 0.2 by default.
+        seed: the same seed keeps the same empty tiles.
+        bits: the depth of 16-bit images, such as 12, by which they are scaled to 8 bits. For
+            Darknet and Ultralytics the default is the least depth that holds all of them. For
+            the other formats it is to keep their values.
     """
     dataset = as_dataset(dataset)
     if to not in _WRITERS:
         raise InputError(f"unknown format {to!r}: use {', '.join(_WRITERS)}")
-    destination = Path(path).resolve()
-    check_destination(dataset, destination, force)
-    notes: list[str] = []
-    kept = _holdable(dataset, to, notes)
-    if not len(kept):
-        raise InputError(f"there is no labelled image to write from {dataset.root}")
+    tiling = Tiling.from_arguments(tile, overlap, empty_tiles, seed)
+    options = ExportOptions(to, tiling=tiling, bits=bits, copy=copy)
+    check_destination(dataset, Path(path), force)
+    plan = plan_export(dataset, options, progress)
+    return write_export(plan, Path(path), extra_files or {}, progress)
+
+
+def write_export(
+    plan: ExportPlan, path: Path, extra_files: Mapping[str, bytes], progress: Progress
+) -> Exported:
+    """Write what was planned, in place of what is at `path`. Call `check_destination` first."""
+    dataset, to, image_files = plan.dataset, plan.options.to, plan.image_files
+    destination = path.resolve()
     with new_folder(destination) as folder:
-        export = Export(kept, folder, destination, copy, progress, notes)
+        export = Export(dataset, folder, destination, image_files, progress, list(plan.notes))
         _WRITERS[to](export)
+        image_files.finish(progress)
+        export.lose(
+            image_files.converted,
+            f"images became PNG files, since {to.capitalize()} skips their type",
+        )
         if to in ("coco", "voc"):
-            absent = sum(not os.path.isfile(image) for image in kept.images.path)
+            sources = map(image_files.source_of, range(len(dataset)))
+            absent = sum(not os.path.isfile(source) for source in sources)
             export.lose(absent, "images are not on disk, so only their labels were written")
-        for name, content in (extra_files or {}).items():
+        for name, content in extra_files.items():
             export.write(name, content)
-        clip_of = {} if to == "clips" else dict(zip(export.stems, kept.images.clip, strict=True))
+        clip_of = {} if to == "clips" else dict(zip(export.stems, dataset.images.clip, strict=True))
         export.write(MANIFEST, manifest_text(to, clip_of))
-    return Exported(Path(path), to, len(kept), len(kept.class_id), notes)
+    boxes = len(dataset.class_id)
+    return Exported(
+        path, to, len(dataset), boxes, export.notes, image_files.bits, plan.options.tiling
+    )
 
 
 def check_destination(dataset: Dataset, destination: Path, force: bool) -> None:
-    """Raises unless the folder may be written. Not even `force` replaces source data."""
-    files = (*dataset.images.path, *dataset.images.label_path)
-    folders = {str(dataset.root), *(os.path.dirname(file) for file in files if file)}
+    """Raise unless the folder may be written. Not even `force` replaces source data."""
     if destination.exists():
-        linked = (Path(file).resolve() for file in files if os.path.islink(file))
-        sources = (*(Path(folder).resolve() for folder in folders), *linked)
-        if any(source.is_relative_to(destination.resolve()) for source in sources):
-            raise OutputExistsError(f"{destination} holds the source data. Choose another folder")
-        is_in_source = destination.resolve().is_relative_to(dataset.root.resolve())
-        if (
-            is_in_source
-            and destination.is_dir()
-            and any(destination.iterdir())
-            and not (destination / MANIFEST).exists()
-        ):
-            raise OutputExistsError(f"{destination} is a part of the source. Choose another folder")
-        if Path.cwd().is_relative_to(destination.resolve()):
-            raise OutputExistsError(
-                f"{destination} holds the working folder. Choose another folder"
-            )
+        objection = _why_never_replaced(dataset, destination.resolve())
+        if objection:
+            raise OutputExistsError(f"{destination} {objection}. Choose another folder")
     refuse_to_replace(destination, force)
 
 
-def _holdable(dataset: Dataset, to: str, notes: list[str]) -> Dataset:
-    """Without what the format would turn into a wrong answer."""
-    counts = dataset.batch.counts
-    if to in ("clips", "darknet", "ultralytics"):
-        dataset = _within_yolo_limits(dataset, clip=to != "clips", notes=notes)
-    # An image that lost all its boxes, or never had labels, must not pass for a good part.
-    sound = dataset.images.labelled & ((counts == 0) | (dataset.batch.counts > 0))
-    keep = sound | ((dataset.images.label_path == "") & (to == "clips"))
-    if left_out := int((~keep).sum()):
-        notes.append(
-            f"{left_out:,} images without sound labels were left out, "
-            "or they would train as good parts."
-        )
-    return dataset[keep]
-
-
-def _within_yolo_limits(dataset: Dataset, clip: bool, notes: list[str]) -> Dataset:
-    found = dataset.batch.detections
-    size_wh = np.tile(dataset.images.size_wh[dataset.batch.frame_index], 2)
-    inside = np.clip(found.xyxy, 0, size_wh)
-    # Ultralytics discards the whole image for one value beyond this, and Darknet clips anyway.
-    sizes = found.xyxy[:, 2:] - found.xyxy[:, :2]
-    shares = np.hstack([found.xyxy[:, :2] + sizes / 2, sizes]) / size_wh
-    too_far = (
-        ((shares < 0) | (shares > 1.01)).any(axis=1) if clip else (np.abs(shares) >= 2).any(axis=1)
-    )
-    xyxy = np.where(too_far[:, None], inside, found.xyxy)
-    has_area = (xyxy[:, 2:] - xyxy[:, :2] > size_wh[:, :2] * 1e-9).all(axis=1)
-    if cut := int((too_far & has_area).sum()):
-        notes.append(
-            f"{cut:,} boxes reach so far outside their image that they were clipped to it."
-        )
-    if flat := int((~has_area).sum()):
-        notes.append(f"{flat:,} boxes without area were left out: YOLO labels cannot hold them.")
-    batch = replace(dataset.batch, detections=replace(found, xyxy=xyxy))
-    return replace(dataset, batch=batch).keep_boxes(has_area)
+def _why_never_replaced(dataset: Dataset, folder: Path) -> str | None:
+    files = [file for file in (*dataset.images.path, *dataset.images.label_path) if file]
+    sources = {str(dataset.root), *map(os.path.dirname, files), *filter(os.path.islink, files)}
+    if any(Path(source).resolve().is_relative_to(folder) for source in sources):
+        return "holds the source data"
+    is_in_source = folder.is_relative_to(dataset.root.resolve())
+    has_content = folder.is_dir() and any(folder.iterdir())
+    if is_in_source and has_content and not (folder / MANIFEST).exists():
+        return "is a part of the source"
+    if Path.cwd().is_relative_to(folder):
+        return "holds the working folder"
+    return None

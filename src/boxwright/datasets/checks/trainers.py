@@ -3,23 +3,23 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import Literal
 
 import numpy as np
 
+from boxwright.darknet.schedule import DEFAULT_MAX_BOXES
 from boxwright.datasets.checks.basic import box_problems
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.folders import stem
-from boxwright.datasets.formats.darknet import SUFFIXES
 from boxwright.datasets.formats.yolo_lines import MAX_LABEL_BYTES
 from boxwright.datasets.problems import Problem
+from boxwright.datasets.trainer_images import Trainer as Trainer
+from boxwright.datasets.trainer_images import measure_depths, readable_suffix
 from boxwright.errors import BoxwrightError
 from boxwright.progress import Progress
 from boxwright.storage.files import read_bytes
 
-Trainer = Literal["darknet", "ultralytics"]
-
-_DARKNET_MAX_BOXES = 200
+# Ultralytics takes an image with a shorter side for a corrupt one.
+_ULTRALYTICS_LEAST_SIDE = 10
 _NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBERS = re.compile(rb"\s*%s(?:\s+%s)*\s*" % (_NUMBER, _NUMBER))
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -48,9 +48,12 @@ def trainer_problems(dataset: Dataset, trainer: Trainer, progress: Progress) -> 
         if fault:
             problems.append(Problem(label, fault[0], kind, "error", fault[1], cure, path))
     if trainer == "darknet":
-        problems += _darknet_drops(dataset, cure)
+        problems += _darknet_drops(dataset)
+    problems += _skipped_images(dataset, trainer, cure)
+    problems += _deep_images(dataset, trainer, cure, progress)
     message = f"has no label file, and {trainer.capitalize()} would learn it as a good part"
-    message += " (hank-ai's fork stops instead)" * (trainer == "darknet")
+    if trainer == "darknet":
+        message += " (hank-ai's fork stops instead)"
     unlabelled = images.path[images.label_path == ""]
     return problems + [
         Problem(path, None, kind, "error", message, cure, path) for path in unlabelled
@@ -106,20 +109,22 @@ def _darknet_fault(content: bytes) -> tuple[int, str] | None:
 
 
 def _ultralytics_fault(content: bytes) -> tuple[int, str] | None:
-    verdict, is_polygon = ", so Ultralytics discards the whole image", None
+    verdict = ", so Ultralytics discards the whole image"
+    is_polygon: set[bool] = set()
     for line, fields in _lines(content.removeprefix(_BYTE_ORDER_MARK)):
         if fields is None:
             return line, f"has a comment, a title or commas{verdict}"
         if len(fields) % 2 == 0 or len(fields) < 5:
             return line, f"has {len(fields)} fields{verdict}"
-        if is_polygon not in (None, is_polygon := len(fields) > 5):
+        is_polygon.add(len(fields) > 5)
+        if len(is_polygon) > 1:
             return line, f"mixes boxes and polygons{verdict}"
         if not all(-0.01 <= float(field) <= 1.01 for field in fields[1:]):
             return line, f"has a value outside -0.01 to 1.01{verdict}"
     return None
 
 
-def _darknet_drops(dataset: Dataset, cure: str) -> list[Problem]:
+def _darknet_drops(dataset: Dataset) -> list[Problem]:
     images, batch, kind = dataset.images, dataset.batch, "darknet-drops"
     xyxy, size_wh = batch.detections.xyxy, images.size_wh[batch.frame_index]
     outside = ((xyxy[:, 2:] <= 0) | (xyxy[:, :2] >= size_wh)).any(axis=1)
@@ -133,9 +138,9 @@ def _darknet_drops(dataset: Dataset, cure: str) -> list[Problem]:
         "Draw it again",
         "error",
     )
-    for image in np.flatnonzero(batch.counts > _DARKNET_MAX_BOXES).tolist():
+    for image in np.flatnonzero(batch.counts > DEFAULT_MAX_BOXES).tolist():
         message = (
-            f"has {batch.counts[image]} boxes, and Darknet trains on {_DARKNET_MAX_BOXES} at most"
+            f"has {batch.counts[image]} boxes, and Darknet trains on {DEFAULT_MAX_BOXES} at most"
         )
         raise_max = "Raise max= in each [yolo] section"
         problems.append(
@@ -149,17 +154,49 @@ def _darknet_drops(dataset: Dataset, cure: str) -> list[Problem]:
                 images.path[image],
             )
         )
-    message = "has a suffix for which Darknet finds no label file"
-    return problems + [
-        Problem(
-            path,
-            None,
-            kind,
-            "error",
-            message,
-            cure if path.lower().endswith(".tif") else "Save it as PNG",
-            path,
+    return problems
+
+
+def _skipped_images(dataset: Dataset, trainer: Trainer, cure: str) -> Iterator[Problem]:
+    """Images that the trainer passes over because of their type, their name or their size."""
+    kind, name = f"{trainer}-drops", trainer.capitalize()
+    for path, size_wh in zip(dataset.images.path, dataset.images.size_wh.tolist(), strict=True):
+        try:
+            suffix = readable_suffix(path, trainer)
+        except BoxwrightError:  # Loading has said so.
+            continue
+        if suffix is None:
+            message = f"is of a type that {name} does not train on"
+            yield Problem(path, None, kind, "error", message, cure, path)
+        elif not path.lower().endswith(suffix):
+            message = f"has a suffix that {name} does not know"
+            yield Problem(path, None, kind, "error", message, cure, path)
+        elif trainer == "ultralytics" and min(size_wh) < _ULTRALYTICS_LEAST_SIDE:
+            message = f"is under {_ULTRALYTICS_LEAST_SIDE} pixels a side, so {name} skips it"
+            yield Problem(path, None, kind, "error", message, "Use a larger image", path)
+
+
+def _deep_images(
+    dataset: Dataset, trainer: Trainer, cure: str, progress: Progress
+) -> Iterator[Problem]:
+    """One problem for all images of more than 8 bits, since they share one depth and one cure."""
+    depths = measure_depths(dataset.images.path, progress)
+    if depths.bits is None:
+        return
+    kind, first = f"{trainer}-misreads", next(iter(depths.bits_by_path))
+    message = (
+        f"has more than 8 bits, like {len(depths.bits_by_path):,} image(s) in all, and "
+        f"{trainer.capitalize()} keeps only the high byte"
+    )
+    if depths.bits < 16:
+        white = 2**depths.bits - 1
+        message += (
+            f". At {depths.bits} bits it would learn white as grey {white >> 8}, "
+            "while the trained model is fed 255"
         )
-        for path in images.path
-        if not path.lower().endswith(SUFFIXES)
-    ]
+        yield Problem(first, None, kind, "error", message, f"{cure} --bits {depths.bits}", first)
+    elif depths.bits == 16:
+        cure = "Run the trained model with --bits 16, or dark frames will be brightened"
+        yield Problem(first, None, kind, "warning", message, cure, first)
+    else:
+        yield Problem(first, None, kind, "error", message, "Save them with 8 or 16 bits", first)

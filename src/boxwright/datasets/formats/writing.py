@@ -1,7 +1,5 @@
 """What every format's writer is given: a hidden folder to fill, and a list for what is lost."""
 
-import os
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +9,7 @@ from typing import TypeVar
 from boxwright.darknet.names import names_text
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import filled
-from boxwright.errors import FileError
+from boxwright.datasets.formats.image_files import ImageFiles
 from boxwright.progress import Progress
 from boxwright.storage.files import made_unique, safe_name
 
@@ -30,7 +28,7 @@ class Export:
     dataset: Dataset
     folder: Path
     destination: Path
-    copy: bool
+    image_files: ImageFiles
     progress: Progress
     notes: list[str] = field(default_factory=list)
     _made: set[Path] = field(default_factory=set)
@@ -71,23 +69,24 @@ class Export:
     def lose_columns(self, *kept: str) -> None:
         """Say which of the optional columns are lost, given those that the format keeps."""
         found, shapes = self.dataset.batch.detections, self.dataset.segmentations
+
+        def flagged(column: str) -> int:
+            return sum(map(bool, found.data.get(column, ())))
+
+        scored = 0 if found.confidence is None else len(found)
+        tracked = 0 if found.tracker_id is None else len(found)
+        masks = 0 if shapes is None else sum(map(bool, shapes))
         losses = {
-            "iscrowd": (found.data.get("iscrowd", ()), "crowd regions became ordinary boxes"),
-            "difficult": (found.data.get("difficult", ()), "boxes lost their `difficult` flag"),
-            "truncated": (found.data.get("truncated", ()), "boxes lost their `truncated` flag"),
-            "confidence": (
-                [found.confidence is not None] * len(found),
-                "boxes lost their confidence",
-            ),
-            "tracker_id": (
-                [found.tracker_id is not None] * len(found),
-                "boxes lost their track id",
-            ),
-            "masks": (() if shapes is None else shapes, "masks were reduced to their boxes"),
+            "iscrowd": (flagged("iscrowd"), "crowd regions became ordinary boxes"),
+            "difficult": (flagged("difficult"), "boxes lost their `difficult` flag"),
+            "truncated": (flagged("truncated"), "boxes lost their `truncated` flag"),
+            "confidence": (scored, "boxes lost their confidence"),
+            "tracker_id": (tracked, "boxes lost their track id"),
+            "masks": (masks, "masks were reduced to their boxes"),
         }
-        for key, (values, what) in losses.items():
-            if key not in kept:
-                self.lose(sum(map(bool, values)), what)
+        for column, (count, what) in losses.items():
+            if column not in kept:
+                self.lose(count, what)
 
     def write(self, path: str | Path, content: str | bytes) -> None:
         """One file. The whole folder is renamed into place, so this one need not be."""
@@ -101,24 +100,12 @@ class Export:
         self.write(path, names_text(filled(names)))
 
     def place_image(self, image: int, stem: Path, *, required: bool = True) -> Path:
-        """Link or copy an image to `stem` plus its suffix. Returns that path."""
-        source = self.dataset.images.path[image]
-        suffix = Path(source).suffix.lower()
-        path = stem.with_name(stem.name + (".tiff" if suffix == ".tif" else suffix))  # For Darknet.
-        if not os.path.isfile(source):
-            if required:
-                cause = "is not on disk, and this format's labels mean nothing without their image"
-                raise FileError(source, cause, "Name the images' folder with --images")
-            return path
-        target = self._prepared(path)
-        if not self.copy:
-            try:
-                os.link(os.path.realpath(source), target)
-                return path
-            except OSError:  # Another drive, or one without links.
-                pass
-        shutil.copyfile(source, target)
-        return path
+        """Put an image at `stem` plus a suffix, and return that path.
+
+        Unless it is `required`, an image that is not on disk only gets its name.
+        """
+        suffix = self.image_files.place(image, self.folder / stem, required=required)
+        return stem.with_name(stem.name + suffix)
 
     def _prepared(self, path: Path) -> Path:
         target = self.folder / path

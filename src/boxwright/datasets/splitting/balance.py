@@ -1,18 +1,22 @@
 """Sharing whole groups among splits so that each split gets its share of everything."""
 
+import itertools
+from dataclasses import dataclass
+
 import numpy as np
 
 from boxwright.arrays import Array
 
 # Few, lumpy groups need a search; many small ones balance by themselves.
 _SEARCH_LIMIT = 200
-_MAX_MOVES = 100
+_MAX_SWAPS = 100
 # A class that a split lacks can be neither learnt nor measured there.
 _ABSENCE_COST = 0.5
+_ROUNDING = 1e-12
 
 
 def assign_groups(contents: Array, weights: Array, shares: Array, seed: int) -> Array:
-    """The split of each group; no split stays empty.
+    """Return the split of each group. No split stays empty.
 
     Args:
         contents: (groups, kinds) amounts, such as images and boxes of each class.
@@ -20,56 +24,89 @@ def assign_groups(contents: Array, weights: Array, shares: Array, seed: int) -> 
         shares: what each split should get of every kind.
         seed: picks among the results that are about as good.
     """
-    rng, parts = np.random.default_rng(seed), contents / contents.sum(axis=0)
+    rng = np.random.default_rng(seed)
+    balance = _Balance(contents / contents.sum(axis=0), weights, shares)
+    if len(contents) > _SEARCH_LIMIT:
+        return balance.first_guess(rng)
+    attempts = max(_SEARCH_LIMIT // len(contents), 2)
+    results = [balance.improved(balance.first_guess(rng)) for _ in range(attempts)]
+    return min(results, key=balance.total_cost)
 
-    def cost(held: Array, share: Array) -> Array:
-        return (
-            ((held - share) ** 2 / share + _ABSENCE_COST * share * (held < 1e-12)) * weights
-        ).sum(axis=-1)
 
-    def greedy() -> Array:
-        held, split = np.zeros((len(shares), parts.shape[1])), np.empty(len(parts), np.intp)
-        order = np.argsort(-parts.max(axis=1) * rng.uniform(0.3, 1, len(parts)), kind="stable")
-        for group in order:  # Large groups first, each to the split that lacks most of what it has.
-            split[group] = (
-                ((held + parts[group] / 2) / shares[:, None] * parts[group] * weights)
-                .sum(axis=1)
-                .argmin()
-            )
-            held[split[group]] += parts[group]
-        for empty in np.setdiff1d(np.arange(len(shares)), split):
-            fullest = np.flatnonzero(split == np.bincount(split).argmax())
-            split[fullest[parts[fullest, 0].argmin()]] = empty
-        return split
+@dataclass(frozen=True)
+class _Balance:
+    """`amounts[group, kind]` is the group's share of that kind. Kind 0 is the images."""
 
-    def total_cost(split: Array) -> float:
-        return float(
-            sum(cost(parts[split == s].sum(axis=0), share) for s, share in enumerate(shares))
-        )
+    amounts: Array
+    weights: Array
+    shares: Array
 
-    def improved(split: Array) -> Array:
-        for _ in range(_MAX_MOVES):
-            best: tuple[float, Array] = (-1e-12, split)
-            for a, b in zip(*np.triu_indices(len(shares), 1), strict=True):
-                # Swap a group of a with a group of b. The last row of each stands for "none".
-                members = [np.flatnonzero(split == s) for s in (a, b)]
-                give, take = (np.vstack([parts[rows], 0 * parts[:1]]) for rows in members)
-                flow, held_a, held_b = take - give[:, None], give.sum(axis=0), take.sum(axis=0)
-                change = cost(held_a + flow, shares[a]) + cost(held_b - flow, shares[b])
-                change -= change[-1, -1]
-                change[:-1, -1] += 1e9 * (len(members[0]) == 1)
-                change[-1, :-1] += 1e9 * (len(members[1]) == 1)
-                i, j = np.unravel_index(change.argmin(), change.shape)
-                if change[i, j] < best[0]:
-                    best = change[i, j], split.copy()
-                    best[1][members[0][i : i + 1]], best[1][members[1][j : j + 1]] = b, a
-            if best[1] is split:
+    def first_guess(self, rng: np.random.Generator) -> Array:
+        """Give each group, large ones first, to the split that lacks most of what it has."""
+        held = np.zeros((len(self.shares), self.amounts.shape[1]))
+        split_of = np.empty(len(self.amounts), np.intp)
+        roughly_size = self.amounts.max(axis=1) * rng.uniform(0.3, 1, len(self.amounts))
+        for group in np.argsort(-roughly_size, kind="stable"):
+            amount = self.amounts[group]
+            fullness = (held + amount / 2) / self.shares[:, None]
+            split_of[group] = (fullness * amount * self.weights).sum(axis=1).argmin()
+            held[split_of[group]] += amount
+
+        for empty_split in np.setdiff1d(np.arange(len(self.shares)), split_of):
+            in_fullest = np.flatnonzero(split_of == np.bincount(split_of).argmax())
+            smallest = in_fullest[self.amounts[in_fullest, 0].argmin()]
+            split_of[smallest] = empty_split
+        return split_of
+
+    def improved(self, split_of: Array) -> Array:
+        """Make the best swap between any two splits, for as long as one lowers the cost."""
+        for _ in range(_MAX_SWAPS):
+            pairs = itertools.combinations(range(len(self.shares)), 2)
+            swaps = [self._best_swap(split_of, a, b) for a, b in pairs]
+            change, swapped = min(swaps, key=lambda swap: swap[0])
+            if change >= -_ROUNDING:
                 break
-            split = best[1]
-        return split
+            split_of = swapped
+        return split_of
 
-    if len(parts) > _SEARCH_LIMIT:
-        return greedy()
-    return min(
-        (improved(greedy()) for _ in range(max(_SEARCH_LIMIT // len(parts), 2))), key=total_cost
-    )
+    def total_cost(self, split_of: Array) -> float:
+        """How far all splits are from their shares."""
+        costs = [
+            self._cost(self.amounts[split_of == split].sum(axis=0), split)
+            for split in range(len(self.shares))
+        ]
+        return float(sum(costs))
+
+    def _cost(self, held: Array, split: int) -> Array:
+        share = self.shares[split]
+        imbalance = (held - share) ** 2 / share
+        absence = _ABSENCE_COST * share * (held < _ROUNDING)
+        return ((imbalance + absence) * self.weights).sum(axis=-1)
+
+    def _best_swap(self, split_of: Array, a: int, b: int) -> tuple[float, Array]:
+        """Swap a group of split `a` with one of `b`. Return the change in cost, and the result.
+
+        Each side also has a last row that stands for no group, so a group can simply move.
+        """
+        in_a, in_b = np.flatnonzero(split_of == a), np.flatnonzero(split_of == b)
+        nothing = np.zeros(self.amounts.shape[1])
+        from_a = np.vstack([self.amounts[in_a], nothing])
+        from_b = np.vstack([self.amounts[in_b], nothing])
+        gain_of_a = from_b - from_a[:, None]
+        cost = self._cost(from_a.sum(axis=0) + gain_of_a, a)
+        cost += self._cost(from_b.sum(axis=0) - gain_of_a, b)
+        change = cost - cost[-1, -1]
+
+        # A split's only group may be swapped, but not given away.
+        if len(in_a) == 1:
+            change[0, -1] = np.inf
+        if len(in_b) == 1:
+            change[-1, 0] = np.inf
+
+        row, column = np.unravel_index(change.argmin(), change.shape)
+        swapped = split_of.copy()
+        if row < len(in_a):
+            swapped[in_a[row]] = b
+        if column < len(in_b):
+            swapped[in_b[column]] = a
+        return float(change[row, column]), swapped

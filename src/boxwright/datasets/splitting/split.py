@@ -1,21 +1,20 @@
 """`split_dataset`: train, validation and test sets between which nothing leaks."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.datasets.checks.look_alikes import find_look_alikes
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.groups import keys_by_pattern, numbered
+from boxwright.datasets.groups import numbered
 from boxwright.datasets.load import as_dataset
 from boxwright.datasets.splitting.balance import assign_groups
+from boxwright.datasets.splitting.grouping import GroupBy, groups_by_name, joined_groups
 from boxwright.errors import InputError
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import StrPath
-
-GroupBy = Literal["clip", "duplicates", "image"]
 
 _MAX_BALANCED_CLASSES = 100
 
@@ -24,8 +23,10 @@ _MAX_BALANCED_CLASSES = 100
 class Split:
     """The dataset with its new splits, and what still connects them.
 
-    `shared_clips` have images in more than one split. `look_alikes` are pairs of images in
-    different splits that are the same picture, or None if that was not looked for.
+    `shared_clips` have images in more than one split. A dataset's only clip is not among them:
+    it is just the folder that holds everything. `look_alikes` are pairs of images in different
+    splits that are the same picture, or None if that was not looked for. `unlabelled` counts the
+    images that are in no split, for lack of sound labels.
     """
 
     dataset: Dataset
@@ -33,10 +34,18 @@ class Split:
     groups: dict[str, int]
     shared_clips: list[str]
     look_alikes: list[tuple[str, str]] | None
+    unlabelled: int = 0
 
     def __getitem__(self, split: str) -> Dataset:
         """One split: `train`, `val` or `test`."""
         return self.dataset.filter(splits=split)
+
+    @property
+    def classes_not_in_every_split(self) -> list[str]:
+        """The classes that have boxes, but none in some split."""
+        present = [set(self[split].class_id.tolist()) for split in self.shares]
+        lacking = set.union(*present) - set.intersection(*present)
+        return [self.dataset.class_names[class_id] for class_id in sorted(lacking)]
 
     def as_json(self) -> dict[str, Any]:
         """The balance reached and the leaks left, as plain data."""
@@ -51,8 +60,8 @@ class Split:
                 "good_images": int((part.batch.counts == 0).sum()),
                 "boxes": len(part.class_id),
                 "classes": [
-                    {"class_id": i, "name": n, "boxes": int(counts[i])}
-                    for i, n in part.classes.items()
+                    {"class_id": class_id, "name": class_name, "boxes": int(counts[class_id])}
+                    for class_id, class_name in part.classes.items()
                 ],
             }
         return {
@@ -85,19 +94,46 @@ def split_dataset(
         find_duplicates: decode the images, to report the same picture in two splits.
         progress: told how far the decoding is.
     """
-    dataset = as_dataset(dataset)
-    if not (val >= 0 and test >= 0 and 0 < val + test < 1):
-        raise InputError("val and test are shares, such as 0.2, and must leave some for training")
+    source = as_dataset(dataset)
+    shares = _shares(val, test)
     if by not in get_args(GroupBy) or (pattern and by != "clip") or seed < 0:
         raise InputError("group by clip, duplicates or image, or by a pattern; seeds are 0 or more")
-    shares = {name: s for name, s in (("train", 1 - val - test), ("val", val), ("test", test)) if s}
-    dataset = dataset[dataset.images.labelled]
+    dataset = source[source.images.labelled]
     images = dataset.images
-    near = (
-        find_look_alikes(dataset, progress).near if find_duplicates or by == "duplicates" else None
+
+    # Decoding takes minutes, so whatever can be refused is refused before it.
+    group = groups_by_name(images, by, pattern)
+    _check_enough_groups(group, shares)
+    picture = None
+    if find_duplicates or by == "duplicates":
+        picture = numbered(find_look_alikes(dataset, progress).near.tolist())
+        if by == "duplicates":
+            group = joined_groups(group, picture)
+            _check_enough_groups(group, shares)
+
+    contents, weights = _contents(dataset, group)
+    split_of_group = assign_groups(contents, weights, np.array(list(shares.values())), seed)
+    split = split_of_group[group]
+    split_names = np.array(list(shares), object)
+    return Split(
+        dataset=replace(dataset, images=replace(images, split=split_names[split])),
+        shares=shares,
+        groups=dict(zip(shares, np.bincount(split_of_group).tolist(), strict=True)),
+        shared_clips=_shared_clips(dataset, split),
+        look_alikes=None if picture is None else _shared_pictures(dataset, picture, split),
+        unlabelled=len(source) - len(dataset),
     )
-    keys: Any = {"clip": images.clip, "duplicates": near, "image": images.path}[by]
-    group = numbered(keys_by_pattern(images.path, pattern) if pattern else keys)
+
+
+def _shares(val: float, test: float) -> dict[str, float]:
+    """The share of each split that gets any."""
+    if not (val >= 0 and test >= 0 and 0 < val + test < 1):
+        raise InputError("val and test are shares, such as 0.2, and must leave some for training")
+    shares = {"train": 1 - val - test, "val": val, "test": test}
+    return {name: share for name, share in shares.items() if share}
+
+
+def _check_enough_groups(group: Array, shares: dict[str, float]) -> None:
     count = group.max(initial=-1) + 1
     if count < len(shares):
         raise InputError(
@@ -105,37 +141,41 @@ def split_dataset(
             "Group them more finely, with --pattern, --by duplicates or --by image"
         )
 
-    of_group = assign_groups(
-        *_contents(dataset, group, count), np.array(list(shares.values())), seed
-    )
-    split = of_group[group]
-    dataset = replace(dataset, images=replace(images, split=np.array(list(shares), object)[split]))
-    clips = sorted({images.clip[a] for a, _ in _across(numbered(images.clip), split)})
-    names = [dataset.name_of(path) for path in images.path]
-    pairs = None if near is None else [(names[a], names[b]) for a, b in _across(near, split)]
-    return Split(
-        dataset,
-        shares,
-        dict(zip(shares, np.bincount(of_group).tolist(), strict=True)),
-        clips,
-        pairs,
-    )
 
-
-def _contents(dataset: Dataset, group: Array, count: int) -> tuple[Array, Array]:
+def _contents(dataset: Dataset, group: Array) -> tuple[Array, Array]:
     """Each group's images, good images and boxes per class; and the weight of each of those."""
-    totals, owner = np.bincount(dataset.class_id), group[dataset.batch.frame_index]
-    classes = np.argsort(-totals, kind="stable")[:_MAX_BALANCED_CLASSES]
-    columns = [np.bincount(group), np.bincount(group, dataset.batch.counts == 0)]
-    columns += [np.bincount(owner[dataset.class_id == i], minlength=count) for i in classes]
-    contents = np.column_stack(columns)
+    images = np.bincount(group)
+    good_images = np.bincount(group, weights=dataset.batch.counts == 0)
+    group_of_box = group[dataset.batch.frame_index]
+    commonest_first = np.argsort(-np.bincount(dataset.class_id), kind="stable")
+    boxes = [
+        np.bincount(group_of_box[dataset.class_id == class_id], minlength=len(images))
+        for class_id in commonest_first[:_MAX_BALANCED_CLASSES]
+    ]
+    contents = np.column_stack([images, good_images, *boxes])
     contents = contents[:, contents.any(axis=0)]
+
     # The share of images is what was asked for, and weighs half as much as all the rest together.
-    return contents, np.array([contents.shape[1] / 2] + [1] * (contents.shape[1] - 1))
+    weights = np.ones(contents.shape[1])
+    weights[0] = len(weights) / 2
+    return contents, weights
 
 
-def _across(key: Array, split: Array) -> list[tuple[int, int]]:
-    """Pairs of images with the same key and different splits: each with its key's first image."""
-    _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-    others = np.flatnonzero(split != split[first[inverse]])
-    return list(zip(first[inverse[others]].tolist(), others.tolist(), strict=True))
+def _shared_clips(dataset: Dataset, split: Array) -> list[str]:
+    if len(dataset.clips) == 1:
+        return []
+    clip = dataset.images.clip
+    return sorted({clip[image] for image, _ in _pairs_across_splits(numbered(clip), split)})
+
+
+def _shared_pictures(dataset: Dataset, picture: Array, split: Array) -> list[tuple[str, str]]:
+    names = [dataset.name_of(path) for path in dataset.images.path]
+    return [(names[a], names[b]) for a, b in _pairs_across_splits(picture, split)]
+
+
+def _pairs_across_splits(key: Array, split: Array) -> list[tuple[int, int]]:
+    """Pair the first image of each key with every image of that key in another split."""
+    _, first_of_key, key_number = np.unique(key, return_index=True, return_inverse=True)
+    first = first_of_key[key_number]
+    others = np.flatnonzero(split != split[first])
+    return list(zip(first[others].tolist(), others.tolist(), strict=True))

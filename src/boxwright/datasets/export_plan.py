@@ -1,0 +1,156 @@
+"""`plan_export`: decides which images, labels and pixels an export gets, before any is written."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.formats.image_files import ImageFiles
+from boxwright.datasets.formats.yolo_text import box_shares
+from boxwright.datasets.tiling.cut import Cutout, cut_into_tiles
+from boxwright.datasets.tiling.settings import Tiling
+from boxwright.datasets.trainer_images import READABLE_SUFFIXES, Depths, measure_depths
+from boxwright.errors import InputError
+from boxwright.progress import Progress, silent
+
+_YOLO_FORMATS = ("clips", "darknet", "ultralytics")
+_MOST_BITS = 16
+# Where pixels are kept, only so many images are looked at, to say whether they have over 8 bits.
+_DEPTH_SAMPLE = 8
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """The format, and what is done to the images and labels on the way."""
+
+    to: str
+    tiling: Tiling | None = None
+    bits: int | None = None
+    copy: bool = False
+    boxes_only: bool = False
+
+    def __post_init__(self) -> None:
+        if self.bits is not None and self.bits not in range(1, _MOST_BITS + 1):
+            raise InputError(f"bits must be from 1 to {_MOST_BITS}, such as 12, not {self.bits!r}")
+
+    @property
+    def trainer(self) -> str | None:
+        """The trainer that the format is for, if it is for one alone."""
+        return self.to if self.to in READABLE_SUFFIXES else None
+
+
+@dataclass(frozen=True)
+class ExportPlan:
+    """The dataset as it will be written, where its pixels come from, and the notes so far."""
+
+    options: ExportOptions
+    dataset: Dataset
+    image_files: ImageFiles
+    notes: list[str]
+
+
+def plan_export(dataset: Dataset, options: ExportOptions, progress: Progress) -> ExportPlan:
+    """Cut the dataset into tiles if asked, and drop what the format would make a wrong answer."""
+    notes: list[str] = []
+    all_paths = dataset.images.path.tolist()
+
+    # An image without sound labels must not pass for a good part. Clips can say "unlabelled".
+    never_labelled = dataset.images.label_path == ""
+    is_usable = dataset.images.labelled | (never_labelled & (options.to == "clips"))
+    left_out = int((~is_usable).sum())
+    dataset = dataset[is_usable]
+
+    cutouts: list[Cutout] | None = None
+    if options.tiling and len(dataset):
+        tiles = cut_into_tiles(dataset, options.tiling, progress)
+        if not len(tiles.dataset):
+            raise InputError(
+                "no tile shows a defect, and no empty one is kept: raise --empty-tiles"
+            )
+        dataset, cutouts = tiles.dataset, tiles.cutouts
+        notes += tiles.notes
+    if options.boxes_only:  # After the cutting, since masks give the pieces tighter boxes.
+        dataset = replace(dataset, segmentations=None)
+
+    if options.to in _YOLO_FORMATS:
+        had_boxes = dataset.batch.counts > 0
+        dataset = _within_yolo_limits(dataset, options.trainer is not None, notes)
+        lost_all_boxes = had_boxes & (dataset.batch.counts == 0)
+        left_out += int(lost_all_boxes.sum())
+        dataset = dataset[~lost_all_boxes]
+        if cutouts is not None:
+            cutouts = [cutouts[number] for number in np.flatnonzero(~lost_all_boxes)]
+    if left_out:
+        notes.append(
+            f"{left_out:,} images without sound labels were left out, "
+            "or they would train as good parts."
+        )
+    if not len(dataset):
+        raise InputError(f"there is no labelled image to write from {dataset.root}")
+
+    depths = _images_to_scale(all_paths, options, notes, progress)
+    image_files = ImageFiles(
+        paths=dataset.images.path.tolist(),
+        cutouts=cutouts,
+        trainer=options.trainer,
+        bits=_scaling_depth(depths, options, notes),
+        to_scale=frozenset(depths.bits_by_path),
+        copy=options.copy,
+    )
+    return ExportPlan(options, dataset, image_files, notes)
+
+
+def _images_to_scale(
+    paths: list[str], options: ExportOptions, notes: list[str], progress: Progress
+) -> Depths:
+    """All images of the source count, so that its depth does not depend on which are written."""
+    if options.trainer or options.bits:
+        return measure_depths(paths, progress)
+    sample = paths[:: len(paths) // _DEPTH_SAMPLE + 1]
+    if options.to != "clips" and measure_depths(sample, silent).bits:
+        notes.append(
+            "Images with more than 8 bits kept their values, which most trainers misread. "
+            "To scale them as a model is fed, give the camera's depth, such as --bits 12."
+        )
+    return Depths({})
+
+
+def _scaling_depth(depths: Depths, options: ExportOptions, notes: list[str]) -> int | None:
+    if depths.bits is None:
+        if options.bits:
+            notes.append("No image has more than 8 bits, so --bits changed nothing.")
+        return None
+    bits = int(options.bits or min(depths.bits, _MOST_BITS))
+    notes.append(
+        f"{len(depths.bits_by_path):,} images were scaled from {bits} bits to 8, as a model is "
+        f"fed. Run the trained model with --bits {bits}."
+    )
+    if options.bits is None:
+        notes.append(
+            f"{bits} bits is the least depth that holds every image. "
+            "If the camera has more, export again with its --bits."
+        )
+    return bits
+
+
+def _within_yolo_limits(dataset: Dataset, for_trainer: bool, notes: list[str]) -> Dataset:
+    """Clip the boxes that reach too far outside their image, and drop those without area."""
+    found = dataset.batch.detections
+    size_wh = dataset.images.size_wh[dataset.batch.frame_index]
+    shares = box_shares(found.xyxy, size_wh)
+    # Ultralytics discards the whole image for one value beyond this. Darknet clips anyway.
+    is_beyond_trainer = (shares < 0) | (shares > 1.01)
+    # Boxwright's own reader would take such values for pixels.
+    is_beyond_reader = np.abs(shares) >= 2
+    is_too_far = np.asarray((is_beyond_trainer if for_trainer else is_beyond_reader).any(axis=1))
+    clipped = np.clip(found.xyxy, 0, np.tile(size_wh, 2))
+    xyxy = np.where(is_too_far[:, None], clipped, found.xyxy)
+    has_area = np.asarray((xyxy[:, 2:] - xyxy[:, :2] > size_wh * 1e-9).all(axis=1))
+    if cut := int((is_too_far & has_area).sum()):
+        notes.append(
+            f"{cut:,} boxes reach so far outside their image that they were clipped to it."
+        )
+    if flat := int((~has_area).sum()):
+        notes.append(f"{flat:,} boxes without area were left out: YOLO labels cannot hold them.")
+    batch = replace(dataset.batch, detections=replace(found, xyxy=xyxy))
+    return replace(dataset, batch=batch).keep_boxes(has_area)

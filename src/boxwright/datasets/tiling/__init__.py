@@ -1,0 +1,1 @@
+"""Cutting a dataset into tiles, for a model that will be run on tiles."""
