@@ -1,6 +1,7 @@
 """The Anchor Calculator: anchors for a dataset, and how they compare with a cfg's."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from boxwright.darknet.network import MAX_ANCHORS
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import as_dataset
 from boxwright.errors import InputError
-from boxwright.storage.files import StrPath
+from boxwright.storage.files import StrPath, refuse_to_replace
 
 DEFAULT_K = 6
 # YOLOv5's rule: a box fits an anchor if both sides are within this factor of the anchor's,
@@ -92,6 +93,12 @@ class AnchorAnalysis:
             raise InputError("there is no cfg to fit: pass one with --cfg")
         return fitted_cfg(self.view.network, self.anchors, len(self.class_names))
 
+    @property
+    def letterbox_differs_from_cfg(self) -> bool:
+        """Whether the anchors hold only once the cfg's `letter_box` is changed."""
+        network = self.view.network
+        return network is not None and network.letterbox != self.view.letterbox
+
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
         return {
@@ -150,6 +157,15 @@ def calculate_anchors(
             f"{k - search.distinct_sizes} of the anchors are larger spares."
         )
     return AnchorAnalysis(view, dataset.class_names, sizes, new, present, keep, advice, curve)
+
+
+def check_cfg_destination(cfg: Path | None, destination: Path, force: bool) -> None:
+    """Raise unless a fitted copy of `cfg` may be saved at `destination`."""
+    if cfg is None:
+        raise InputError("--write-cfg needs the cfg to start from: add --cfg FILE")
+    if destination.exists() and destination.samefile(cfg):
+        raise InputError(f"{cfg} is the source, which is never changed. Choose another name")
+    refuse_to_replace(destination, force)
 
 
 def _fit(anchors: Array, sizes: Array, class_id: Array) -> AnchorFit:

@@ -114,13 +114,8 @@ def box_findings(stats: BoxStats) -> Iterator[Finding]:
 
 def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
     """The boxes that the network loses."""
-    size, advice = "{}x{}".format(*grid.view.size_wh), grid.recommendation
-    if advice.tile_wh:
-        resize = "Cut the images into tiles of {}x{} pixels.".format(*advice.tile_wh)
-    elif advice.size_wh > grid.view.size_wh:
-        resize = "Raise the input size to {}x{}.".format(*advice.size_wh)
-    else:
-        resize = "Check these labels: they are tiny, or on top of another box."
+    size = "{}x{}".format(*grid.view.size_wh)
+    resize = _resize_action(grid)
 
     def about(
         flags: Array, kind: str, level: Level, state: str, detail: str, action: str = resize
@@ -139,7 +134,7 @@ def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
         "Darknet drops them without a word, and learns those defects as background.",
     )
     yield from about(
-        finest.under_stride & ~grid.under_a_pixel,
+        finest.under_stride,
         "under-stride",
         "warning",
         f"thinner than the finest grid cell at {size}",
@@ -176,6 +171,26 @@ def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
             f"Set both with: {_WRITE_CFG}",
             "anchors",
         )
+
+
+def _resize_action(grid: GridAnalysis) -> str:
+    """What to do about lost boxes, with the flags that do it."""
+    advice = grid.recommendation
+    if advice.tiles:
+        return (
+            f"Train and run on tiles: give {advice.tiles.flags} to `boxwright split` or "
+            f"`convert`, and to `detect`. That takes up to {advice.tiles.inferences:,} inferences "
+            f"per frame, and cuts {counted(advice.tiles.cut, 'box', 'boxes')}."
+        )
+    if advice.size_wh > grid.view.size_wh:
+        size = "{}x{}".format(*advice.size_wh)
+        if grid.view.network:
+            return (
+                f"Raise the input size to {size}: give --size {size} beside --cfg to "
+                "`boxwright split` or `convert`."
+            )
+        return f"Raise the input size to {size}."
+    return "Check these labels: they are tiny, or on top of another box."
 
 
 def anchor_findings(anchors: AnchorAnalysis) -> Iterator[Finding]:

@@ -51,6 +51,13 @@ class GridAnalysis:
     heads: HeadFit | None
     recommendation: Recommendation
 
+    def hardest_image(self, dataset: Dataset) -> int:
+        """The image with the most troubled boxes; of equals, the one with the most boxes."""
+        finest = self.strides[0]
+        is_troubled = finest.under_stride | finest.collides
+        troubled = np.bincount(self.boxes.image, weights=is_troubled, minlength=len(dataset))
+        return int(np.lexsort((-dataset.batch.counts, -troubled))[0])
+
     def as_json(self) -> dict[str, Any]:
         """The counts, as plain data."""
         result: dict[str, Any] = {

@@ -8,10 +8,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from boxwright.analysis.assignment import Claims
 from boxwright.analysis.network_view import NetworkInput, PlacedBoxes
+from boxwright.analysis.tile_advice import TileFit, TileSearch
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 
@@ -19,29 +18,44 @@ from boxwright.datasets.dataset import Dataset
 LARGEST_INPUT = 1280
 # Enlarging cannot save what the camera did not resolve.
 SMALLEST_SOURCE_PIXELS = 4
-_ZOOM_STEP = 1.1
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """An input size, with the size of the tiles to cut from the images if one pass will not do.
+    """An input size, with the `tiles` to cut from the images if one pass will not do.
 
-    `beyond_help` counts the boxes that no size saves. `lost_by_size` has each size tried, with
-    the number of other boxes lost at it.
+    `beyond_help` counts the boxes that no size saves, and `lost_boxes` the others that are lost
+    even if this advice is followed. `lost_by_size` has each size tried, with the number of those
+    other boxes lost at it.
     """
 
     size_wh: tuple[int, int]
-    tile_wh: tuple[int, int] | None
+    tiles: TileFit | None
     beyond_help: int
+    lost_boxes: int
     reason: str
     lost_by_size: list[tuple[tuple[int, int], int]]
+
+    @property
+    def tile_wh(self) -> tuple[int, int] | None:
+        """The size of the tiles in image pixels, or None if one pass will do."""
+        return self.tiles.tile_wh if self.tiles else None
+
+    @property
+    def overlap(self) -> int | None:
+        """The pixels that neighbouring tiles should share."""
+        return self.tiles.overlap if self.tiles else None
 
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
         return {
             "size": list(self.size_wh),
             "tile": self.tile_wh and list(self.tile_wh),
+            "overlap": self.overlap,
             "beyond_help": self.beyond_help,
+            "lost_boxes": self.lost_boxes,
+            "cut_boxes": self.tiles.cut if self.tiles else 0,
+            "inferences_per_frame": self.tiles.inferences if self.tiles else 1,
             "reason": self.reason,
             "lost_by_size": [{"size": list(size), "lost": n} for size, n in self.lost_by_size],
         }
@@ -53,51 +67,66 @@ def recommend_input(
     """Try sizes of the present shape, then tiles. Anchors are taken to scale with the boxes."""
     stride, image_wh = view.strides[0], dataset.images.size_wh
 
-    def lost(boxes: PlacedBoxes) -> Array:
+    def at_size(size_wh: tuple[int, int]) -> PlacedBoxes:
+        return source.in_input(replace(view, size_wh=size_wh), image_wh)
+
+    def is_lost(boxes: PlacedBoxes) -> Array:
         return boxes.thinner_than(stride) | claims.overwritten(boxes)
 
     top_zoom = stride / SMALLEST_SOURCE_PIXELS
-    hopeless = lost(source.zoomed(top_zoom))
-    tried = []
-    for size in _sizes(view):
-        boxes = source.in_input(replace(view, size_wh=size), image_wh)
-        tried.append((size, int((lost(boxes) & ~hopeless).sum())))
-    beyond = int(hopeless.sum())
-    if beyond == len(hopeless):
-        reason = "There is no box to size the input for." + _beyond_help(beyond)
-        return Recommendation(view.size_wh, None, beyond, reason, tried)
+    is_hopeless = is_lost(source.zoomed(top_zoom))
+    hopeless = int(is_hopeless.sum())
+    tried = [(size, int((is_lost(at_size(size)) & ~is_hopeless).sum())) for size in _sizes(view)]
+    if is_hopeless.all():
+        reason = "There is no box to size the input for." + _beyond_help(hopeless)
+        return Recommendation(view.size_wh, None, hopeless, 0, reason, tried)
 
-    def why_not(boxes: PlacedBoxes) -> str:
-        thin = boxes.thinner_than(stride) & ~hopeless
-        crowded = lost(boxes) & ~hopeless & ~thin
-        causes = [
-            f"{count:,} {'box is' if count == 1 else 'boxes are'} {cause}"
-            for count, cause in (
-                (int(thin.sum()), f"thinner than the finest stride ({stride} px)"),
-                (int(crowded.sum()), "crowded out of a cell by another box"),
-            )
-            if count
-        ]
-        return " and ".join(causes)
+    size, lost = min(tried, key=lambda entry: entry[1])
+    tiles = None
+    if lost:
+        tiles = TileSearch(source, image_wh, view, claims, is_hopeless).best(top_zoom)
+        # A thin box is lost in every frame, and tiles are its only cure. Crowding is chance, and
+        # not worth cutting more boxes than are saved.
+        is_only_crowding = not (at_size(size).thinner_than(stride) & ~is_hopeless).any()
+        if tiles and is_only_crowding and tiles.lost + tiles.cut >= lost:
+            tiles = None
 
-    size = next((size for size, count in tried if not count), view.size_wh)
-    now = why_not(source.in_input(view, image_wh))
-    reason = f"At {_text(view.size_wh)}, {now or 'no box is lost'}. "
-    tile = None
-    if any(not count for _, count in tried):
-        reason += f"{_text(size)} is the smallest size of that shape that loses none."
+    if tiles:
+        largest, lost_at_largest = tried[-1]
+        advice = f"Even {_text(largest)} loses {lost_at_largest:,}. {_tile_advice(tiles, view)}"
+        size, lost = view.size_wh, tiles.lost
+    elif lost:
+        advice = f"{_text(size)} loses the fewest, {lost:,}, and tiles would do no better."
     else:
-        zoom = stride / source.sizes[~hopeless].min()
-        while zoom < top_zoom and (lost(source.zoomed(zoom)) & ~hopeless).any():
-            zoom *= _ZOOM_STEP
-        width, height = (max(int(side / min(zoom, top_zoom)), 1) for side in size)
-        tile = (width, height)
-        tiles = int(np.ceil(image_wh / tile).prod(axis=1).max())
-        reason += (
-            f"Even {_text(tried[-1][0])} loses {tried[-1][1]:,}. Tiles of {_text(tile)} image "
-            f"pixels, each run at {_text(size)}, lose none: up to {tiles:,} per image."
-        )
-    return Recommendation(size, tile, beyond, reason + _beyond_help(beyond), tried)
+        advice = f"{_text(size)} is the smallest size of that shape that loses none."
+    now = _present_losses(at_size(view.size_wh), stride, claims)
+    reason = f"At {_text(view.size_wh)}, {now}. {advice}{_beyond_help(hopeless)}"
+    return Recommendation(size, tiles, hopeless, lost, reason, tried)
+
+
+def _present_losses(boxes: PlacedBoxes, stride: int, claims: Claims) -> str:
+    """These are the counts of the grid's table and of the findings, so a box can be in both."""
+    counts = {
+        f"thinner than the finest stride ({stride} px)": int(boxes.thinner_than(stride).sum()),
+        "crowded out of a cell by another box": int(claims.overwritten(boxes).sum()),
+    }
+    causes = [
+        f"{count:,} {'box is' if count == 1 else 'boxes are'} {cause}"
+        for cause, count in counts.items()
+        if count
+    ]
+    return " and ".join(causes) or "no box is lost"
+
+
+def _tile_advice(tiles: TileFit, view: NetworkInput) -> str:
+    lost = f"{tiles.lost:,}" if tiles.lost else "none"
+    outcome = f"lose {lost} and cut none"
+    if tiles.cut:
+        outcome = f"lose {tiles.lost:,} but cut {tiles.cut:,} that no tile holds whole"
+    return (
+        f"Tiles of {_text(tiles.tile_wh)} image pixels ({tiles.flags}), each run at "
+        f"{_text(view.size_wh)}, {outcome}, at up to {tiles.inferences:,} inferences per frame."
+    )
 
 
 def _sizes(view: NetworkInput) -> list[tuple[int, int]]:
@@ -118,7 +147,7 @@ def _beyond_help(count: int) -> str:
     if not count:
         return ""
     return (
-        f" That leaves out {count:,} that no size can save, being under "
+        f" This advice leaves out {count:,} that no size can save, being under "
         f"{SMALLEST_SOURCE_PIXELS} pixels in the image itself or on top of another box: "
         "check those labels, or the optics."
     )

@@ -15,6 +15,8 @@ from boxwright.storage.files import StrPath
 DEFAULT_STRIDES = (8, 16, 32)
 # Labels are rounded decimals. Without this, a centre at exactly 0.5 could land in either cell.
 _NOISE = 1e-9
+# In the same way, a side that equals the stride must not come out as under it.
+_SIZE_NOISE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class PlacedBoxes:
 
     def thinner_than(self, pixels: float) -> Array:
         """Flags the boxes whose short side is under `pixels`."""
-        return np.minimum(self.sizes[:, 0], self.sizes[:, 1]) < pixels - _NOISE
+        return np.minimum(self.sizes[:, 0], self.sizes[:, 1]) < pixels - _SIZE_NOISE
 
     def cells(self, stride: int | Array, rows: Array | slice = slice(None)) -> Array:
         """The column and row of the cell that holds each box's centre."""

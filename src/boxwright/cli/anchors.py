@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from boxwright.analysis.anchors import AnchorAnalysis, calculate_anchors
+from boxwright.analysis.anchors import AnchorAnalysis, calculate_anchors, check_cfg_destination
 from boxwright.analysis.report import Report
 from boxwright.cli import options
 from boxwright.cli.output import complain, open_result, say, show_json, show_table
 from boxwright.darknet.fit_cfg import anchors_line
-from boxwright.errors import InputError
 from boxwright.render.page_files import write_report
-from boxwright.storage.files import refuse_to_replace, write_file
+from boxwright.storage.files import write_file
 
 
 def anchors(
@@ -40,16 +39,12 @@ def anchors(
     """
     size_wh = options.parse_size(size)
     if write_cfg:
-        if cfg is None:
-            raise InputError("--write-cfg needs the cfg to start from: add --cfg FILE")
-        if write_cfg.exists() and write_cfg.samefile(cfg):
-            raise InputError(f"{cfg} is the source, which is never changed. Choose another name")
-        refuse_to_replace(write_cfg, force)
+        check_cfg_destination(cfg, write_cfg, force)
     dataset = options.load(project, names, skip_errors, images, one_based)
     result = calculate_anchors(dataset, size_wh, k, cfg=cfg, letterbox=letterbox)
     if write_cfg:
         write_file(write_cfg, result.fitted_cfg())
-        if result.view.network and result.view.network.letterbox != result.view.letterbox:
+        if result.letterbox_differs_from_cfg:
             complain(f"Note: set letter_box={result.view.letterbox:d} under [net] in {write_cfg}.")
     page = None
     if output or show:
@@ -67,7 +62,9 @@ def anchors(
 
 
 def _show(result: AnchorAnalysis) -> None:
-    fits = {"New": result.new} | ({"Present": result.present} if result.present else {})
+    fits = {"New": result.new}
+    if result.present:
+        fits["Present"] = result.present
     say("{:,} boxes at {}x{}.".format(len(result.sizes), *result.view.size_wh))
     for name, fit in fits.items():
         say(f"{name + ':':9}{anchors_line(fit.anchors)}")

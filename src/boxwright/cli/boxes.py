@@ -1,6 +1,5 @@
 """`boxwright boxes`, the Bounding Box Visualizer."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,13 +8,8 @@ from boxwright.analysis.box_stats import box_statistics
 from boxwright.analysis.report import Report
 from boxwright.cli import options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
-from boxwright.datasets.dataset import Dataset
-from boxwright.drawing.pictures import crop, labelled_picture
-from boxwright.errors import BoxwrightError
-from boxwright.media.images import encode_picture, to_8bit
+from boxwright.render.box_pictures import write_box_pictures
 from boxwright.render.page_files import write_report
-from boxwright.storage.files import new_pictures_folder, safe_name, write_file
-from boxwright.threads import map_ahead
 
 
 def boxes(
@@ -47,7 +41,9 @@ def boxes(
         clips=clips, classes=classes
     )
     stats = box_statistics(dataset)
-    failures = _write_pictures(dataset[:limit], output, crops, max_side)
+    failures = write_box_pictures(
+        dataset[:limit], output, with_crops=crops, max_side=max_side, progress=progress
+    )
     page = write_report(
         Report(dataset, dataset.problems, stats if dataset else None), output, progress
     )
@@ -59,35 +55,9 @@ def boxes(
         say(f"{len(dataset):,} images, {len(dataset.class_id):,} boxes.")
         rows = [(entry.name, entry.boxes, entry.images, entry.clips) for entry in stats.classes]
         show_table(("Class", "Boxes", "Images", "Clips"), rows)
-        say(f"Pictures, {'crops, ' * crops}charts and a page: {page}")
+        pictures = "Pictures, crops" if crops else "Pictures"
+        say(f"{pictures}, charts and a page: {page}")
     if show:
         open_result(page)
     if failures:
         raise typer.Exit(1)
-
-
-def _write_pictures(dataset: Dataset, output: Path, crops: bool, max_side: int) -> list[str]:
-    """Returns what went wrong with each image that could not be drawn."""
-    names = dataset.images.unique_names()
-    with (
-        new_pictures_folder(output / "pictures") as pictures,
-        new_pictures_folder(output / "crops") as cut_outs,
-    ):
-
-        def write(image: int) -> str | None:
-            sample = dataset[image]
-            try:
-                pixels = to_8bit(sample.read_image())
-            except BoxwrightError as error:
-                return str(error)
-            content, suffix = encode_picture(labelled_picture(pixels, sample.detections, max_side))
-            write_file(pictures / f"{names[image]}{suffix}", content)
-            for number, (box, _, class_id, _) in enumerate(sample.detections if crops else (), 1):
-                content, suffix = encode_picture(crop(pixels, box), 95)
-                folder = cut_outs / f"{class_id}_{safe_name(dataset.class_names[class_id])}"
-                name = f"{safe_name(names[image])}_{image}_{number}{suffix}"
-                write_file(folder / name, content)
-            return None
-
-        results = progress(map_ahead(write, range(len(dataset))), "Drawing", len(dataset))
-        return [failure for failure in results if failure]

@@ -1,17 +1,69 @@
 """A picture of what a network sees of an image, under the grid of one stride."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 
+from boxwright.analysis.grid import GridAnalysis
 from boxwright.analysis.network_view import NetworkInput, PlacedBoxes
 from boxwright.arrays import Array
+from boxwright.datasets.dataset import Dataset
 from boxwright.detections.container import Detections
 from boxwright.drawing.draw import color_canvas, colors_of, draw_detections, paste
 from boxwright.drawing.pictures import resized
 from boxwright.drawing.text import label_tile
+from boxwright.errors import InputError
+from boxwright.media.images import encode_picture
+from boxwright.storage.files import new_pictures_folder, write_file
 
 _GRID_PICTURE = 1000
 _GRID_COLOR = (0, 170, 255)
 _LETTERBOX_GREY = 128
+
+
+@dataclass(frozen=True)
+class GridPictures:
+    """The image that was chosen, and its pictures: none if it is not on disk."""
+
+    image: str
+    pictures: list[Path]
+
+
+def write_grid_pictures(
+    dataset: Dataset, grid: GridAnalysis, folder: Path, image_name: str | None
+) -> GridPictures:
+    """Draw each stride's grid over the named image, or else over the one that fits worst."""
+    if not len(dataset):
+        raise InputError(f"{dataset.root} has no image that can be read")
+    image = grid.hardest_image(dataset) if image_name is None else _find_image(dataset, image_name)
+    sample = dataset[image]
+    written = []
+    with new_pictures_folder(folder) as partial:
+        # COCO labels often come without images, which is an error only if one was asked for.
+        if image_name is not None or sample.path.exists():
+            pixels = sample.read_image()
+            for stride in grid.view.strides:
+                picture = grid_picture(pixels, sample.detections, grid.view, stride)
+                content, suffix = encode_picture(picture)
+                name = f"stride-{stride}{suffix}"
+                write_file(partial / name, content)
+                written.append(folder / name)
+    return GridPictures(str(sample.path), written)
+
+
+def _find_image(dataset: Dataset, name: str) -> int:
+    """The one image that has this stem, or whose path ends like this."""
+    ending = "/" + Path(name).as_posix().lstrip("/")
+    found = [
+        number
+        for number, path in enumerate(map(Path, dataset.images.path))
+        if path.as_posix().endswith(ending) or path.stem == name
+    ]
+    if len(found) == 1:
+        return found[0]
+    example = dataset.name_of(dataset.images.path[found[0] if found else 0])
+    raise InputError(f"{len(found)} images are named {name!r}. Give a path such as {example}")
 
 
 def grid_picture(pixels: Array, detections: Detections, view: NetworkInput, stride: int) -> Array:
