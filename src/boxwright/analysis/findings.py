@@ -176,14 +176,15 @@ def grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
 def _resize_action(grid: GridAnalysis) -> str:
     """What to do about lost boxes, with the flags that do it."""
     advice = grid.recommendation
+    size = "{}x{}".format(*advice.size_wh)
     if advice.tiles:
         return (
-            f"Train and run on tiles: give {advice.tiles.flags} to `boxwright split` or "
-            f"`convert`, and to `detect`. That takes up to {advice.tiles.inferences:,} inferences "
-            f"per frame, and cuts {counted(advice.tiles.cut, 'box', 'boxes')}."
+            f"Train and run a {size} network on tiles: give {advice.tiles.flags} to "
+            "`boxwright split` or `convert`, and to `detect`. That takes up to "
+            f"{advice.tiles.inferences:,} inferences per frame, and "
+            f"cuts {counted(advice.tiles.cut, 'box', 'boxes')}."
         )
     if advice.size_wh > grid.view.size_wh:
-        size = "{}x{}".format(*advice.size_wh)
         if grid.view.network:
             return (
                 f"Raise the input size to {size}: give --size {size} beside --cfg to "

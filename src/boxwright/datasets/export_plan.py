@@ -122,8 +122,8 @@ def _scaling_depth(depths: Depths, options: ExportOptions, notes: list[str]) -> 
         return None
     bits = int(options.bits or min(depths.bits, _MOST_BITS))
     notes.append(
-        f"{len(depths.bits_by_path):,} images were scaled from {bits} bits to 8, as a model is "
-        f"fed. Run the trained model with --bits {bits}."
+        f"Images were scaled from {bits} bits to 8, as a model is fed. "
+        f"Run the trained model with --bits {bits}."
     )
     if options.bits is None:
         notes.append(

@@ -95,7 +95,8 @@ def _mask_piece(
         shape = _as_segmentation(visible, has_polygons)
         return Piece(tile, visible.xyxy[0].astype(float), area, True, shape)
     if has_polygons:
-        rings = [np.reshape(ring, (-1, 2)) - (x1, y1) for ring in segmentation]
+        # Without the rounding, the subtraction's last digit would move pixels along the outline.
+        rings = [(np.reshape(ring, (-1, 2)) - (x1, y1)).round(6) for ring in segmentation]
         shape = [ring.clip(0, (x2 - x1, y2 - y1)).ravel().tolist() for ring in rings]
     else:
         shape = visible.to_coco_rle()[0]
