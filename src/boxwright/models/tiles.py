@@ -14,13 +14,12 @@ import numpy as np
 from boxwright.arrays import Array, as_size, offsets_of
 from boxwright.boxes.geometry import box_area
 from boxwright.boxes.overlap import box_iou
+from boxwright.boxes.tile_grid import MAX_TILES, tile_spans
 from boxwright.detections.combining import join_groups, rank_groups
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, WrongTypeError
 
 Detector = Callable[[Array], Detections]
-
-MAX_TILES = 100_000
 
 # Detectors stop a little short of the edge that cuts a defect.
 _EDGE_SHARE, _LEAST_EDGE = 0.01, 2.0
@@ -60,7 +59,10 @@ def detect_tiled(
         raise InputError("detect_tiled takes an image, and then a detector to call on its tiles")
     check_overlap(tile_wh, overlap)
     height, width = pixels.shape[:2]
-    xs, ys = _spans(width, tile_wh[0], int(overlap)), _spans(height, tile_wh[1], int(overlap))
+    xs, ys = (
+        tile_spans(width, tile_wh[0], int(overlap)),
+        tile_spans(height, tile_wh[1], int(overlap)),
+    )
     if len(xs) * len(ys) > MAX_TILES:
         raise InputError(f"that would be over {MAX_TILES:,} tiles: use larger ones")
     tiles = np.array([(x1, y1, x2, y2) for y1, y2 in ys for x1, x2 in xs])
@@ -95,12 +97,6 @@ def check_overlap(tile_wh: tuple[int, int], overlap: int) -> None:
     """Raises unless tiles of this size can share so many pixels."""
     if not 0 <= overlap <= (most := min(tile_wh) * 3 // 4):
         raise InputError(f"the overlap must be from 0 to {most}, three quarters of the tile")
-
-
-def _spans(size: int, tile: int, overlap: int) -> list[tuple[int, int]]:
-    """Full-size tiles; the last one is moved back to end at the edge."""
-    starts = [*range(0, size - tile, tile - overlap), max(size - tile, 0)]
-    return [(start, min(start + tile, size)) for start in starts]
 
 
 def _neighbours(views: dict[tuple[int, int], _View]) -> Iterator[tuple[_View, _View]]:

@@ -15,8 +15,6 @@ from boxwright.errors import FileError
 from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.storage.files import MB, read_start, read_text
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".tiff")
-
 
 def lists_in(folder: Folder) -> list[Path]:
     """`train.txt` and its like, unless they are the labels of images so named."""
@@ -111,11 +109,6 @@ def write(export: Export) -> None:
     }
     export.write("obj.data", "".join(f"{key} = {value}\n" for key, value in options.items()))
 
-    written = (line.rstrip() for lines in lists.values() for line in lines)
-    export.lose(
-        sum(not path.endswith(SUFFIXES) for path in written),
-        "images are of a type that Darknet does not read",
-    )
     if any(character.isspace() for character in os.fspath(home)):
         export.notes.append(
             "Darknet deletes the spaces in obj.data's paths: use a folder without any."
