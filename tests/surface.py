@@ -11,7 +11,7 @@ from models import spot_image, write_spot_project
 from projects import TINY_CFG, write
 
 import boxwright as bw
-from boxwright.cli.app import app
+from boxwright.cli.app import build_app
 
 # These are made by functions, so their constructors are not offered to users.
 NOT_CONSTRUCTED_BY_USERS = ("Dataset", "Position", "Recipe")
@@ -106,7 +106,7 @@ def result_members(folder):
 def flags():
     """Each command's flags with their defaults, and its arguments by position."""
     lines = []
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(build_app()).commands.items():
         position = 0
         for parameter in command.params:
             default = getattr(parameter.default, "value", parameter.default)

@@ -10,7 +10,7 @@ from models import spot_image, write_fixed_model, write_spot_finder
 from PIL import Image
 
 import boxwright as bw
-from boxwright.cli.app import app
+from boxwright.cli.app import COMMANDS
 from boxwright.synthetic.predictions import write_predictions
 from boxwright.synthetic.project import write_project
 
@@ -59,5 +59,4 @@ def test_page(page, inputs, cli, tmp_path):
 
 def test_the_reference_lists_every_public_name_and_command():
     text = (ROOT / "docs/reference.md").read_text()
-    commands = [command.callback.__name__.replace("_", "-") for command in app.registered_commands]
-    assert [name for name in (*bw.__all__, *commands) if f"`{name}`" not in text] == []
+    assert [name for name in (*bw.__all__, *COMMANDS) if f"`{name}`" not in text] == []

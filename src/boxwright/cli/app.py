@@ -2,56 +2,50 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import boxwright
-from boxwright.cli import (
-    anchors,
-    boxes,
-    check,
-    convert,
-    demo,
-    detect,
-    evaluate,
-    export_onnx,
-    grid,
-    inspect,
-    report,
-    split,
-    track,
-    tune,
-)
 from boxwright.cli.output import complain, messages_on_stderr
 from boxwright.errors import BoxwrightError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-_SUMMARIES: dict[Callable[..., None], str] = {
-    demo.demo: "Try everything on a synthetic project.",
-    check.check: "Find the problems in a dataset.",
-    report.report: "Write one page on a dataset.",
-    boxes.boxes: "Draw the labels, and chart their sizes.",
-    grid.grid: "Show which boxes a network's grids lose.",
-    anchors.anchors: "Calculate anchors.",
-    split.split: "Make training and validation sets without leaks.",
-    convert.convert: "Write a dataset in a trainer's format.",
-    detect.detect: "Run a model on images or video.",
-    evaluate.evaluate: "Score predictions, and show the mistakes.",
-    tune.tune: "Choose thresholds, and write a recipe.",
-    inspect.inspect: "Record PASS, FAIL or ERROR for every part.",
-    track.track: "Follow and count objects.",
-    export_onnx.export_onnx: "Save a Darknet model as ONNX.",
+# Each command is the function of its name, in the module of its name.
+COMMANDS = {
+    "demo": "Try everything on a synthetic project.",
+    "check": "Find the problems in a dataset.",
+    "report": "Write one page on a dataset.",
+    "boxes": "Draw the labels, and chart their sizes.",
+    "grid": "Show which boxes a network's grids lose.",
+    "anchors": "Calculate anchors.",
+    "split": "Make training and validation sets without leaks.",
+    "convert": "Write a dataset in a trainer's format.",
+    "detect": "Run a model on images or video.",
+    "evaluate": "Score predictions, and show the mistakes.",
+    "tune": "Choose thresholds, and write a recipe.",
+    "inspect": "Record PASS, FAIL or ERROR for every part.",
+    "track": "Follow and count objects.",
+    "export-onnx": "Save a Darknet model as ONNX.",
 }
-for command, summary in _SUMMARIES.items():
-    app.command(short_help=summary)(command)
+
+
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    """Build the program with these commands. Only their modules are imported."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for command in commands:
+        name = command.replace("-", "_")
+        function = getattr(import_module(f"boxwright.cli.{name}"), name)
+        app.command(short_help=COMMANDS[command])(function)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -60,7 +54,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -76,9 +69,12 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its code."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # Importing every command would take longer than some of them run.
+    needed = words[:1] if words and words[0] in COMMANDS else COMMANDS
     try:
         with messages_on_stderr():
-            app(args=arguments, prog_name="boxwright")
+            build_app(needed)(args=words, prog_name="boxwright")
     except BoxwrightError as error:
         complain(f"Error: {error}")
         sys.exit(2)
