@@ -3,11 +3,11 @@ from PIL import Image
 from projects import LINE, TINY_CFG, image_bytes, one_image, write
 
 import boxwright as bw
-from boxwright.cli.app import app
+from boxwright.cli.app import build_app
 
 
 @pytest.mark.parametrize(
-    "name", [c.callback.__name__.replace("_", "-") for c in app.registered_commands]
+    "name", [c.callback.__name__.replace("_", "-") for c in build_app().registered_commands]
 )
 def test_help_has_an_example_and_json(cli, name):
     ran = cli(name, "--help")

@@ -3,7 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
 
@@ -15,6 +16,9 @@ logger = logging.getLogger(__name__)
 
 # Only Linux has an event for a file that its writer closes.
 TELLS_OF_CLOSING = sys.platform == "linux"
+# After a rename, watchdog holds all events back to pair the old name with the new. Its usual half
+# second would delay the next verdict, and the two come within microseconds.
+_PAIRING_SECONDS = 0.005
 
 
 class News(Enum):
@@ -55,23 +59,33 @@ class _Handler(events.FileSystemEventHandler):
             self._on_file(os.fsdecode(event.src_path), News.WRITTEN)
 
 
-def _new_observer() -> BaseObserver:
-    if sys.platform == "linux":
-        from boxwright.sources.linux_observer import LinuxObserver
+@contextmanager
+def _new_observer() -> Iterator[BaseObserver]:
+    """Yield an observer to start, which reports what arrives without delay."""
+    if sys.platform != "linux":
+        yield Observer()
+        return
+    from watchdog.observers.inotify import InotifyObserver
+    from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
-        return LinuxObserver()
-    return Observer()
+    usual_delay = InotifyMoveEventGrouper.delay
+    InotifyMoveEventGrouper.delay = _PAIRING_SECONDS
+    try:
+        # With full events, a file that is moved in is not mistaken for a new one that may be open.
+        yield InotifyObserver(generate_full_events=True)
+    finally:
+        InotifyMoveEventGrouper.delay = usual_delay
 
 
 def start_events(
     root: Path, on_file: Callable[[str, News], None], on_folder: Callable[[], None]
 ) -> BaseObserver | None:
     """Call these from another thread as things happen. Return None if the system cannot tell."""
-    observer = _new_observer()
     try:
-        handler = _Handler(on_file, on_folder)
-        observer.schedule(handler, str(root), recursive=True, event_filter=_WANTED)
-        observer.start()
+        with _new_observer() as observer:
+            handler = _Handler(on_file, on_folder)
+            observer.schedule(handler, str(root), recursive=True, event_filter=_WANTED)
+            observer.start()
     except OSError as error:
         logger.warning("%s gives no file events (%s), so it is polled", root, error)
         return None
