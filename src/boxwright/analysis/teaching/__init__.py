@@ -1,0 +1,1 @@
+"""Learning a recipe's image limits from ordinary images."""

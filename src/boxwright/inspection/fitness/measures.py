@@ -1,0 +1,116 @@
+"""Measures of an image that follow the camera and the lamp, and not what the part looks like.
+
+`docs/image-limits.md` says how each is taken, and `native/kernels/fitness.cpp` takes them.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from boxwright import _native
+from boxwright.arrays import Array
+from boxwright.errors import InputError
+from boxwright.media.images import checked_image
+
+# The side of the patches that are sampled. Nothing smaller can be measured.
+MIN_SIDE = 16
+
+
+@dataclass(frozen=True)
+class ImageMeasures:
+    """What one image, or one box in it, shows of the camera and the lamp. All are percentages.
+
+    Attributes:
+        brightness: the level of the bright areas, in % of white. A tenth of the image is over it.
+        black_level: the level of the darkest areas, in % of white. Haze and glare raise it.
+        contrast: from the darkest areas to the brightest, in % of white.
+        sharpness_horizontal: how much of a strong edge's height is climbed in one pixel, going
+            along a row. A perfect edge has 100, and one that is spread over four pixels has 25.
+        sharpness_vertical: the same, going down a column.
+        sharpness_falling: the same, going down and to the right.
+        sharpness_rising: the same, going up and to the right.
+        noise: the standard deviation of the grain in even areas, in % of white.
+    """
+
+    brightness: float
+    black_level: float
+    contrast: float
+    sharpness_horizontal: float
+    sharpness_vertical: float
+    sharpness_falling: float
+    sharpness_rising: float
+    noise: float
+
+    def as_json(self) -> dict[str, float]:
+        """Each measure by its name."""
+        return dict(vars(self))
+
+
+MEASURES = tuple(field.name for field in fields(ImageMeasures))
+
+
+def measure_image(
+    pixels: Array, *, bits: int | None = None, box: Sequence[float] | None = None
+) -> ImageMeasures:
+    """Measure exposure, contrast, sharpness and noise.
+
+    Args:
+        pixels: grey, RGB or BGR, of 8 or 16 bits.
+        bits: the depth of 16-bit pixels, such as 12. Without it, white is 65535. It is never
+            guessed from the image, since a dim lamp would then look like a smaller depth.
+        box: `x1, y1, x2, y2` of the only part to measure. It must lie within the image.
+
+    >>> stripes = np.tile(np.repeat(np.uint8([51, 204]), 20), (64, 2))
+    >>> measures = measure_image(stripes)
+    >>> measures.brightness, measures.contrast, measures.sharpness_horizontal
+    (80.0, 60.0, 100.0)
+    """
+    pixels = measurable(pixels)
+    white = white_of(pixels, bits)
+    if box is not None:
+        pixels = _cropped(pixels, box)
+    height, width = pixels.shape[:2]
+    if min(width, height) < MIN_SIDE:
+        raise InputError(
+            f"{width}x{height} pixels are too few to measure. Each side needs {MIN_SIDE}"
+        )
+    if pixels.dtype == np.uint16 and white < 65535 and pixels.max() > white:
+        raise InputError(
+            f"the image has values over {white}, so it has more than {bits} bits. "
+            "Check the camera's pixel format"
+        )
+    if not pixels[0].flags.c_contiguous:
+        pixels = np.ascontiguousarray(pixels)
+    shares = np.empty(len(MEASURES))
+    _native.measure_fitness(np.atleast_3d(pixels), white, shares)
+    return ImageMeasures(*(shares * 100).round(2).tolist())
+
+
+def measurable(image: Array) -> Array:
+    """Return the image as (H, W) or (H, W, 3), or raise if it is not of 8 or 16 bits."""
+    pixels = checked_image(image)
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"only uint8 and uint16 images can be measured, not {pixels.dtype}")
+    return pixels
+
+
+def white_of(pixels: Array, bits: int | None) -> int:
+    """The value that stands for white. `bits` counts only for 16-bit pixels, as for a model."""
+    if bits is not None and not 1 <= bits <= 16:
+        raise InputError(f"bits is {bits}. Give a whole number from 1 to 16")
+    if pixels.dtype == np.uint8:
+        return 255
+    return 2 ** (bits or 16) - 1
+
+
+def _cropped(pixels: Array, box: Sequence[float]) -> Array:
+    """Every pixel that the box touches."""
+    x1, y1, x2, y2 = box
+    height, width = pixels.shape[:2]
+    if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
+        raise InputError(
+            f"the box [{x1:g}, {y1:g}, {x2:g}, {y2:g}] is not within the {width}x{height} image"
+        )
+    return pixels[math.floor(y1) : math.ceil(y2), math.floor(x1) : math.ceil(x2)]
