@@ -172,7 +172,7 @@ Fitness measure(const Picture<T>& picture, int32_t white) {
     }
 
     Fitness fitness;
-    fitness.brightness = histogram.level(900);
+    fitness.brightness = histogram.level(850);
     fitness.black_level = histogram.level(5);
     fitness.contrast = histogram.level(995) - fitness.black_level;
     const double sigma = noise_of(quietest, clipped);

@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import LINE, write
+from scenes import save_images, scene
 from scipy.stats import binomtest
 from strategies import seeds
 
 import boxwright as bw
 from boxwright.analysis.tuning.bounds import exact_interval, samples_needed
 from boxwright.analysis.tuning.search import Goal, choose, mistakes
+from boxwright.inspection.recipe.rules import Rules
 
 GOALS = [
     Goal(max_escape=0),
@@ -138,3 +140,28 @@ def test_a_goal_that_cannot_be_met_is_said(cli, tmp_path):
 def test_in_a_wide_gap_the_threshold_takes_the_middle(tmp_path):
     parts = {"a/bad": (LINE, f"{LINE} .9"), "a/good": ("", f"{LINE} .1")}
     assert bw.tune(*project_with(tmp_path, parts), max_escape=0).threshold == 0.5
+
+
+@pytest.fixture
+def photographed(tmp_path):
+    """The truth and predictions of twenty parts, of which the last was taken in the dark."""
+    parts = {f"a/{n}": (LINE, f"{LINE} .9") if n % 2 else ("", "") for n in range(20)}
+    truth, predictions = project_with(tmp_path, parts)
+    images = {f"a/{n}.png": scene(n) for n in range(19)}
+    save_images(truth, images | {"a/19.png": scene(19) // 3})
+    return truth, predictions
+
+
+def test_image_limits_go_into_the_recipe(cli, photographed):
+    ran = cli("tune", *photographed, "--max-escape", "0", "--image-limits", "-o", "r.toml")
+    limits = Rules.read("r.toml").image
+    assert [bool(limits.check(image)) for image in (scene(50), scene(50) // 2)] == [True, False]
+    assert "a/19.png: brightness is" in ran.out
+    assert "without [image]" not in ran.out
+
+
+def test_the_risk_of_no_image_limits_is_said_once(cli, photographed, tmp_path):
+    ran = cli("tune", *photographed, "--max-escape", "0", "-o", "r.toml")
+    assert ran.out.count("without [image]") == 1
+    assert "without [image]" not in (tmp_path / "r.toml").read_text()
+    assert Rules.read("r.toml").image is None

@@ -39,7 +39,7 @@ def measures(pixels, white):
     """In the order of `ImageMeasures`, as percentages."""
     lines = sampled_lines(pixels)
     corners = np.sort(lines[:, 2:, [0, -1]], axis=None) / white
-    black, bright, brightest = corners[len(corners) * np.array([5, 900, 995]) // 1000]
+    black, bright, brightest = corners[len(corners) * np.array([5, 850, 995]) // 1000]
     sigma = noise_sigma(lines, white)
     shares = [bright, black, brightest - black, *sharpness(lines, sigma, white), sigma / white]
     return 100 * np.array(shares)

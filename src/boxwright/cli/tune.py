@@ -8,7 +8,8 @@ import typer
 from boxwright.analysis.tuning import tune as tuning
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.cli import options
-from boxwright.cli.output import open_result, say, show_json, show_table
+from boxwright.cli.output import open_result, progress, say, show_json, show_table
+from boxwright.cli.teach import show_limits
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
 from boxwright.render.page_files import write_own_page
@@ -38,6 +39,10 @@ def tune(
         Literal["image", "clip"], typer.Option(case_sensitive=False, help="What one part is.")
     ] = "image",
     pattern: options.Pattern = None,
+    image_limits: Annotated[
+        bool,
+        typer.Option("--image-limits", help="Also learn what a fit image is, as `teach` does."),
+    ] = False,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -75,6 +80,8 @@ def tune(
         per_class=per_class,
         by=by,
         pattern=pattern,
+        image_limits=image_limits,
+        progress=progress,
     )
     page = None
     if output:
@@ -117,5 +124,7 @@ def _show(result: tuning.Tuning) -> None:
         ("Clip", "Bad parts", "Good parts", "Escapes", "False rejects"),
         [tuple(c.values()) for c in figures["clips"]],
     )
+    if result.image_limits:
+        show_limits(result.image_limits)
     for warning in result.warnings:
         say(warning, "warning")

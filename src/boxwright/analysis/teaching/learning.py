@@ -66,13 +66,18 @@ def _distances(values: Array, habit: _Habit, side: int) -> Array:
     return side * np.log((values + habit.offset) / (np.median(values) + habit.offset))
 
 
+def _sigma(distances: Array) -> float:
+    """The standard deviation of a bell curve with this median distance. Outliers leave it alone."""
+    return 1.4826 * float(np.median(np.abs(distances)))
+
+
 def _furthest_ordinary(distances: Array, least_margin: float) -> float:
     """Walk outwards from the quartile, and stop at a wide gap or far out in the tail.
 
     A gap sets apart a group of up to a quarter of the images. The end of the tail stops a lamp
     that fades a little with each image, which leaves no gap.
     """
-    least_gap = 1.5 * least_margin
+    least_gap = max(1.5 * least_margin, 4 * _sigma(distances))
     decile = float(np.quantile(distances, 0.9))
     end_of_tail = decile + max(3 * decile, least_gap)
     furthest, *further = np.sort(distances)[len(distances) * 3 // 4 - 1 :].tolist()
@@ -87,7 +92,9 @@ def _range(values: Array, habit: _Habit) -> Range:
     usual = float(np.median(values))
     limits = {}
     for side in habit.sides:
-        furthest = float(_distances(values, habit, side).max())
+        distances = _distances(values, habit, side)
+        # A few images may all happen to lie near the median on one side.
+        furthest = max(float(distances.max()), 1.5 * _sigma(distances))
         margin = furthest * _MARGIN_FOR_FEW_IMAGES / math.sqrt(len(values))
         distance = furthest + max(margin, habit.least_margin)
         limit = (usual + habit.offset) * math.exp(side * distance) - habit.offset

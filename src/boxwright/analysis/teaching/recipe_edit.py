@@ -1,5 +1,6 @@
 """Writing image limits into a recipe's text, with its comments and layout kept."""
 
+import re
 import tomllib
 from typing import Any
 
@@ -33,12 +34,10 @@ def with_image_limits(recipe_text: str, limits: ImageLimits) -> str:
     text = recipe_text.replace("\r\n", "\n").rstrip("\n") + "\n"
     wanted = limits.model_dump(mode="json", exclude_defaults=True)
     expected = tomllib.loads(text) | {"image": limits}
-    if "image" not in tomllib.loads(text):
-        text += "\n[image]\n" + "".join(f"# {line}\n" for line in _EXPLANATION)
-    document = tomlkit.parse(text)
     try:
+        document = _with_image_heading(text)
         _fill(document["image"], wanted)
-        edited = document.as_string()
+        edited = document.as_string().rstrip("\n") + "\n"
         found = tomllib.loads(edited)
         is_right = found | {"image": ImageLimits.checked(**found["image"])} == expected
     except (ValueError, tomlkit.exceptions.TOMLKitError):
@@ -49,6 +48,16 @@ def with_image_limits(recipe_text: str, limits: ImageLimits) -> str:
             "in one place, under the headings [image], [[image.regions]] and [[image.views]]"
         )
     return edited.replace("\n", "\r\n") if "\r\n" in recipe_text else edited
+
+
+def _with_image_heading(text: str) -> tomlkit.TOMLDocument:
+    """The recipe, with `[image]` at its end unless a heading starts that table already."""
+    document = tomlkit.parse(text)
+    if re.search(r"""(?m)^[ \t]*\[+[ "']*image\b""", text):
+        return document
+    document.pop("image", None)  # It may be there on one line, which has no room for the limits.
+    explanation = "".join(f"# {line}\n" for line in _EXPLANATION)
+    return tomlkit.parse(f"{document.as_string()}\n[image]\n{explanation}")
 
 
 def _fill(table: Any, wanted: dict[str, Any]) -> None:

@@ -60,14 +60,15 @@ def teach(
         progress: wraps the images as they are read, as `rich.progress.track` would.
 
     >>> import pathlib, tempfile
-    >>> from boxwright.synthetic.project import write_project
+    >>> from PIL import Image
     >>> with tempfile.TemporaryDirectory() as name:
     ...     folder = pathlib.Path(name)
-    ...     _ = write_project(folder / "project")
+    ...     for number, level in enumerate([200] * 11 + [90]):
+    ...         Image.new("L", (64, 48), level).save(folder / f"{number}.png")
     ...     _ = (folder / "recipe.toml").write_text("version = 1\nthreshold = 0.5")
-    ...     taught = teach(folder / "project", folder / "recipe.toml")
-    >>> taught.limits.brightness.min < taught.limits.brightness.usual
-    True
+    ...     taught = teach(folder, folder / "recipe.toml")
+    >>> taught.limits.size, [outlier.name for outlier in taught.outliers]
+    ((64, 48), ['11.png'])
     """
     rules = Rules.read(recipe)
     source = Source(images, split)

@@ -9,6 +9,9 @@ import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
 from boxwright.analysis.evaluation.pairs import Predictions, has_no_scores, paired
+from boxwright.analysis.teaching.recipe_edit import with_image_limits
+from boxwright.analysis.teaching.result import Teaching
+from boxwright.analysis.teaching.teach import learn_from_stills
 from boxwright.analysis.tuning.bounds import LEVEL, rate, samples_needed
 from boxwright.analysis.tuning.search import Goal, choose, curve, mistakes
 from boxwright.analysis.tuning.sentences import tuning_sentences
@@ -19,10 +22,16 @@ from boxwright.errors import InputError
 from boxwright.inspection.recipe.tables import Parts
 from boxwright.inspection.recipe.text import TunedOn, recipe_text
 from boxwright.models.run_settings import RunSettings
+from boxwright.progress import Progress, silent
+from boxwright.sources.files import Still
 from boxwright.storage.files import StrPath, refuse_to_replace, write_file
 
 _MAX_FOLDS = 12
 _MAX_TUNED_CLASSES = 200
+_NO_IMAGE_LIMITS = (
+    "A recipe without [image] passes a bad part whose image is too dark or blurred for the model "
+    "to see the defect. Tune with --image-limits, or run `boxwright teach` on the recipe."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Tuning:
 
     `threshold` is the best single one. `thresholds` has each class's by name; they all equal it
     unless they were tuned per class. `curve` holds thresholds, escapes and false rejects.
+    `image_limits` is what `teach` would return for the same images, if it was asked for.
     """
 
     threshold: float
@@ -42,6 +52,7 @@ class Tuning:
     curve: tuple[Array, Array, Array]
     _details: dict[str, Any]
     _tuned_on: TunedOn
+    image_limits: Teaching | None = None
 
     @property
     def held_out(self) -> dict[str, Any] | None:
@@ -52,13 +63,20 @@ class Tuning:
         """Plain data."""
         keys = ("threshold", "thresholds", "escapes", "false_rejects", "goal_met")
         own = {key: getattr(self, key) for key in keys}
-        return own | self._details | {"warnings": self.warnings}
+        image_limits = self.image_limits.as_json() if self.image_limits else None
+        return own | self._details | {"image_limits": image_limits, "warnings": self.warnings}
 
     def save_recipe(self, path: StrPath, *, force: bool = False) -> None:
         """Write a recipe for `Recipe.load` and `boxwright inspect`, headed by these figures."""
         refuse_to_replace(Path(path), force)
-        notes = [*tuning_sentences(self.as_json()), *self.warnings]
-        write_file(Path(path), recipe_text(self.threshold, self.thresholds, self._tuned_on, notes))
+        # What is said of image limits is left out, since `teach` would make it untrue.
+        on_limits = self.image_limits.warnings if self.image_limits else [_NO_IMAGE_LIMITS]
+        notes = tuning_sentences(self.as_json())
+        notes += [warning for warning in self.warnings if warning not in on_limits]
+        text = recipe_text(self.threshold, self.thresholds, self._tuned_on, notes)
+        if self.image_limits:
+            text = with_image_limits(text, self.image_limits.limits)
+        write_file(Path(path), text)
 
 
 def tune(
@@ -73,6 +91,8 @@ def tune(
     per_class: bool = False,
     by: Literal["image", "clip"] = "image",
     pattern: str | None = None,
+    image_limits: bool = False,
+    progress: Progress = silent,
 ) -> Tuning:
     """Choose the score at or over which a part is rejected. Give one limit, or both costs.
 
@@ -90,6 +110,8 @@ def tune(
         by: whether a part is an image or a clip.
         pattern: in place of `by`: a part is the images of a clip whose names give the same first
             group of this regular expression.
+        image_limits: also learn the recipe's `[image]` table from these images, as `teach` does.
+        progress: wraps the images as they are read for that, as `rich.progress.track` would.
     """
     goal = _checked(Goal(max_escape, max_false_reject, escape_cost, false_reject_cost))
     truth, found, warnings = paired(truth, predictions, split)
@@ -149,17 +171,30 @@ def tune(
     tuned_on = TunedOn(
         ids, Parts(by=by, pattern=pattern), RunSettings.beside(Path(found.images.label_path[0]))
     )
+    warnings += _cautions(details, goal_met, tuned_on)
+    teaching = _learn_image_limits(truth, tuned_on, progress) if image_limits else None
+    warnings += teaching.warnings if teaching else [_NO_IMAGE_LIMITS]
     return Tuning(
         float(common[0]),
         {name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},
         escapes,
         false_rejects,
         goal_met,
-        [*warnings, *_cautions(details, goal_met, tuned_on)],
+        warnings,
         curve(best[:, 0], is_bad, top),
         details,
         tuned_on,
+        teaching,
     )
+
+
+def _learn_image_limits(truth: Dataset, tuned_on: TunedOn, progress: Progress) -> Teaching:
+    stills = [
+        Still(path, truth.name_of(path), clip)
+        for path, clip in zip(truth.images.path, truth.images.clip, strict=True)
+    ]
+    bits = tuned_on.run.detector.bits if tuned_on.run else None
+    return learn_from_stills(stills, tuned_on.parts, bits=bits, progress=progress)
 
 
 def _by_clip(

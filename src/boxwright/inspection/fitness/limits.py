@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -11,7 +10,6 @@ from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.inspection.fitness.check import WHOLE_FRAME, ImageCheck, Refusal, measure_key
 from boxwright.inspection.fitness.measures import (
-    MEASURES,
     MIN_SIDE,
     ImageMeasures,
     measurable,
@@ -24,10 +22,10 @@ from boxwright.storage.tables import (
     Count,
     SettingError,
     Size,
-    Table,
     Text,
     between,
 )
+
 
 class RegionLimits(MeasureLimits):
     """`[[image.regions]]`: a box of the frame that is measured by itself."""

@@ -23,7 +23,7 @@ class ImageMeasures:
     """What one image, or one box in it, shows of the camera and the lamp. All are percentages.
 
     Attributes:
-        brightness: the level of the bright areas, in % of white. A tenth of the image is over it.
+        brightness: the level of the bright areas, in % of white. 15% of the image is over it.
         black_level: the level of the darkest areas, in % of white. Haze and glare raise it.
         contrast: from the darkest areas to the brightest, in % of white.
         sharpness_horizontal: how much of a strong edge's height is climbed in one pixel, going

@@ -86,5 +86,3 @@ class MeasureLimits(Table):
     def with_ranges(self, ranges: Mapping[str, Range]) -> Self:
         """A copy that has these ranges and no others."""
         return self.model_copy(update={name: ranges.get(name) for name in MEASURES})
-
-

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scenes import scene
+
+import boxwright as bw
+from boxwright.analysis.disturbances import DISTURBANCES, brighter, motion, noise
+
+each_disturbance = pytest.mark.parametrize("kind", DISTURBANCES)
+
+
+@each_disturbance
+def test_no_strength_changes_nothing(kind):
+    assert np.array_equal(DISTURBANCES[kind].apply(scene(), 0), scene())
+
+
+@each_disturbance
+def test_12_bit_colour_is_disturbed_like_8_bit(kind):
+    disturbance = DISTURBANCES[kind]
+    strength = disturbance.strengths[-3]
+    rgb = np.dstack([scene(1), scene(2), scene(3)])
+    deep = disturbance.apply(np.rint(rgb * (4095 / 255)).astype(np.uint16), strength, bits=12)
+    shallow = disturbance.apply(rgb, strength)
+    assert (deep.dtype, shallow.dtype) == (np.uint16, np.uint8)
+    assert not np.array_equal(shallow, rgb)
+    assert np.abs(deep * (255 / 4095) - shallow).max() < 1
+
+
+@each_disturbance
+def test_a_negative_strength_is_an_error(kind):
+    with pytest.raises(bw.BoxwrightError, match="strength is -1"):
+        DISTURBANCES[kind].apply(scene(), -1)
+
+
+def test_light_is_cut_off_at_white():
+    assert brighter(np.uint16([[1000, 3000]]), 1, bits=12).tolist() == [[2000, 4095]]
+
+
+def test_the_seed_decides_the_noise():
+    assert np.array_equal(noise(scene(), 3, seed=1), noise(scene(), 3, seed=1))
+    assert not np.array_equal(noise(scene(), 3, seed=1), noise(scene(), 3, seed=2))
+
+
+def test_motion_draws_a_point_out_along_its_angle():
+    point = np.zeros((21, 21), np.uint16)
+    point[10, 10] = 60000
+    rows, columns = np.nonzero(motion(point, 8, angle=90))
+    assert (rows.tolist(), set(columns)) == (list(range(6, 15)), {10})
