@@ -17,7 +17,8 @@ from boxwright.analysis.teaching.teach import learn_from_frames
 from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.inspection.fitness.measures import measure_image
 
-TUNED_CLIPS = 6
+# Two ways to take six of the eleven clips. A threshold carries over better with some than others.
+TUNED_CLIPS = {"first six clips": slice(6), "every other clip": slice(None, None, 2)}
 # Each photograph is disturbed at these strengths, from plain to see to ruinous.
 STRENGTHS = {
     "dimmer": (0.3, 0.5, 0.7),
@@ -36,7 +37,8 @@ PHOTOGRAPHS = {
 
 def rows():
     yield from time_rows()
-    yield from pcb_rows()
+    for choice in TUNED_CLIPS:
+        yield from pcb_rows(choice)
     for name, step in PHOTOGRAPHS.items():
         yield from photograph_rows(name, step)
 
@@ -65,9 +67,9 @@ def time_rows():
 class PcbLine:
     """A recipe that was tuned and taught on six clips, and the boards of the other five."""
 
-    def __init__(self, data, every=1):
+    def __init__(self, data, choice, every=1):
         truth = bw.load_dataset(data / "pcb")
-        is_tuned = np.isin(truth.images.clip, sorted(set(truth.images.clip))[:TUNED_CLIPS])
+        is_tuned = np.isin(truth.images.clip, sorted(set(truth.images.clip))[TUNED_CLIPS[choice]])
         found = bw.load_predictions(
             data / "pcb-model/results.json", bw.load_dataset(data / "pcb-model/truth.json")
         )
@@ -100,21 +102,20 @@ class PcbLine:
         return len(accepted), sum(map(self.passes, accepted))
 
 
-def pcb_rows():
-    line = PcbLine(DATA)
+def pcb_rows(choice):
+    line = PcbLine(DATA, choice)
     refused = sum(not line.limits.check(board) for board in line.boards)
-    yield share_row("pcb: clean boards refused", refused, len(line.boards), 0.02)
+    yield share_row(f"pcb, {choice}: clean boards refused", refused, len(line.boards), 0.02)
     bad = len(line.bad_boards)
-    yield share_row("pcb: clean bad boards passed", line.accepted_and_passed("noise", 0)[1], bad)
-    for kind, disturbance in DISTURBANCES.items():
-        counts = {s: line.accepted_and_passed(kind, s) for s in disturbance.strengths}
+    passed = sum(map(line.passes, line.bad_boards))
+    yield share_row(f"pcb, {choice}: bad boards passed undisturbed", passed, bad)
+    for kind in STRENGTHS:
+        counts = {s: line.accepted_and_passed(kind, s) for s in DISTURBANCES[kind].strengths}
         for strength in steps_near_the_limits(counts, bad):
             counts[strength] = line.accepted_and_passed(kind, strength)
-        worst = max(sorted(counts), key=lambda strength: counts[strength][1])
-        case = (
-            f"pcb, {kind}: bad boards passed at the worst of {len(counts)} strengths ({worst:.3g})"
-        )
-        yield share_row(case, counts[worst][1], bad, 0.03)
+        most_passed = max(passed for _, passed in counts.values())
+        case = f"pcb, {choice}, {kind}: bad boards passed at the worst of {len(counts)} strengths"
+        yield share_row(case, most_passed, bad, 0.03)
 
 
 def steps_near_the_limits(counts, boards):

@@ -11,7 +11,7 @@ from boxwright.sources.files import Source
 
 @pytest.fixture(scope="module")
 def line(data):
-    return PcbLine(data, every=22)
+    return PcbLine(data, "first six clips", every=22)
 
 
 def test_clean_boards_are_accepted(line):

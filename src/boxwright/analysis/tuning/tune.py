@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
+from boxwright.analysis.evaluation.match import scores_of
 from boxwright.analysis.evaluation.pairs import Predictions, has_no_scores, paired
 from boxwright.analysis.teaching.recipe_edit import with_image_limits
 from boxwright.analysis.teaching.result import Teaching
 from boxwright.analysis.teaching.teach import learn_from_stills
 from boxwright.analysis.tuning.bounds import LEVEL, rate, samples_needed
+from boxwright.analysis.tuning.breakdown import held_out_rates, misses_by_class, mistakes_by_clip
 from boxwright.analysis.tuning.search import Goal, choose, curve, mistakes
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.arrays import Array
@@ -26,7 +27,6 @@ from boxwright.progress import Progress, silent
 from boxwright.sources.files import Still
 from boxwright.storage.files import StrPath, refuse_to_replace, write_file
 
-_MAX_FOLDS = 12
 _MAX_TUNED_CLASSES = 200
 _NO_IMAGE_LIMITS = (
     "A recipe without [image] passes a bad part whose image is too dark or blurred for the model "
@@ -118,7 +118,8 @@ def tune(
     if has_no_scores(found):
         raise InputError("the predictions have no scores: save them with their confidences")
     truth, found, part = _judgeable(truth, found, by, pattern, warnings)
-    count, class_ids = part.max(initial=-1) + 1, np.array(list(found.classes), int)
+    count = part.max(initial=-1) + 1
+    class_ids = np.array(list(found.classes), int)
     is_bad = np.bincount(part, truth.batch.counts, count) > 0
     if is_bad.all() or not is_bad.any():
         kind = "bad" if count and not is_bad.any() else "good"
@@ -128,24 +129,29 @@ def tune(
     if per_class and len(class_ids) > _MAX_TUNED_CLASSES:
         raise InputError(f"thresholds are tuned per class for up to {_MAX_TUNED_CLASSES} classes")
 
+    # Each part's best score, in a column for each class, or in one column for all of them.
     column_of = np.zeros(len(found.class_names), int)
     column_of[class_ids] = np.arange(len(class_ids)) * per_class
-    scores, confidence = np.full((count, column_of.max() + 1), -np.inf), scores_of(found)
+    scores = np.full((count, column_of.max() + 1), -np.inf)
+    confidence = scores_of(found)
     np.maximum.at(
         scores.ravel(),
         part[found.batch.frame_index] * scores.shape[1] + column_of[found.class_id],
         confidence,
     )
+    # The threshold that no score reaches.
     top = max(float(np.nextafter(confidence.max(initial=0), np.inf)), 1.0)
     best = scores.max(axis=1, keepdims=True)
     common = choose(best, is_bad, goal, top)
     chosen = choose(scores, is_bad, goal, top) if per_class else common
     escaped, rejected = mistakes(scores, is_bad, chosen)
-    escapes, false_rejects, bad = int(escaped.sum()), int(rejected.sum()), int(is_bad.sum())
+    escapes = int(escaped.sum())
+    false_rejects = int(rejected.sum())
+    bad = int(is_bad.sum())
 
     clip = np.zeros(count, int)
     clip[part] = numbered(truth.images.clip)
-    classes, caught = _defects(
+    classes, caught = misses_by_class(
         truth, found.keep_boxes(confidence >= chosen[column_of[found.class_id]]), part
     )
     details = {
@@ -156,7 +162,7 @@ def tune(
         "confidence_level": LEVEL,
         "escape_rate": rate(escapes, bad),
         "false_reject_rate": rate(false_rejects, int(count) - bad),
-        "held_out": _held_out(scores, is_bad, clip, goal, top),
+        "held_out": held_out_rates(scores, is_bad, clip, goal, top),
         "more_bad_parts_needed": None
         if max_escape is None
         else samples_needed(escapes, bad, max_escape),
@@ -164,7 +170,7 @@ def tune(
         "defects": sum(entry["defects"] for entry in classes),
         "missed_defects": sum(entry["missed"] for entry in classes),
         "classes": classes,
-        "clips": _by_clip(truth, clip, is_bad, escaped, rejected),
+        "clips": mistakes_by_clip(truth, clip, is_bad, escaped, rejected),
     }
     goal_met = not goal.ranking(escapes, false_rejects, bad, int(count) - bad)[0]
     ids = {name: class_id for class_id, name in found.classes.items()}
@@ -195,22 +201,6 @@ def _learn_image_limits(truth: Dataset, tuned_on: TunedOn, progress: Progress) -
     ]
     bits = tuned_on.run.detector.bits if tuned_on.run else None
     return learn_from_stills(stills, tuned_on.parts, bits=bits, progress=progress)
-
-
-def _by_clip(
-    truth: Dataset, clip: Array, is_bad: Array, escaped: Array, rejected: Array
-) -> list[dict[str, Any]]:
-    flags = {
-        "bad_parts": is_bad,
-        "good_parts": ~is_bad,
-        "escapes": escaped,
-        "false_rejects": rejected,
-    }
-    counts = {key: np.bincount(clip, column) for key, column in flags.items()}
-    return [
-        {"name": name} | {key: int(column[number]) for key, column in counts.items()}
-        for number, name in enumerate(dict.fromkeys(truth.images.clip.tolist()))
-    ]
 
 
 def _cautions(details: dict[str, Any], goal_met: bool, tuned_on: TunedOn) -> Iterator[str]:
@@ -271,37 +261,3 @@ def _judgeable(
     warnings.append(f"{unknown.sum():,} part(s) with such images count as neither good nor bad.")
     keep = ~unknown[part]
     return truth[keep], found[keep], np.unique(part[keep], return_inverse=True)[1]
-
-
-def _defects(truth: Dataset, kept: Dataset, part: Array) -> tuple[list[dict[str, Any]], Array]:
-    """Misses by class, and which parts have a detection on a defect. Any class rejects a part."""
-    matches = match(truth, kept, any_class=True)
-    missed = ~crowds_of(truth)
-    totals = np.bincount(truth.class_id[missed], minlength=len(kept.class_names))
-    missed[matches.truth[matches.is_hit]] = False
-    misses = np.bincount(truth.class_id[missed], minlength=len(totals))
-    caught = np.bincount(part[kept.batch.frame_index], matches.truth >= 0, part.max() + 1) > 0
-    return [
-        {"name": name, "defects": int(totals[i]), "missed": int(misses[i])}
-        for i, name in kept.classes.items()
-    ], caught
-
-
-def _held_out(
-    scores: Array, is_bad: Array, clip: Array, goal: Goal, top: float
-) -> dict[str, Any] | None:
-    """Every clip judged by thresholds that were chosen without it."""
-    fold = clip % _MAX_FOLDS
-    if len(np.unique(fold[is_bad])) < 2:
-        return None
-    escapes = false_rejects = 0
-    for held in (fold == number for number in range(fold.max() + 1)):
-        escaped, rejected = mistakes(
-            scores[held], is_bad[held], choose(scores[~held], is_bad[~held], goal, top)
-        )
-        escapes, false_rejects = escapes + int(escaped.sum()), false_rejects + int(rejected.sum())
-    return {
-        "folds": int(fold.max()) + 1,
-        "escape_rate": rate(escapes, int(is_bad.sum())),
-        "false_reject_rate": rate(false_rejects, int((~is_bad).sum())),
-    }
