@@ -141,7 +141,7 @@ def test_the_command_teaches_from_a_video(cli, tmp_path):
         for image in [*ORDINARY.values(), dimmer(scene(), 0.6)]:
             video.write(np.dstack([image] * 3))
     (tmp_path / "r.toml").write_text(RECIPE)
-    assert "belt.mp4 frame 24: brightness is" in cli("teach", "belt.mp4", "--recipe", "r.toml").out
+    assert "belt.mp4#24: brightness is" in cli("teach", "belt.mp4", "--recipe", "r.toml").out
     taught = cli("teach", "belt.mp4", "--recipe", "r.toml", "--json").json
     assert taught["limits"] == tomllib.loads((tmp_path / "r.toml").read_text())["image"]
 

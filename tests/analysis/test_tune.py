@@ -1,7 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models import spot_image, write_spot_finder
 from projects import LINE, write
 from scenes import save_images, scene
 from scipy.stats import binomtest
@@ -165,3 +168,13 @@ def test_the_risk_of_no_image_limits_is_said_once(cli, photographed, tmp_path):
     assert ran.out.count("without [image]") == 1
     assert "without [image]" not in (tmp_path / "r.toml").read_text()
     assert Rules.read("r.toml").image is None
+
+
+def test_the_recipe_names_the_model_that_was_run(cli, tmp_path):
+    write_spot_finder(tmp_path)
+    save_images(tmp_path, {"truth/a/bad.png": spot_image((1, 2)), "truth/a/good.png": spot_image()})
+    write(tmp_path / "truth", {"a/bad.txt": LINE, "a/good.txt": ""})
+    cli("detect", "truth", "--model", "spots.cfg", "-o", "run")
+    cli("tune", "truth", "run", "--max-escape", "0", "-o", "r.toml")
+    run = json.loads((tmp_path / "run/run.json").read_text())
+    assert Rules.read("r.toml").model.sha256 == run["model_sha256"]

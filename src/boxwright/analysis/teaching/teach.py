@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -77,11 +77,7 @@ def teach(
             source.stills, rules.parts, rules.image, rules.model.bits, progress
         )
     else:
-        teaching = learn_from_frames(
-            lambda: ((0, frame) for frame in progress(source.frames(), "Measuring", source.count)),
-            rules.image or ImageLimits(),
-            rules.model.bits,
-        )
+        teaching = _learn_from_video(source, rules, progress)
     # The file is read again, since it may have been edited while a long video was measured.
     text = TomlFile.read(recipe).text
     write_file(Path(recipe).resolve(), with_image_limits(text, teaching.limits))
@@ -106,6 +102,15 @@ def learn_from_stills(
         return zip(positions, progress(frames, "Measuring", len(stills)), strict=True)
 
     return learn_from_frames(read_frames, layout, bits)
+
+
+def _learn_from_video(source: Source, rules: Rules, progress: Progress) -> Teaching:
+    def read_frames() -> Iterator[tuple[int, Frame]]:
+        for frame in progress(source.frames(), "Measuring", source.count):
+            position = frame.index if rules.parts.by == "clip" else 0
+            yield position, replace(frame, name=f"{frame.name}#{frame.index}")
+
+    return learn_from_frames(read_frames, rules.image or ImageLimits(), rules.model.bits)
 
 
 def learn_from_frames(
@@ -170,14 +175,13 @@ def _measure_all(
 
 def _measure(frame: Frame, view: int, limits: FrameLimits, bits: int | None) -> _Measured:
     assert frame.image is not None
-    name = frame.name if frame.time is None else f"{frame.name} frame {frame.index}"
     try:
         measures = limits.measure(frame.image, bits)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise InputError(f"{frame.name}: {error}") from None
     height, width = frame.image.shape[:2]
     return _Measured(
-        name=name,
+        name=frame.name,
         view=view,
         size_wh=(width, height),
         bits=(limits.bits or bits) if frame.image.dtype == np.uint16 else None,

@@ -8,21 +8,22 @@ from collections.abc import Sequence
 from boxwright.datasets.groups import part_names
 from boxwright.inspection.fitness.limits import ViewLimits
 from boxwright.inspection.recipe.tables import Parts
-from boxwright.sources.files import Still
+from boxwright.sources.files import Still, in_counting_order
 
 # A part with more images than this is being filmed, and its frames share one set of limits.
 _MAX_VIEWS = 16
 
 
 def positions_in_parts(stills: Sequence[Still], parts: Parts) -> list[int]:
-    """Each image's position among those of its part, from 0."""
+    """Each image's position among those of its part, which an `Inspector` takes in name order."""
     paths = [still.path for still in stills]
     clips = [still.clip for still in stills]
+    names = part_names(paths, clips, parts.by, parts.pattern)
     seen: Counter[str] = Counter()
-    positions = []
-    for part in part_names(paths, clips, parts.by, parts.pattern):
-        positions.append(seen[part])
-        seen[part] += 1
+    positions = [0] * len(stills)
+    for index in sorted(range(len(stills)), key=lambda i: in_counting_order(stills[i].name)):
+        positions[index] = seen[names[index]]
+        seen[names[index]] += 1
     return positions
 
 
@@ -57,5 +58,10 @@ def _around_part_name(path: str, pattern: str) -> tuple[str, str]:
 
 
 def _name_pattern(before: str, after: str) -> str:
-    start = f"^{re.escape(before)}.*" if before else ""
-    return rf"{start}{re.escape(after)}\.\w+$"
+    """A pattern for such names. That for "7_top.png" also fits a camera that is named "top"."""
+    if before:
+        return rf"^{re.escape(before)}.*{re.escape(after)}(\.\w+)?$"
+    separator, view = after[:1], after[1:]
+    if view and separator in "_- .":
+        return rf"(^|{re.escape(separator)}){re.escape(view)}(\.\w+)?$"
+    return rf"{re.escape(after)}(\.\w+)?$"
