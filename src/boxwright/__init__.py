@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from boxwright.analysis.box_stats import box_statistics
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
     from boxwright.datasets.checks.check import check_dataset
     from boxwright.datasets.dataset import Dataset
@@ -77,6 +78,7 @@ __all__ = [
     "read_frames",
     "read_image",
     "split_dataset",
+    "teach",
     "tune",
 ]
 
@@ -108,6 +110,7 @@ _LAZY = {
     "read_frames": "sources.files",
     "read_image": "media.images",
     "split_dataset": "datasets.splitting.split",
+    "teach": "analysis.teaching.teach",
     "tune": "analysis.tuning.tune",
 }
 

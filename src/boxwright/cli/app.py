@@ -25,6 +25,7 @@ COMMANDS = {
     "detect": "Run a model on images or video.",
     "evaluate": "Score predictions, and show the mistakes.",
     "tune": "Choose thresholds, and write a recipe.",
+    "teach": "Learn what a fit image is, and add it to a recipe.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",

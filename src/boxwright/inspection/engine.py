@@ -15,6 +15,7 @@ from boxwright.inspection.detectors import Detecting, ModelIdentity
 from boxwright.inspection.parts import Part, View, image_count_fault
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.inspection.result import ImageRecord, PartResult
+from boxwright.inspection.stages.checking import CheckImage
 from boxwright.inspection.stages.coverage import CheckCoverage
 from boxwright.inspection.stages.judging import defects_in, judge
 from boxwright.inspection.stages.measuring import Measure
@@ -37,7 +38,8 @@ class Outcome(NamedTuple):
 
 def stages_for(rules: Rules, detect: Stage) -> tuple[Stage, ...]:
     """List the stages that each image goes through, in order."""
-    return (CheckCoverage(), detect, Measure(rules))
+    limits = () if rules.image is None else (CheckImage(rules.image, rules.model.bits),)
+    return (*limits, CheckCoverage(), detect, Measure(rules))
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Engine:
             defects=tuple(defects),
             error=judgement.fault.message if judgement.fault else None,
             cause=judgement.fault.cause.value if judgement.fault else None,
-            images=tuple(ImageRecord(image.frame.name, image.frame.sha256) for image in images),
+            images=tuple(map(_record_of, images)),
             model=self.model.name,
             model_sha256=self.model.sha256,
             model_setup=self.model.setup,
@@ -122,6 +124,11 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
         if image.fault is not None:
             break
     return image
+
+
+def _record_of(image: InspectedImage) -> ImageRecord:
+    measures = None if image.check is None else FrozenMapping(image.check.measures_as_json())
+    return ImageRecord(image.frame.name, image.frame.sha256, measures=measures)
 
 
 def _run_stage(stage: Stage, image: InspectedImage) -> InspectedImage:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
-from boxwright.errors import BoxwrightWarning
+from boxwright.errors import BoxwrightWarning, InputError
 from boxwright.inspection.causes import Cause, FaultError
 from boxwright.inspection.detectors import open_model
 from boxwright.inspection.engine import examine, stages_for
@@ -130,6 +130,8 @@ class Recipe:
                 BoxwrightWarning,
                 stacklevel=2,
             )
+        if image is None and rules.image is not None:
+            raise InputError("this recipe has [image], so pass the image: judge(found, image)")
         if image is None:
             no_frame = Frame(0, None, "", "", None, None)
             unseen = InspectedImage(no_frame, regions=rules.regions, found=detections)

@@ -107,20 +107,24 @@ class ImageRecord:
         file: its name in its source.
         sha256: the hash of its file, or of its pixels if it has no file of its own.
         picture: where its picture lies in the output folder, if the part failed.
+        measures: its brightness, sharpness and so on, if the recipe has `[image]`.
     """
 
     file: str
     sha256: str | None
     picture: str | None = None
+    measures: Mapping[str, float] | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return the stored form."""
-        return {"file": self.file, "sha256": self.sha256, "picture": self.picture}
+        stored = {"file": self.file, "sha256": self.sha256, "picture": self.picture}
+        return stored if self.measures is None else {**stored, "measures": dict(self.measures)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Read the stored form."""
-        return cls(str(stored["file"]), stored["sha256"], stored.get("picture"))
+        measures = FrozenMapping(stored["measures"]) if "measures" in stored else None
+        return cls(str(stored["file"]), stored["sha256"], stored.get("picture"), measures)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from boxwright.errors import InputError, did_you_mean
+from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.recipe.tables import VERSION, ClassTable, ModelTable, Parts, RecipeTable
 from boxwright.models.settings import DetectorSettings
@@ -46,6 +47,7 @@ class Rules:
     regions: tuple[PlacedRegion, ...]
     model: ModelTable
     parts: Parts
+    image: ImageLimits | None
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
@@ -63,6 +65,7 @@ class Rules:
             ),
             model=recipe.model,
             parts=recipe.parts,
+            image=recipe.image,
         )
 
     @property

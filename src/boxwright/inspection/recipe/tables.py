@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from boxwright.errors import did_you_mean
+from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
 from boxwright.models.settings import DetectorSettings
@@ -118,6 +119,7 @@ class RecipeTable(Table):
     regions: Annotated[list[Region], ONE_OR_MANY] = Field(default_factory=list)
     model: ModelTable = Field(default_factory=ModelTable)
     parts: Parts = Field(default_factory=Parts)
+    image: ImageLimits | None = None
 
     @model_validator(mode="after")
     def _check_thresholds(self) -> Self:

@@ -7,6 +7,7 @@ from typing import Protocol, Self
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
 from boxwright.inspection.causes import Cause, Fault
+from boxwright.inspection.fitness.check import ImageCheck
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.sources.frame import Frame
 
@@ -19,6 +20,7 @@ class InspectedImage:
         frame: the image as its source gave it.
         view: its position among the images of its part, from 0.
         regions: the recipe's regions, where they lie in this image.
+        check: its measures and how near they are to their limits, if the recipe has `[image]`.
         found: all that the detector gave.
         counted: the detections that count, with their sizes. None until they have been measured.
         fault: what stopped the stages, which makes the part an ERROR.
@@ -29,6 +31,7 @@ class InspectedImage:
     frame: Frame
     view: int = 0
     regions: tuple[PlacedRegion, ...] = ()
+    check: ImageCheck | None = None
     found: Detections | None = None
     counted: Detections | None = None
     fault: Fault | None = None
