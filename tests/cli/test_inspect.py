@@ -10,6 +10,7 @@ import sys
 import pytest
 from lines import png, verdicts
 from models import spot_image, write_fixed_model, write_spot_project
+from PIL import Image
 from projects import write
 
 import boxwright as bw
@@ -210,3 +211,23 @@ def test_the_tuned_recipe_fails_609_of_the_real_boards(cli, data, tmp_path):
         "inspect", data / "pcb", "--recipe", "r.toml", "--model", model / "pcb.onnx", "--json"
     )
     assert (ran.json["fail"], ran.json["error"]) == (609, 0)
+
+
+@pytest.mark.parametrize(("table", "times"), [("", 1), ("[image]", 0)])
+def test_the_risk_of_a_recipe_without_image_limits_is_said_once(
+    cli, tmp_path, command, table, times
+):
+    write(tmp_path, {"r.toml": f"version = 1\nthreshold = 0.5\n{table}"})
+    write(tmp_path / "in", {"a.png": png(), "b.png": png()})
+    assert cli(*command).err.count("`boxwright teach`") == times
+
+
+@pytest.mark.parametrize(("height", "verdict"), [(64, "PASS"), (32, "ERROR"), (1, "ERROR")])
+def test_a_cut_frame_is_an_error_once_the_size_is_stated(cli, tmp_path, command, height, verdict):
+    tables = "[image]\nsize = [64, 64]\n[[regions]]\nmode = 'inspect'\nbox = [0, 0, 64, 99]"
+    write(tmp_path, {"r.toml": f"version = 1\nthreshold = 0.5\n{tables}"})
+    frame = spot_image()[:height]
+    (tmp_path / "in").mkdir()
+    Image.fromarray(frame).save(tmp_path / "in/a.png")
+    cli(*command)
+    assert (verdicts(tmp_path)[0]["verdict"], verdicts(tmp_path)[0]["warnings"]) == (verdict, [])

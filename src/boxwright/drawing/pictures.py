@@ -1,24 +1,40 @@
 """Pictures of one image: its labels, and a close-up of one box."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image
 
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
-from boxwright.drawing.draw import draw_detections
+from boxwright.drawing.draw import color_canvas, draw_detections
+from boxwright.drawing.strokes import stroke
+from boxwright.drawing.text import Color
 from boxwright.media.images import large_images_allowed, to_8bit
 
 _SMALLEST_PICTURE = 640
 
 
-def labelled_picture(pixels: Array, detections: Detections, max_side: int) -> Array:
-    """The image with its boxes. A small one is enlarged first, so that labels do not bury it."""
+def labelled_picture(
+    pixels: Array,
+    detections: Detections,
+    max_side: int,
+    outlines: Sequence[tuple[Array, Color]] = (),
+) -> Array:
+    """Draw the image with its boxes, over any outlines, which are points and a colour.
+
+    A small image is enlarged first, so that labels do not bury it.
+    """
     height, width = pixels.shape[:2]
     longest = max(height, width)
     zoom = min(max(_SMALLEST_PICTURE // longest, 1), max_side / longest)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
-    scaled = detections.scale(size[0] / width, size[1] / height)
-    return draw_detections(resized(pixels, size), scaled)
+    scale = size[0] / width, size[1] / height
+    canvas = color_canvas(resized(pixels, size))
+    if outlines:
+        rings = [np.vstack([points, points[:1]]) * scale for points, _ in outlines]
+        stroke(canvas, rings, [color for _, color in outlines])
+    return draw_detections(canvas, detections.scale(*scale), out=canvas)
 
 
 def crop(pixels: Array, box: Array, margin: float = 0.15) -> Array:

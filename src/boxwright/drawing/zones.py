@@ -1,6 +1,5 @@
 """Drawing zones with their counts, and the trails of tracks."""
 
-import itertools
 from collections import deque
 from collections.abc import Iterable
 
@@ -10,10 +9,10 @@ from boxwright.arrays import Array
 from boxwright.boxes.geometry import Position
 from boxwright.detections.class_colors import class_color
 from boxwright.detections.container import Detections
-from boxwright.drawing.draw import color_canvas, draw_masks, paste, pen_sizes
-from boxwright.drawing.text import Color, label_tile
+from boxwright.drawing.draw import color_canvas, paste, pen_sizes
+from boxwright.drawing.strokes import stroke
+from boxwright.drawing.text import label_tile
 from boxwright.errors import MissingFieldError
-from boxwright.masks.compact_mask import CompactMask
 from boxwright.tracking.line_zone import LineZone
 from boxwright.tracking.polygon_zone import PolygonZone
 
@@ -41,7 +40,7 @@ def draw_zones(
         else:
             path = np.vstack([zone.polygon, zone.polygon[:1]])
             texts = {str(zone.current_count): zone.polygon.mean(axis=0)}
-        _stroke(canvas, [path], [_ZONE_COLOR], bgr)
+        stroke(canvas, [path], [_ZONE_COLOR], bgr)
         for text, (x, y) in texts.items():
             tile = label_tile(text, size, _ZONE_COLOR, bgr)
             paste(canvas, tile, round(x - tile.shape[1] / 2), round(y - len(tile) / 2))
@@ -68,29 +67,5 @@ class Trails:
             np.array([frame[track] for frame in self._frames if track in frame]) for track in now
         ]
         canvas = color_canvas(image, out)
-        _stroke(canvas, paths, [class_color(track) for track in now], bgr)
+        stroke(canvas, paths, [class_color(track) for track in now], bgr)
         return canvas
-
-
-def _stroke(canvas: Array, paths: list[Array], colors: list[Color], bgr: bool) -> None:
-    """Each stretch of a path is a thin rectangle, and each path one mask."""
-    half, outlines = max(pen_sizes(canvas)[0] / 2, 1), []
-    for path in paths:
-        quads = []
-        for a, b in itertools.pairwise(path.clip(-1e6, 1e6)):
-            dx, dy = (b - a) * half / (np.hypot(*(b - a)) or 1)
-            quads.append(
-                np.array([a, a, b, b])
-                + np.array(
-                    [
-                        (dy - dx, -dx - dy),
-                        (-dy - dx, dx - dy),
-                        (dx - dy, dx + dy),
-                        (dx + dy, dy - dx),
-                    ]
-                )
-            )
-        outlines.append(quads)
-    masks = CompactMask.from_polygons(outlines, (canvas.shape[0], canvas.shape[1]))
-    strokes = Detections(masks.xyxy, data={"color": np.reshape(colors, (-1, 3))}, mask=masks)
-    draw_masks(canvas, strokes, 1, bgr=bgr, out=canvas)

@@ -14,6 +14,7 @@ from boxwright.inspection.causes import Cause, Fault, FaultError
 from boxwright.inspection.detectors import Detecting, ModelIdentity
 from boxwright.inspection.parts import Part, View, image_count_fault
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.repeated_frames import RepeatedFrames
 from boxwright.inspection.result import ImageRecord, PartResult
 from boxwright.inspection.stages.checking import CheckImage
 from boxwright.inspection.stages.coverage import CheckCoverage
@@ -38,8 +39,11 @@ class Outcome(NamedTuple):
 
 def stages_for(rules: Rules, detect: Stage) -> tuple[Stage, ...]:
     """List the stages that each image goes through, in order."""
-    limits = () if rules.image is None else (CheckImage(rules.image, rules.model.bits),)
-    return (*limits, CheckCoverage(), detect, Measure(rules))
+    stages: list[Stage] = []
+    if rules.image is not None:
+        stages.append(CheckImage(rules.image, rules.model.bits))
+    stages.append(CheckCoverage(is_frame_whole=rules.states_frame_size))
+    return (*stages, detect, Measure(rules))
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,12 @@ class Engine:
         theirs = result.model_sha256, result.model_setup, result.recipe_sha256
         return theirs == (self.model.sha256, self.model.setup, self.rules.sha256)
 
-    def inspect(self, part: Part) -> Outcome:
-        """Examine each view of a part, and judge it."""
+    def inspect(self, part: Part, repeats: RepeatedFrames | None = None) -> Outcome:
+        """Examine each view of a part, and judge it. Pass `repeats` for a live camera's parts."""
+        images: Iterable[InspectedImage]
         images = (self.examine(view, number) for number, view in enumerate(part.views))
+        if repeats is not None and self.rules.image is not None:
+            images = map(repeats.check, images)
         return self.conclude(part.name, images, part.fault)
 
     def examine(self, view: View, number: int = 0) -> InspectedImage:

@@ -19,6 +19,7 @@ from boxwright.inspection.engine import Engine, Outcome
 from boxwright.inspection.history.recorder import Recorder
 from boxwright.inspection.parts import Part, refuse_ignored_keys
 from boxwright.inspection.public_recipe import Recipe, RecipeModel, rules_of
+from boxwright.inspection.repeated_frames import RepeatedFrames
 from boxwright.inspection.result import PartResult, TagValue
 from boxwright.inspection.tags import checked_tags
 from boxwright.models.detector import Detector, ModelFile
@@ -86,7 +87,7 @@ class Inspector:
                 "This is not the model that the recipe was tuned for, so its thresholds may pass "
                 "bad parts. Use that model, or tune again"
             )
-        self._is_live = live
+        self._repeats = RepeatedFrames() if live else None
         self._logged_warnings: set[str] = set()
         self._recorder = None if output is None else Recorder(Path(output).absolute())
         # This also runs at exit, so a program that forgets to close loses no picture.
@@ -115,8 +116,8 @@ class Inspector:
         own_tags, views = checked_tags(tags), given_views(images, bgr=bgr)
         if part is None:
             part = views[0].name if views and isinstance(views[0], Still) else uuid.uuid4().hex[:12]
-        outcome = self._engine.inspect(Part(str(part), views))
-        return self._deliver(outcome, self._is_live, own_tags)
+        outcome = self._engine.inspect(Part(str(part), views), self._repeats)
+        return self._deliver(outcome, self._repeats is not None, own_tags)
 
     def inspect_all(
         self,

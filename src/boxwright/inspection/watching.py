@@ -12,6 +12,7 @@ from boxwright.inspection.engine import Engine, Outcome
 from boxwright.inspection.history.recorder import Recorder
 from boxwright.inspection.parts import Part, PartAssembler
 from boxwright.inspection.recipe.tables import Parts
+from boxwright.inspection.repeated_frames import RepeatedFrames
 from boxwright.inspection.result import PartResult
 from boxwright.sources import watched_folder
 from boxwright.sources.files import Still, read_again
@@ -134,9 +135,10 @@ class Watch:
     def results(self, deliver: Callable[[Outcome, bool], PartResult]) -> Iterator[PartResult]:
         """Judge each part, and `deliver` it with whether it is a new one."""
         signatures: dict[tuple[str, str | None], str] = {}
+        repeats = RepeatedFrames()
         for part in self._parts(signatures):
             is_new = not (self.recorded.rejudge and self.recorded.has_any_record(part))
-            result = deliver(self.recorded.engine.inspect(part), is_new)
+            result = deliver(self.recorded.engine.inspect(part, repeats), is_new)
             yield result
             for image in result.images:
                 if signature := signatures.pop((image.file, image.sha256), None):

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 FOLDER_NAME = "failed"
 
 _LONGEST_SIDE = 4096
+_REGION_COLORS = {"inspect": (0, 200, 255), "ignore": (150, 150, 150)}
 # Past either limit the next verdict waits for room, since memory must not grow without bound.
 _MAX_WAITING_BYTES = 256 * MB
 _MAX_WAITING = 256
@@ -128,12 +129,13 @@ class PictureWriter:
 
 
 def encoded_picture(image: InspectedImage, longest_side: int = _LONGEST_SIDE) -> bytes:
-    """Draw an image with what counted in it. Pixels that were let go are read again."""
+    """Draw an image with its regions and what counted. Pixels that were let go are read again."""
     frame = read_again(image.frame)
     if frame.image is None:
         raise OSError(frame.error)
     counted = Detections.empty() if image.counted is None else image.counted
-    return encode_picture(labelled_picture(frame.image, counted, longest_side))[0]
+    outlines = [(region.points, _REGION_COLORS[region.mode]) for region in image.regions]
+    return encode_picture(labelled_picture(frame.image, counted, longest_side, outlines))[0]
 
 
 def _recorded_defects(result: PartResult, file: str) -> Detections:

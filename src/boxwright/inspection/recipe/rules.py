@@ -93,6 +93,11 @@ class Rules:
         return len({rule.threshold for rule in rules}) > 1
 
     @property
+    def states_frame_size(self) -> bool:
+        """Whether a frame of another size than the usual one is refused."""
+        return self.image is not None and all(frame.size for frame in self.image.frames)
+
+    @property
     def has_only_thresholds(self) -> bool:
         """Whether scores alone decide, with no rule on sizes, places or counts."""
         if self.regions or self.parts.track_class:

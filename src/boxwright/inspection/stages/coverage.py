@@ -12,17 +12,20 @@ from boxwright.inspection.stages.stage import InspectedImage
 class CheckCoverage:
     """What lies outside the image has no defects, so it would pass unseen.
 
-    A region that is only partly in the image is an ERROR if `is_strict`, and otherwise a warning,
-    since a region may have been drawn too large on purpose.
+    A region that is only partly in the image is an ERROR if it follows a located part. Otherwise
+    either the frame was cut or the region was drawn too large, so it gets a warning, unless the
+    frame is known to be whole.
     """
 
-    is_strict: bool = False
+    is_frame_whole: bool = False
     name: str = "check"
     usual_cause: Cause = Cause.REGION_OUTSIDE_IMAGE
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        doubt = coverage_doubt(image.regions, image.pixels.shape, is_strict=self.is_strict)
-        return image if doubt is None else replace(image, warnings=(*image.warnings, doubt))
+        doubt = coverage_doubt(image.regions, image.pixels.shape)
+        if doubt is None or self.is_frame_whole:
+            return image
+        return replace(image, warnings=(*image.warnings, doubt))
 
 
 def coverage_doubt(
