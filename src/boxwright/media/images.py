@@ -10,9 +10,18 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
-from boxwright.storage.files import StrPath
+from boxwright.storage.files import MB, StrPath, read_bytes
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+# Pictures that we do not read. Sources report them, so that none is passed over in silence.
+UNREAD_IMAGE_SUFFIXES = (
+    *(".heic", ".heif", ".hif", ".avif", ".jxl", ".jxr", ".wdp", ".jls", ".qoi"),
+    *(".jp2", ".j2k", ".j2c", ".jpf", ".jpx"),
+    *(".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+    *(".exr", ".hdr", ".pam", ".pfm", ".dcm", ".fits", ".tga", ".pcx", ".psd", ".ico"),
+    *(".gif", ".jfif", ".jpe", ".pnm", ".pbm"),
+)
+MAX_FILE_BYTES = 4000 * MB
 # Five times a 16384 x 12000 line-scan frame.
 MAX_PIXELS = 1_000_000_000
 
@@ -99,6 +108,17 @@ def read_image(path: StrPath) -> Array:
     """Upright pixels: (H, W, 3) RGB or (H, W) grey. 16-bit grey keeps its values."""
     with opened(path) as image:
         return _pixels(image)
+
+
+def read_image_bytes(path: StrPath) -> bytes:
+    """The whole file, to hash and to decode. An image over the limit is refused from its header."""
+    try:
+        with opened(path):
+            pass
+    except FileError as error:
+        if "over the limit" in error.cause:
+            raise
+    return read_bytes(path, MAX_FILE_BYTES)
 
 
 def decode_image(content: bytes, path: StrPath) -> Array:
