@@ -1,12 +1,13 @@
 """An image's upright size, from its header alone.
 
-Sizes are most of the time it takes to load a dataset, so plain JPEG and PNG headers are read
-here, several times faster than by Pillow. Everything else, EXIF included, is left to Pillow.
+Sizes are most of the time it takes to load a dataset, so plain JPEG and PNG headers take a
+short cut here. Everything else, EXIF included, goes to the format's own header reader.
 """
 
 import struct
 
-from boxwright.media.images import MAX_PIXELS, opened, upright_size
+from boxwright.media.decoding import MAX_PIXELS, read_header
+from boxwright.media.file_bytes import file_bytes
 from boxwright.storage.files import StrPath, read_start
 
 _HEADER_BYTES = 2048
@@ -24,8 +25,8 @@ def image_size(path: StrPath) -> tuple[int, int]:
         size = _png_size(header)
     if size and 0 < size[0] * size[1] <= MAX_PIXELS:
         return size
-    with opened(path) as image:
-        return upright_size(image)
+    with file_bytes(path) as content:
+        return read_header(content, path).upright_wh
 
 
 def _jpeg_size(header: bytes) -> tuple[int, int] | None:

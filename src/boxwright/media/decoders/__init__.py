@@ -1,0 +1,1 @@
+"""One module per image format. Each has `read_header` and `decode`, and hides no damage."""
