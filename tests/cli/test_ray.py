@@ -2,66 +2,114 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from conftest import skip_outside_ci
 from models import spot_image, write_spot_finder
 from PIL import Image
 from projects import write
 
 ISOLATED = ("unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child")
-SCRIPT = """
+PRELUDE = """
 set -e
 ip link set lo up
 run() { "$PYTHON" -m boxwright "$@" || test $? = 1; }
-"$PYTHON" -m ray.scripts.scripts get-auth-token --generate > /dev/null
+"""
+ON_A_CLUSTER = """
 "$PYTHON" -m ray.scripts.scripts start --head --node-ip-address 127.0.0.1 --port 6399 \
   --num-cpus 2 --include-dashboard false --disable-usage-stats --object-store-memory 100000000
-(
-  until test -s many/detections.jsonl; do sleep 0.01; done
-  until pkill -9 -n -f '^ray::.*_run_shard'; do sleep 0.01; done
-  touch killed
-) &
 run detect in --model spots.cfg -o many --ray 127.0.0.1:6399
 cp many/detections.jsonl whole.jsonl
-truncate --size 20000 many/detections.jsonl
+truncate --size 10000 many/detections.jsonl
 run detect in --model spots.cfg -o many --ray 127.0.0.1:6399 --resume
 run inspect in --model spots.cfg --recipe r.toml -o many --ray 127.0.0.1:6399
-run check in --deep --json --ray local > check.json
+"""
+# Python runs this at the start of every process, Ray's own included.
+WATCHER = """
+import os, signal, sys
+
+def note(name, line):
+    with open(os.path.join(os.environ["HOME"], name), "a") as file:
+        print(line, file=file)
+
+def watch(event, arguments):
+    host = None
+    if event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0]
+    elif event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    if host not in (None, "", "localhost", "127.0.0.1", "::1", os.uname().nodename):
+        note("outside", host)
+        raise OSError("this test stays on loopback")
+    is_worker = sys.argv[0].endswith("default_worker.py")
+    if is_worker and event == "open" and str(arguments[0]).endswith("0120.png"):
+        if not os.path.exists(os.path.join(os.environ["HOME"], "killed")):
+            note("killed", os.getpid())
+            os.kill(os.getpid(), signal.SIGKILL)
+
+note("programs", " ".join(sys.orig_argv[1:4]))
+sys.addaudithook(watch)
 """
 
 
-def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
-    if (
-        sys.platform != "linux"
-        or subprocess.run([*ISOLATED, "ip", "link"], capture_output=True).returncode
-    ):
-        pytest.skip("needs Linux, iproute2 and the right to make namespaces")
-    write_spot_finder(tmp_path)
-    # Without this file Ray asks the cloud providers' metadata addresses where it is running.
-    write(tmp_path, {"ray_bootstrap_config.yaml": "{}", "r.toml": "version = 1\nthreshold = 0.5"})
-    write(tmp_path, {f"in/{i:04}.txt": "" for i in range(1200)})
-    for i in range(1200):
-        Image.fromarray(spot_image(*[(i % 4, 1)] * (i % 7 == 0))).save(tmp_path / f"in/{i:04}.png")
-    (tmp_path / "in/0500.png").write_bytes((tmp_path / "in/0500.png").read_bytes()[:50])
-
-    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "PYTHON": sys.executable}
-    environment |= {
-        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
-        "RAY_USAGE_STATS_ENABLED": "0",
+def run_isolated(script, folder, **settings):
+    """Run a shell script whose processes all end with it."""
+    try:
+        subprocess.run([*ISOLATED, "ip", "link"], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        skip_outside_ci("needs Linux, iproute2 and the right to make namespaces")
+    write(folder, {"site/sitecustomize.py": WATCHER, ".ray/auth_token": secrets.token_hex(32)})
+    search_path = [str(folder / "site"), os.environ.get("PYTHONPATH", "")]
+    environment = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder),
+        "PYTHON": sys.executable,
+        "PYTHONPATH": os.pathsep.join(search_path),
         "RAY_AUTH_MODE": "token",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     ran = subprocess.run(
-        [*ISOLATED, "bash", "-c", SCRIPT],
-        env=environment,
+        [*ISOLATED, "bash", "-c", PRELUDE + script],
+        env=environment | settings,
         capture_output=True,
         text=True,
         timeout=300,
     )
     assert ran.returncode == 0, ran.stderr
+
+
+def test_a_local_ray_asks_no_address_outside_the_machine(cli, tmp_path):
+    write(tmp_path, {f"in/{i}.txt": "" for i in range(20)})
+    for i in range(20):
+        Image.fromarray(spot_image((i % 4, 1))).save(tmp_path / f"in/{i}.png")
+    run_isolated("run check in --deep --json --ray local > check.json", tmp_path)
+
+    programs = Path("programs").read_text()
+    assert "worker.py" in programs  # So Ray's processes were watched.
+    assert "dashboard.py" not in programs
+    assert not Path("outside").exists(), Path("outside").read_text()
+    assert json.loads(Path("check.json").read_text()) == cli("check", "in", "--deep", "--json").json
+
+
+def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
+    write_spot_finder(tmp_path)
+    # Without this file `ray start` asks the cloud providers' metadata addresses where it runs.
+    write(tmp_path, {"ray_bootstrap_config.yaml": "{}", "r.toml": "version = 1\nthreshold = 0.5"})
+    write(tmp_path, {f"in/{i:04}.txt": "" for i in range(240)})
+    for i in range(240):
+        Image.fromarray(spot_image(*[(i % 4, 1)] * (i % 7 == 0))).save(tmp_path / f"in/{i:04}.png")
+    (tmp_path / "in/0100.png").write_bytes((tmp_path / "in/0100.png").read_bytes()[:50])
+
+    run_isolated(
+        ON_A_CLUSTER,
+        tmp_path,
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_USAGE_STATS_REPORT_URL="",  # Or `ray start` reports that its reports are off.
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    )
+    assert not Path("outside").exists(), Path("outside").read_text()
     assert Path("killed").exists()
 
     cli("detect", "in", "--model", "spots.cfg", "-o", "one")
@@ -75,5 +123,4 @@ def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
         ]
         for run in ("one", "many")
     )
-    assert (len(many), many) == (1200, one)
-    assert json.loads(Path("check.json").read_text()) == cli("check", "in", "--deep", "--json").json
+    assert (len(many), many) == (240, one)
