@@ -8,6 +8,8 @@ namespace {
 constexpr unsigned clear_code = 256, end_code = 257, first_free_code = 258, code_count = 4096;
 // Some writers go on for a while with a full table. libtiff allows them this many more codes.
 constexpr unsigned overrun_allowed = 1024;
+// Most strings are no longer than this, and a copy of a fixed size is one instruction.
+constexpr size_t short_string = 16;
 
 // Every LZW string has been written before, so the table only says where.
 struct Written {
@@ -61,7 +63,11 @@ int64_t expand_lzw(const uint8_t* packed, size_t size, uint8_t* out, size_t capa
         } else {
             // The newest string ends with its own first byte, so its last byte is copied last.
             const uint8_t* source = out + table[code].start;
-            std::memcpy(out + written, source, length - 1);
+            if (length <= short_string && capacity - written >= short_string) {
+                std::memmove(out + written, source, short_string);  // The surplus is overwritten.
+            } else {
+                std::memcpy(out + written, source, length - 1);
+            }
             out[written + length - 1] = source[length - 1];
         }
         previous = {written, length};

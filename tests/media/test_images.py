@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from projects import image_bytes
 
 import boxwright as bw
@@ -34,6 +34,16 @@ def test_exif_rotation_gives_the_upright_image(tmp_path, suffix, turn, size, cor
     upright = bw.read_image(path)
     assert image_size(path) == upright.shape[1::-1] == size
     assert upright[corner].min() > 200
+
+
+@pytest.mark.parametrize("turn", range(1, 9))
+def test_every_orientation_agrees_with_pillow(tmp_path, turn):
+    exif = Image.Exif()
+    exif[0x0112] = turn
+    pixels = np.arange(6, dtype=np.uint8).reshape(2, 3)
+    Image.fromarray(pixels).save(path := tmp_path / "a.png", exif=exif)
+    with Image.open(path) as image:
+        assert np.array_equal(bw.read_image(path), ImageOps.exif_transpose(image))
 
 
 def test_twelve_bit_values_are_kept_and_shown_bright(tmp_path):

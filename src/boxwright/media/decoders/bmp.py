@@ -6,7 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwright.arrays import Array
-from boxwright.media.decoders.header import DamagedError, Header, UnsupportedError
+from boxwright.media.decoders.header import (
+    DamagedError,
+    Header,
+    SeveralPagesError,
+    UnsupportedError,
+)
 from boxwright.media.decoders.pillow import decode_with_pillow
 from boxwright.media.decoders.samples import look_up_colours, unpack_rows
 from boxwright.media.file_bytes import Content
@@ -54,6 +59,8 @@ def decode(content: bytes) -> Array:
     size = row_bytes * height
     if available < size:
         raise DamagedError()
+    if content.startswith(content[:_FILE_HEADER_BYTES], layout.start + size):
+        raise SeveralPagesError
     # Some writers count a few bytes of padding, or the headers, as pixels.
     if min(layout.stated_bytes, available) >= size + max(min(row_bytes, 4 * height), 4):
         raise DamagedError("it has more pixels than its header says")

@@ -4,8 +4,6 @@ The format has no checksum. Lost or added bytes show, because the data then does
 last block. A changed byte may not.
 """
 
-from itertools import pairwise
-
 import simplejpeg
 
 from boxwright.arrays import Array
@@ -18,6 +16,7 @@ from boxwright.media.decoders.header import (
     UnsupportedError,
 )
 from boxwright.media.decoders.jpeg_pages import has_more_pages
+from boxwright.media.decoders.jpeg_scans import check_for_holes, check_scans
 from boxwright.media.decoders.jpeg_segments import (
     END_OF_IMAGE,
     START_OF_IMAGE,
@@ -34,12 +33,8 @@ from boxwright.media.file_bytes import Content
 SIGNATURE = b"\xff\xd8\xff"
 
 _COLOUR_SPACES = {1: "GRAY", 3: "RGB", 4: "CMYK"}
-_COEFFICIENTS = 64
-# Each scan is a pass over the whole image. Encoders write about ten.
-_MAX_SCANS = 100
 # A block of 8x8 pixels takes at least one bit.
 _MOST_PIXELS_PER_BYTE = 512
-_HOLE = bytes(64)
 # The last bytes of real data may equal the padding that follows them.
 _MOST_BYTES_LIKE_PADDING = 3
 
@@ -84,13 +79,13 @@ def _decode_checked(
     most_pixels = len(content) * _MOST_PIXELS_PER_BYTE
     if frame.marker in markers.HUFFMAN_FRAMES and frame.width * frame.height > most_pixels:
         raise DamagedError("it has too little data for its size")
-    _check_scans(content, segments, frame)
+    check_scans(content, segments, frame)
 
     try:
         pixels = _decode_strictly(content, frame, longest_side)
     except ValueError as complaint:
         return _decode_tidied(content, segments, frame, longest_side, str(complaint))
-    _check_for_holes(content, segments, frame)
+    check_for_holes(content, segments, frame)
     return pixels
 
 
@@ -117,7 +112,7 @@ def _decode_tidied(
             pixels = _decode_strictly(tidy, frame, longest_side)
         except ValueError:
             continue
-        _check_for_holes(tidy, all_segments(tidy), frame)
+        check_for_holes(tidy, all_segments(tidy), frame)
         return pixels
     raise DamagedError(complaint)
 
@@ -137,52 +132,3 @@ def _tidied(content: bytes, segments: list[Segment], frame: Frame) -> bytes:
             data = content[end : segments[-1].end - len(END_OF_IMAGE)]
             return b"".join([*parts, data.rstrip(b"\xff")])
     raise DamagedError()
-
-
-def _check_scans(content: bytes, segments: list[Segment], frame: Frame) -> None:
-    """A file that lacks whole scans decodes without a warning, to a blurred image."""
-    scans = [content[start:end] for marker, start, end in segments if marker == markers.SCAN]
-    if len(scans) > _MAX_SCANS:
-        raise UnsupportedError(f"JPEG with more than {_MAX_SCANS} scans")
-    finished: dict[int, set[int]] = {component: set() for component in frame.components}
-    for scan in scans:
-        coefficients = range(_COEFFICIENTS)
-        if frame.marker in markers.PROGRESSIVE_FRAMES:
-            first, last, precision = scan[-3:]
-            has_last_bit = precision & 0x0F == 0
-            coefficients = range(first, last + 1) if has_last_bit else range(0)
-        for component in scan[1:-3:2]:
-            finished.get(component, set()).update(coefficients)
-    if any(len(coefficients) < _COEFFICIENTS for coefficients in finished.values()):
-        raise DamagedError("some of its scans are missing")
-
-
-def _check_for_holes(content: bytes, segments: list[Segment], frame: Frame) -> None:
-    """Find a stretch of zeros that happens to decode to as many blocks as it replaced.
-
-    Zero bits stand for the first symbol of a Huffman table. If that is "end of block", a run of
-    zeros is a plain area. Otherwise it is a pattern that no camera sees.
-    """
-    if frame.marker not in markers.HUFFMAN_FRAMES or frame.marker in markers.PROGRESSIVE_FRAMES:
-        return
-    scans = [pair for pair in pairwise(segments) if pair[0].marker == markers.SCAN]
-    scan, following = scans[0]
-    if content.find(_HOLE, scan.end, following.start) < 0:
-        return
-    first_symbols = _first_symbols(content, segments)
-    # A table's number for the finer coefficients has 0x10 added. The standard table starts with 1.
-    tables = [0x10 | choice & 0x0F for choice in content[scan.start + 2 : scan.end - 3 : 2]]
-    if any(first_symbols.get(table, 1) != 0 for table in tables):
-        raise DamagedError("a part of it is overwritten with zeros")
-
-
-def _first_symbols(content: bytes, segments: list[Segment]) -> dict[int, int]:
-    """The first symbol of each Huffman table that comes before the first scan."""
-    symbols = {}
-    for marker, at, end in segments:
-        if marker == markers.SCAN:
-            break
-        while marker == markers.HUFFMAN_TABLES and at + 17 < end:
-            symbols[content[at]] = content[at + 17]
-            at += 17 + sum(content[at + 1 : at + 17])
-    return symbols

@@ -1,25 +1,28 @@
 """Expanding one strip or tile of a TIFF file, to no more than the size that it should have."""
 
+import io
 import lzma
 import struct
 import zlib
 from enum import IntEnum
 
 import numpy as np
+from PIL import Image
 
 from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.media.decoders import jpeg
-from boxwright.media.decoders.header import DamagedError
+from boxwright.media.decoders.header import DamagedError, RefusedError
 from boxwright.media.decoders.jpeg_segments import END_OF_IMAGE, START_OF_IMAGE
 from boxwright.media.decoders.pillow import decode_with_pillow
-from boxwright.media.decoders.tags import Tag
+from boxwright.media.decoders.tags import Directory, Tag
 
 # An uncompressed strip may be padded to a multiple of up to eight bytes.
 _MAX_PADDING = 7
 _LZMA_MEMORY = 2**28
 # No fax code has this many zeros, and the decoder would take them for white rows.
 _HOLE_IN_FAX = bytes(8)
+_FAX_END_BYTES = 4
 
 
 class Compression(IntEnum):
@@ -108,8 +111,32 @@ def expand_with_libtiff(
     entries = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items()]
     header = struct.pack("<4sI", b"II*\0", 8 + len(packed))
     file = b"".join([header, packed, struct.pack("<H", len(entries)), *entries, bytes(4)])
-    pixels = decode_with_pillow(file, "TIFF")
+    try:
+        pixels = decode_with_pillow(file, "TIFF")
+    except OSError:
+        if is_fax:
+            raise DamagedError("a strip of its pixels is broken") from None
+        raise RefusedError(
+            "cannot be decoded (it is damaged, or this build of Pillow lacks Zstandard)",
+            "Copy it again from its source, or upgrade Pillow",
+        ) from None
+    if compression == Compression.FAX_4 and not packed.startswith(_as_fax_4(pixels)):
+        raise DamagedError("a strip of its pixels is broken")
     return (np.packbits(pixels, axis=1) if is_fax else pixels).ravel()
+
+
+def _as_fax_4(pixels: Array) -> bytes:
+    """The pixels' code, without its end mark.
+
+    The decoder goes on after a bad code. But there is only one way to encode an image, so sound
+    data is what its pixels encode to.
+    """
+    file = io.BytesIO()
+    Image.fromarray(pixels > 0).save(file, "TIFF", compression="group4", strip_size=2**31)
+    page = Directory(file.getvalue())
+    start = page.number(Tag.STRIP_OFFSETS)
+    end = start + page.number(Tag.STRIP_BYTE_COUNTS) - _FAX_END_BYTES
+    return file.getvalue()[start:end]
 
 
 def decode_jpeg_strip(

@@ -17,6 +17,8 @@ _LOSSY, _LOSSLESS, _EXTENDED, _FRAME = b"VP8 ", b"VP8L", b"VP8X", b"ANMF"
 # pixels.
 _PIXELS_PER_ZERO = 2048
 _SHORTEST_HOLE = 64
+# Even a plain lossy image takes a byte for every few hundred pixels.
+_MOST_PIXELS_PER_BYTE = 4096
 
 
 def read_header(content: Content) -> Header:
@@ -48,8 +50,11 @@ def decode(content: bytes) -> Array:
     frame_count = sum(kind == _FRAME for kind, _, _ in chunks)
     if frame_count > 1 or content.startswith(SIGNATURE, _stated_size(content)):
         raise SeveralPagesError
-    hole = bytes(_SHORTEST_HOLE + header.width * header.height // _PIXELS_PER_ZERO)
+    pixel_count = header.width * header.height
+    hole = bytes(_SHORTEST_HOLE + pixel_count // _PIXELS_PER_ZERO)
     for kind, start, end in chunks:
+        if kind == _LOSSY and pixel_count > (end - start) * _MOST_PIXELS_PER_BYTE:
+            raise DamagedError("it has too little data for its size")
         if kind in (_LOSSY, _LOSSLESS) and content.find(hole, start, end) >= 0:
             raise DamagedError("a part of it is overwritten with zeros")
     return decode_with_pillow(content, "WEBP")
