@@ -80,6 +80,16 @@ def run_isolated(script, folder, **settings):
     assert ran.returncode == 0, ran.stderr
 
 
+def verdicts_in(run):
+    """A run's records, without what differs each time: clocks, and ids, which name pictures too."""
+    records = []
+    for line in Path(run, "verdicts.jsonl").read_text().splitlines():
+        short_id = json.loads(line)["id"][:8]
+        record = json.loads(line.replace(f"_{short_id}_", "_"))
+        records.append(record | dict.fromkeys(("time", "id", "timings_ms")))
+    return records
+
+
 def test_a_local_ray_asks_no_address_outside_the_machine(cli, tmp_path):
     write(tmp_path, {f"in/{i}.txt": "" for i in range(20)})
     for i in range(20):
@@ -116,11 +126,5 @@ def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
     cli("inspect", "in", "--model", "spots.cfg", "--recipe", "r.toml", "-o", "one")
     expected = Path("one/detections.jsonl").read_text()
     assert Path("whole.jsonl").read_text() == Path("many/detections.jsonl").read_text() == expected
-    one, many = (
-        [
-            json.loads(line) | dict.fromkeys(("time", "id", "timings_ms"))
-            for line in Path(run, "verdicts.jsonl").read_text().splitlines()
-        ]
-        for run in ("one", "many")
-    )
-    assert (len(many), many) == (240, one)
+    assert len(verdicts_in("many")) == 240
+    assert verdicts_in("many") == verdicts_in("one")
