@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native
 WITHOUT_DEPS_test := trackeval
 WITHOUT_DEPS_bench := trackers
 
-.PHONY: demo test lint bench sanitize test-frameworks
+.PHONY: demo test lint bench sanitize test-frameworks test-lowest
 
 demo: $(VENV)/.built
 	$(BIN)/boxwright demo
@@ -25,7 +25,7 @@ lint: $(VENV)/.with-lint
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
-# Fuzzes the RLE parser, then runs the kernels' tests under AddressSanitizer and UBSan. Needs GCC.
+# Fuzzes the RLE and image kernels, then runs the kernels' tests under ASan and UBSan. Needs GCC.
 # The one test that opens a browser is left out: it would inherit the preloaded sanitizer.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py \
@@ -36,6 +36,9 @@ sanitize:
 	$(CXX) -std=c++17 -O1 -g $(SANITIZERS) -Inative -o build/rle_fuzzer \
 		native/fuzz/rle_fuzzer.cpp native/kernels/coco_rle.cpp
 	build/rle_fuzzer $(FUZZ_ROUNDS)
+	$(CXX) -std=c++17 -O1 -g $(SANITIZERS) -Inative -o build/image_fuzzer \
+		native/fuzz/image_fuzzer.cpp $(addprefix native/kernels/,png_filters.cpp tiff_strips.cpp bayer.cpp)
+	build/image_fuzzer $(FUZZ_ROUNDS)
 	$(PYTHON) -m venv .venv-sanitize
 	.venv-sanitize/bin/pip install --quiet --editable ".[test]" \
 		-Ccmake.define.BOXWRIGHT_SANITIZE=ON -Ccmake.build-type=Debug
@@ -48,6 +51,21 @@ test-frameworks:
 	$(MAKE) VENV=.venv-frameworks .venv-frameworks/.with-frameworks
 	.venv-frameworks/bin/pip install --quiet --no-deps ultralytics yolov5
 	.venv-frameworks/bin/python -m pytest tests/frameworks
+
+# The tests, on the lowest version of each dependency that pyproject.toml allows. The tools that
+# only the tests use stay as new as those versions let them be. Some alone: TESTS=tests/media
+# Old versions use what newer ones of their own dependencies have deprecated, so that is no failure.
+LOWEST := .venv-lowest
+LOWEST_EXTRAS := detect station plc genicam basler ray
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps \
+		$(addprefix --extra ,$(LOWEST_EXTRAS)) pyproject.toml --output-file $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt \
+		--editable ".[test]"
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --no-deps $(WITHOUT_DEPS_test)
+	$(LOWEST)/bin/python -m pytest -W ignore::DeprecationWarning $(or $(TESTS),-n auto)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

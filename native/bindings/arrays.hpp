@@ -57,6 +57,7 @@ private:
 
 void bind_boxes(nb::module_& module);
 void bind_evaluate(nb::module_& module);
+void bind_images(nb::module_& module);
 void bind_masks(nb::module_& module);
 void bind_pixels(nb::module_& module);
 
