@@ -1,0 +1,1 @@
+"""Finding where a part lies in a frame. `docs/fixture.md` describes the method."""
