@@ -12,9 +12,12 @@ from boxwright.inspection.locating.limits import Limits
 from boxwright.inspection.locating.motions import degrees_turned, is_mirrored
 from boxwright.inspection.locating.pattern import Pattern
 from boxwright.inspection.locating.pose import NotLocated
-from boxwright.inspection.locating.pyramid import Level
+from boxwright.inspection.locating.pyramid import Pyramid
+from boxwright.inspection.locating.scales import MIN_EDGES
 
-MIN_SHARE_IN_VIEW = 0.5
+_MIN_SHARE_IN_VIEW = 0.5
+# The edges that fix any one direction must reach this share of `min_score` by themselves.
+_WEAKEST_SHARE = 0.6
 # A match is a rival if it has this share of the best one's score, even when under `min_score`.
 _RIVAL_SHARE = 0.8
 # To beat a rival, so many telling edges must speak for a match: a count, and a share of all edges.
@@ -23,21 +26,23 @@ _MIN_SHARE_OF_EDGES = 0.01
 # They must be this share of the telling edges in view, and so many times those that speak against.
 _MIN_SHARE_OF_TELLING = 0.5
 _MIN_MAJORITY = 4
+# The reference has come apart if this share of its edges is missed, and scores so well elsewhere.
+_MIN_SHARE_MOVED = 0.05
+_MIN_SCORE_MOVED = 0.7
 
 
 def choose(
-    pattern: Pattern, levels: dict[int, Level], limits: Limits, min_score: float
+    pattern: Pattern, levels: Pyramid, limits: Limits, min_score: float
 ) -> Matches | NotLocated:
     """The one match that is in range and beats all its rivals, or why there is none."""
-    matches = pattern.match(levels, None if limits.allow_everything else limits.roughly_allow)
-    good = matches.scores >= min_score
+    matches = pattern.match(levels, limits)
+    is_firm = pattern.weakest_scores(matches) >= _WEAKEST_SHARE * min_score
+    good = (matches.scores >= min_score) & is_firm
     allowed = _allowed(matches, limits)
     if not (good & allowed).any():
         if good.any():
             return _why_not_allowed(matches[good], limits)
-        score = matches.scores[allowed].max(initial=0)
-        reason = f"the part was not found: the best score is {score:.2f}, under {min_score:g}"
-        return NotLocated("absent", reason)
+        return _absent(matches.scores[allowed].max(initial=0), min_score)
 
     is_best = np.arange(len(matches)) == np.argmax(good & allowed)
     best = matches[is_best]
@@ -45,19 +50,42 @@ def choose(
     rivals = others[others.scores >= _RIVAL_SHARE * best.scores[0]]
     allowed = _allowed(rivals, limits)
 
+    # If the part is clearly face down or out of range, the match in range is only a look-alike.
     for index in np.flatnonzero(~allowed):
-        excluded = rivals[np.array([index])]
+        excluded = rivals[index : index + 1]
         if _beats(pattern, excluded, best)[0]:
             return _why_not_allowed(excluded, limits)
-    rivals = rivals[allowed]
-    unbeaten = rivals[~_beats(pattern, best, rivals)]
+
+    unbeaten = rivals[allowed][~_beats(pattern, best, rivals[allowed])]
     if len(unbeaten):
-        return _ambiguous(best.motions[0], unbeaten.motions[0], limits)
+        # The rivals may be the same pose, not yet fitted to the end.
+        settled = pattern.settled(levels, best.joined(unbeaten))
+        still_good = _allowed(settled, limits)[0] and settled.scores[0] >= min_score
+        if not (still_good and _beats(pattern, settled[:1], settled[1:]).all()):
+            return _ambiguous(best.motions[0], unbeaten.motions[0], limits)
+        best = settled[:1]
+    if _is_only_the_background(pattern, levels, best):
+        return NotLocated(
+            "ambiguous",
+            "some of the reference has moved and the rest has not. "
+            "Choose a region that holds only the part",
+        )
     return best
 
 
+def _is_only_the_background(pattern: Pattern, levels: Pyramid, match: Matches) -> bool:
+    """Whether the match has stayed with rails or a lens's rim, while the part moved elsewhere."""
+    missed = np.count_nonzero(match.in_view & ~match.found)
+    if missed < max(MIN_EDGES, _MIN_SHARE_MOVED * match.found.size):
+        return False
+    if not pattern.is_unmoved(match.motions[0]):
+        return False
+    rest = pattern.match_the_rest(levels, match)
+    return bool((rest.found.mean(axis=1) >= _MIN_SCORE_MOVED).any())
+
+
 def _allowed(matches: Matches, limits: Limits) -> Array:
-    is_seen = matches.share_in_view >= MIN_SHARE_IN_VIEW
+    is_seen = matches.share_in_view >= _MIN_SHARE_IN_VIEW
     return is_seen & limits.allow(matches.motions) & ~is_mirrored(matches.motions)
 
 
@@ -74,11 +102,19 @@ def _beats(pattern: Pattern, match: Matches, rivals: Matches) -> Array:
     )
 
 
+def _absent(score: float, min_score: float) -> NotLocated:
+    if score >= min_score:
+        detail = "the best match lacks the edges that would fix its place"
+    else:
+        detail = f"the best score is {score:.2f}, and min_score is {min_score:g}"
+    return NotLocated("absent", f"the part was not found: {detail}")
+
+
 def _why_not_allowed(matches: Matches, limits: Limits) -> NotLocated:
     """What is wrong with the first of these matches."""
     if is_mirrored(matches.motions)[0]:
         return NotLocated("absent", "the part is a mirror image of the reference")
-    if matches.share_in_view[0] < MIN_SHARE_IN_VIEW:
+    if matches.share_in_view[0] < _MIN_SHARE_IN_VIEW:
         return NotLocated("absent", "the part was not found, or less than half of it is in view")
     return NotLocated("out of range", limits.describe_excess(matches.motions[0]))
 

@@ -16,6 +16,8 @@ _MIN_SHARE_OF_STRONG = 0.25
 _MIN_TIMES_NOISE = 5
 # The rise per pixel, as a share of the brightest value. It is above the steps of 8-bit shading.
 _MIN_SHARE_OF_WHITE = 0.004
+# Beside an edge, the rise falls to under this share of its own. In shading it goes on.
+_MAX_SHARE_BESIDE = 0.6
 # A direction that few edges have is sampled up to this many times as densely as a common one.
 _MAX_PREFERENCE = 6
 
@@ -45,6 +47,22 @@ class Edges:
         x, y = (self.points - centre).T / radius
         normal_x, normal_y = self.rows[:, 2:].T
         return np.column_stack([normal_x, normal_y, x * normal_y - y * normal_x])
+
+    def sampled(self, count: int, centre: Array, radius: float) -> "Edges":
+        """At most `count` edges from all over the part, preferring those that fix its pose most.
+
+        Among many parallel lines, only the few edges across them stop the part from sliding.
+        """
+        if len(self) <= count:
+            return self
+        sensitivity = self.sensitivity(centre, radius)
+        information = sensitivity.T @ sensitivity / len(self) + 1e-3 * np.eye(3)
+        leverage = (sensitivity @ np.linalg.inv(information) * sensitivity).sum(axis=1)
+        preference = np.minimum(1 + leverage / 2, _MAX_PREFERENCE)
+        # Even steps through the edges, row by row, could fall into step with a pattern.
+        steps = np.arange(count) + np.random.default_rng(0).random(count)
+        shares = np.cumsum(preference) / preference.sum()
+        return self[np.unique(np.searchsorted(shares[:-1], steps / count))]
 
 
 @dataclass(frozen=True)
@@ -106,31 +124,27 @@ def find_edges(level: Level, outline: Array, noise: float) -> Edges:
     readings = read_edges(level, steep, np.eye(3)[None], reach=1)
     offset = readings.offset[0]
     steep.rows[:, :2] += normals * offset[:, None] * level.factor
-    crests = steep[readings.aligned(20)[0] & (np.abs(offset) <= 0.5)]
+    is_crest = readings.aligned(20)[0] & (np.abs(offset) <= 0.5)
+    is_step = _least_beside(steepness, row, column, normals) < _MAX_SHARE_BESIDE * rise
+    crests = steep[is_crest & is_step]
     if not len(crests):
         return crests
     return crests[crests.rise >= _MIN_SHARE_OF_STRONG * _strong_rise(crests.rise)]
 
 
+def _least_beside(steepness: Array, row: Array, column: Array, normals: Array) -> Array:
+    """The least steepness a few pixels to either side of each of these pixels."""
+    height, width = steepness.shape
+    least = steepness[row, column]
+    for distance in (-7, -4, 4, 7):
+        right, down = np.rint(distance * normals).astype(int).T
+        beside = steepness[(row + down).clip(1, height - 2), (column + right).clip(1, width - 2)]
+        least = np.minimum(least, beside)
+    return least
+
+
 def _strong_rise(rises: Array) -> float:
-    """The rise that edges with a fifth of all energy exceed, however many faint ones there are."""
+    """The rise that edges with half of all energy exceed, however many faint ones there are."""
     ordered = np.sort(rises).astype(float)
     energy = np.cumsum(ordered**2)
-    return float(ordered[np.searchsorted(energy, 0.8 * energy[-1])])
-
-
-def sampled(edges: Edges, count: int, centre: Array, radius: float) -> Edges:
-    """At most `count` edges from all over the part, preferring those that fix its pose most.
-
-    Among many parallel lines, the few edges across them are all that stops the part from sliding.
-    """
-    if len(edges) <= count:
-        return edges
-    sensitivity = edges.sensitivity(centre, radius)
-    information = sensitivity.T @ sensitivity / len(edges) + 1e-3 * np.eye(3)
-    leverage = (sensitivity @ np.linalg.inv(information) * sensitivity).sum(axis=1)
-    preference = np.minimum(1 + leverage / 2, _MAX_PREFERENCE)
-    # Even steps through the edges, row by row, could fall into step with a pattern.
-    steps = np.arange(count) + np.random.default_rng(0).random(count)
-    shares = np.cumsum(preference) / preference.sum()
-    return edges[np.unique(np.searchsorted(shares[:-1], steps / count))]
+    return float(ordered[np.searchsorted(energy, 0.5 * energy[-1])])

@@ -7,7 +7,7 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.inspection.locating.edges import Edges, Readings, read_edges
 from boxwright.inspection.locating.motions import turning_about
-from boxwright.inspection.locating.pyramid import Level
+from boxwright.inspection.locating.pyramid import Pyramid
 
 # An edge is found if the frame has one this near, in the level's pixels, and this parallel.
 _MAX_OFFSET = 1.5
@@ -29,7 +29,7 @@ class Matches:
     def __len__(self) -> int:
         return len(self.motions)
 
-    def __getitem__(self, index: Array) -> "Matches":
+    def __getitem__(self, index: Array | slice) -> "Matches":
         return Matches(self.motions[index], self.in_view[index], self.found[index])
 
     @property
@@ -65,13 +65,13 @@ class EdgeFitter:
         self._sensitivity = edges.sensitivity(centre, radius)
         self._products = np.einsum("ni,nj->nij", self._sensitivity, self._sensitivity)
 
-    def fit(self, level: Level, motions: Array, reaches: tuple[int, ...]) -> Matches:
+    def fit(self, levels: Pyramid, motions: Array, reaches: tuple[int, ...]) -> Matches:
         """Improve the motions by a step of weighted least squares for each reach.
 
         The flags are read before the last step, which is small for a motion that fits.
         """
         for reach in reaches:
-            readings = read_edges(level, self.edges, motions, reach)
+            readings = read_edges(levels[self.factor], self.edges, motions, reach)
             similar = self._similar(readings)
             # Far edges count less, so that a defect does not pull the part towards itself.
             weights = similar / (1 + (2 * readings.offset / reach) ** 2)
@@ -83,9 +83,24 @@ class EdgeFitter:
         found = similar & (np.abs(readings.offset) <= _MAX_OFFSET)
         return Matches(motions, readings.in_view, found)
 
+    def only(self, chosen: Array) -> "EdgeFitter":
+        """A fitter for some of the edges."""
+        return EdgeFitter(self.edges[chosen], self.factor, self._centre, self._radius)
+
+    def weakest_scores(self, matches: Matches) -> Array:
+        """The least share found, over all ways to move, of the edges that resist that move.
+
+        Long parallel lines give any part that has them a high score, but not a high weakest score.
+        """
+        # A direction that no edge fixes counts as found. Sliding is tested apart.
+        floor = _DAMPING * len(self.edges) * np.eye(3)
+        found = self._information(matches.found) + floor
+        in_view = self._information(matches.in_view) + floor
+        return np.linalg.eigvals(np.linalg.solve(in_view, found)).real.min(axis=1)
+
     def loosest_moves(self, found: Array, pixels: float) -> Array:
         """Two motions, of so many pixels either way, along what the found edges fix least."""
-        _, directions = np.linalg.eigh(self._information(found[None].astype(float))[0])
+        _, directions = np.linalg.eigh(self._information(found[None])[0])
         return self._as_motions(np.outer([pixels, -pixels], directions[:, 0]))
 
     def _information(self, weights: Array) -> Array:

@@ -67,7 +67,14 @@ class Fixture:
         outline = _outline(settings, image)
         centre = (outline.min(axis=0) + outline.max(axis=0)) / 2
         self._pattern = Pattern(image, outline)
-        self._limits = Limits(self._pattern, centre, settings.max_angle, settings.max_shift)
+        self._limits = Limits(
+            centre,
+            settings.max_angle,
+            settings.max_shift,
+            part_centre=self._pattern.centre,
+            part_radius=self._pattern.radius,
+            scales=self._pattern.scales,
+        )
         self._min_score = settings.min_score
 
     def locate(self, frame: ImageLike, *, bgr: bool = False) -> Pose | None:
@@ -81,7 +88,9 @@ class Fixture:
         levels = self._pattern.pyramid(image, window_in(image, self._limits.searched_box()))
         if levels is None:
             height, width = image.shape[:2]
-            return NotLocated("absent", f"a frame of {width}x{height} is too small to show the part")
+            return NotLocated(
+                "absent", f"a frame of {width}x{height} is too small to show the part"
+            )
         match = choose(self._pattern, levels, self._limits, self._min_score)
         if isinstance(match, NotLocated):
             return match
@@ -104,8 +113,10 @@ def _as_pixels(image: ImageLike, bgr: bool) -> Array:
         is_plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
         return checked_image(np.asarray(image if is_plain else image.convert("RGB")))
     if not isinstance(image, np.ndarray) or image.dtype.kind not in "buif":
-        kind = f"an array of {image.dtype}" if isinstance(image, np.ndarray) else type(image).__name__
-        raise WrongTypeError(f"an image must be an array of numbers, a PIL image or a path: {kind}")
+        kind = image.dtype if isinstance(image, np.ndarray) else type(image).__name__
+        raise WrongTypeError(
+            f"an image must be an array of numbers, a PIL image or a path, not {kind}"
+        )
     pixels = checked_image(image)
     return pixels[:, :, ::-1] if bgr and pixels.ndim == 3 else pixels
 
@@ -124,7 +135,7 @@ def _region_setting(region: Any) -> dict[str, Any]:
     if numbers.ndim == 2 and numbers.shape[1] == 2:
         return {"polygon": numbers.tolist()}
     raise InputError(
-        f"region must be a box x1, y1, x2, y2 or a polygon of x, y points, not shape {numbers.shape}"
+        f"region must be a box x1, y1, x2, y2 or a list of x, y points, not shape {numbers.shape}"
     )
 
 

@@ -4,34 +4,29 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.errors import InputError
-from boxwright.inspection.locating.coarse import CoarseSearch, RangeTest
-from boxwright.inspection.locating.edges import (
-    Edges,
-    covered,
-    find_edges,
-    gradient_noise,
-    read_edges,
-    sampled,
-)
+from boxwright.inspection.locating.coarse import CoarseSearch
+from boxwright.inspection.locating.edges import Edges, find_edges, gradient_noise, read_edges
 from boxwright.inspection.locating.fitting import EdgeFitter, Matches
-from boxwright.inspection.locating.motions import corners_of, distinct, is_mirrored
-from boxwright.inspection.locating.pyramid import Level, build_pyramid, window_in
+from boxwright.inspection.locating.limits import Limits
+from boxwright.inspection.locating.motions import corners_of, distinct, moved
+from boxwright.inspection.locating.pyramid import Pyramid, build_pyramid, window_in
+from boxwright.inspection.locating.scales import (
+    MIN_EDGES,
+    Scales,
+    extent_of_edges,
+    featureless_error,
+)
 
-_CELLS_ACROSS = 36
-# The sides of a coarse cell. Each can be halved again and again into levels that divide each other.
-_CELL_SIDES = np.array([odd * 2**power for power in range(12) for odd in (2, 3)])
-# The first look at the reference, which finds the part in it, is about this many pixels across.
-_SURVEY_SIDE = 1000
-_MIN_SIDE = 16
-_MIN_EDGES = 40
-
-# How many edges are fitted at the rough levels, and at the level that gives the score.
+# How many edges are fitted at the rough levels, at the level that gives the score, and last.
 _ROUGH_EDGES = 160
 _SCORED_EDGES = 1000
+_FINEST_EDGES = 2000
+# Two steps of fitting, each of which looks two of a level's pixels to both sides of an edge.
+_TWO_STEPS = (2, 2)
 # A motion is dropped when its merit is under this share of the best one's.
 _KEPT_SHARE_OF_BEST = 0.65
 _MAX_SCORED = 10
-# Motions that differ by less than this many of a level's pixels at every corner are one motion.
+# Motions that differ by less than this many of the scored level's pixels at every corner are one.
 _SAME_WITHIN = 2.5
 # The part is tried this many of the scored level's pixels to either side, to see if it can slide.
 _SLIDE = 5
@@ -44,163 +39,146 @@ class Pattern:
     """The edges inside an outline of the reference, at every level of the search."""
 
     def __init__(self, image: Array, outline: Array) -> None:
-        box = _extent_of_edges(image, outline)
-        self.corners = corners_of(box)
+        box = extent_of_edges(image, outline)
         self.centre = (box[:2] + box[2:]) / 2
         self.radius = float(np.hypot(*(box[2:] - box[:2]))) / 2
-        self.cell = _cell_side(box)
-        self._map_factor = max(self.cell // 4, 1)
-        self.scored_factor = max(self.cell // 8, 1)
-        rough_factors = [self.cell // 2, self._map_factor]
-        # A very large part gets one finer level, to keep its error well under a pixel.
-        finest_factor = self.cell // 16 if self.scored_factor >= 4 else self.scored_factor
-        self._factors = {*rough_factors, self.scored_factor, finest_factor}
+        self.scales = Scales.for_part(box)
+        self._corners = corners_of(box)
+        self._tolerance = _SAME_WITHIN * self.scales.scored
 
         window = window_in(image, box + np.array([-1, -1, 1, 1]) * (self.radius / 2 + 8))
         levels = self.pyramid(image, window)
         if levels is None:
-            raise _featureless()
-        noise = gradient_noise(levels[finest_factor]) * finest_factor
-        edges = {
-            factor: find_edges(level, outline, noise / factor) for factor, level in levels.items()
-        }
-        if min(len(edges[self.scored_factor]), len(edges[finest_factor])) < _MIN_EDGES:
-            raise _featureless()
-
-        def fitter(factor: int, count: int) -> EdgeFitter:
-            chosen = sampled(edges[factor], count, self.centre, self.radius)
-            return EdgeFitter(chosen, factor, self.centre, self.radius)
-
-        # A fine pattern can blur to nothing at a rough level, which is then left out.
-        usable = [factor for factor in rough_factors if len(edges[factor]) >= _MIN_EDGES / 2]
-        self._rough = [fitter(factor, _ROUGH_EDGES) for factor in usable or [self.scored_factor]]
-        self._scored = fitter(self.scored_factor, _SCORED_EDGES)
-        self._finest = fitter(finest_factor, 2 * _SCORED_EDGES)
-        self._reference = levels[self.scored_factor]
-        map_edges = edges[self._map_factor] or edges[self.scored_factor]
-        self._coarse = self._coarse_search(levels[self._map_factor], map_edges, outline, box)
+            raise InputError(
+                "the reference is too narrow for its length. Choose a shorter piece as the region"
+            )
+        edges = self._edges_by_factor(levels, outline)
+        self._make_fitters(edges)
+        self._reference = levels[self.scales.scored]
+        mapped_edges = edges.get(self.scales.mapped, edges[self.scales.scored])
+        self._coarse = CoarseSearch(
+            levels[self.scales.mapped], self.scales.cell, mapped_edges, outline, box
+        )
         self._look_alikes = self._find_look_alikes(image, window, levels)
 
-    def pyramid(self, image: Array, window: Array) -> dict[int, Level] | None:
+    def pyramid(self, image: Array, window: Array) -> Pyramid | None:
         """The levels that `match` needs, or None if the window is too small to hold the part."""
-        if (window[2:] - window[:2]).min() < 2 * self.cell:
+        if (window[2:] - window[:2]).min() < 2 * self.scales.cell:
             return None
-        return build_pyramid(image, window, self._factors)
+        return build_pyramid(image, window, self.scales.factors)
 
-    def match(self, levels: dict[int, Level], in_range: RangeTest | None) -> Matches:
+    def match(self, levels: Pyramid, limits: Limits) -> Matches:
         """The distinct motions that fit the frame, best first, with all rivals of the best."""
-        matches = self._search(levels, in_range)
+        matches = self._search(levels, None if limits.allow_everything else limits)
         if not len(matches):
             return matches
-        look_alikes = matches.motions[0] @ self._look_alikes
-        is_new = distinct(
-            np.concatenate([matches.motions, look_alikes]), self.corners, self._tolerance
-        )
-        look_alikes = look_alikes[is_new[is_new >= len(matches)] - len(matches)]
-        level = levels[self.scored_factor]
-        return self._ranked(matches.joined(self._scored.fit(level, look_alikes, (2, 2))))
+        motions = np.concatenate([matches.motions, matches.motions[0] @ self._look_alikes])
+        kept = distinct(motions, self._corners, self._tolerance)
+        untried = motions[kept[kept >= len(matches)]]
+        rivals = self._scored.fit(levels, untried, _TWO_STEPS)
+        return self._ranked(matches.joined(rivals), self._tolerance)
 
-    def slid(self, levels: dict[int, Level], match: Matches) -> Matches:
+    def slid(self, levels: Pyramid, match: Matches) -> Matches:
         """One match moved both ways in its loosest direction, unless fitting pulls it back."""
-        moves = self._scored.loosest_moves(match.found[0], _SLIDE * self.scored_factor)
-        slid = self._scored.fit(levels[self.scored_factor], match.motions[0] @ moves, (2,))
-        both = match.joined(slid)
-        return both[distinct(both.motions, self.corners, self._tolerance)[1:]]
+        moves = self._scored.loosest_moves(match.found[0], _SLIDE * self.scales.scored)
+        both = match.joined(self._scored.fit(levels, match.motions[0] @ moves, (2,)))
+        return both[distinct(both.motions, self._corners, self._tolerance)[1:]]
 
-    def polished(self, levels: dict[int, Level], motion: Array) -> Array:
+    def settled(self, levels: Pyramid, matches: Matches) -> Matches:
+        """The matches after many more steps of fitting, without those that joined an earlier one.
+
+        Where few edges fix a direction, such as a washer's one hole, fitting moves slowly.
+        """
+        matches = self._scored.fit(levels, matches.motions, 3 * _TWO_STEPS)
+        return matches[distinct(matches.motions, self._corners, self._tolerance)]
+
+    def polished(self, levels: Pyramid, motion: Array) -> Array:
         """The motion after the last steps of fitting, at the finest level."""
-        return self._finest.fit(levels[self._finest.factor], motion[None], (3, 2)).motions[0]
+        return self._finest.fit(levels, motion[None], _TWO_STEPS).motions[0]
 
     def telling_edges(self, true_motion: Array, other_motions: Array) -> Array:
-        """(k, n): the edges that each other motion would miss on a perfect part at `true_motion`."""
+        """(k, n): the edges that other motions would miss on a perfect part at `true_motion`."""
         relative = np.linalg.inv(true_motion) @ other_motions
         readings = read_edges(self._reference, self._scored.edges, relative, reach=2)
+        # Laxer than the test for a frame, so that an edge which nearly fits tells nothing.
         is_there = readings.aligned(35) & (readings.rise > 0.15 * self._scored.edges.rise)
         return readings.in_view & ~is_there
 
-    @property
-    def _tolerance(self) -> float:
-        return _SAME_WITHIN * self.scored_factor
+    def weakest_scores(self, matches: Matches) -> Array:
+        """For each match, its score among the edges that fix its worst direction."""
+        return self._scored.weakest_scores(matches)
 
-    def _search(self, levels: dict[int, Level], in_range: RangeTest | None) -> Matches:
-        motions = self._coarse.propose(levels[self._map_factor], in_range)
+    def is_unmoved(self, motion: Array) -> bool:
+        """Whether the motion leaves the part where it is in the reference."""
+        return len(distinct(np.stack([np.eye(3), motion]), self._corners, self._tolerance)) == 1
+
+    def match_the_rest(self, levels: Pyramid, match: Matches) -> Matches:
+        """Search again, for only the edges that one match misses, where it explains nothing."""
+        explained = moved(match.motions, self._scored.edges.points[match.found[0]])[0]
+        motions = self._coarse.propose(levels[self.scales.mapped], ignored=explained)
         for fitter in self._rough:
-            matches = self._ranked(fitter.fit(levels[fitter.factor], motions, (2, 2)), fitter.factor)
-            kept = _promising(matches, np.ones(len(matches), bool))
-            is_last = fitter is self._rough[-1]
-            if is_last:
+            missed = ~fitter.fit(levels, match.motions, (2,)).found[0]
+            motions = fitter.only(missed).fit(levels, motions, _TWO_STEPS).motions
+        missed = match.in_view[0] & ~match.found[0]
+        return self._scored.only(missed).fit(levels, motions, _TWO_STEPS)
+
+    def _search(self, levels: Pyramid, limits: Limits | None) -> Matches:
+        motions = self._coarse.propose(levels[self.scales.mapped], limits)
+        for fitter in self._rough:
+            matches = self._ranked(fitter.fit(levels, motions, _TWO_STEPS), fitter.factor)
+            kept = _promising(matches.merits)
+            if fitter is self._rough[-1]:
                 kept = kept[:_MAX_SCORED]
-            if in_range is not None:
+            if limits is not None:
                 # Better matches out of range must not crowd out those in it.
-                eligible = self._are_in_range(matches.motions, in_range)
-                kept = np.union1d(kept, _promising(matches, eligible)[: _MAX_SCORED // 2])
+                in_range = _promising(matches.merits * limits.nearly_allow(matches.motions))
+                kept = np.union1d(kept, in_range[:_MAX_SCORED])
             motions = matches.motions[kept]
-        return self._ranked(self._scored.fit(levels[self.scored_factor], motions, (2, 2)))
+        return self._ranked(self._scored.fit(levels, motions, _TWO_STEPS), self._tolerance)
 
-    def _are_in_range(self, motions: Array, in_range: RangeTest) -> Array:
-        x, y = (motions[:, :2] @ [*self.centre, 1]).T
-        return in_range(np.degrees(np.arctan2(motions[:, 0, 1], motions[:, 0, 0])), x, y)
-
-    def _ranked(self, matches: Matches, factor: int | None = None) -> Matches:
+    def _ranked(self, matches: Matches, tolerance: float) -> Matches:
         ranked = matches[np.argsort(-matches.merits, kind="stable")]
-        tolerance = self._tolerance if factor is None else factor
-        return ranked[distinct(ranked.motions, self.corners, tolerance)]
+        return ranked[distinct(ranked.motions, self._corners, tolerance)]
 
-    def _coarse_search(self, level: Level, edges: Edges, outline: Array, box: Array) -> CoarseSearch:
-        surroundings = corners_of(box + np.array([-1, -1, 1, 1]) * 2 * self.cell)
-        inside = covered(level, outline) & covered(level, surroundings)
-        return CoarseSearch(level, self.cell, 0.4 * float(np.median(edges.rise)), inside, box)
+    def _edges_by_factor(self, levels: Pyramid, outline: Array) -> dict[int, Edges]:
+        """The edges of each level. A rough level at which the pattern blurs away is left out."""
+        # Shrinking averages the noise. It is measured where the pattern disturbs the least.
+        noise = gradient_noise(levels[self.scales.finest]) * self.scales.finest
+        edges = {
+            factor: find_edges(level, outline, noise / factor) for factor, level in levels.items()
+        }
+        if min(len(edges[self.scales.scored]), len(edges[self.scales.finest])) < MIN_EDGES:
+            raise featureless_error()
+        return {factor: found for factor, found in edges.items() if len(found) >= MIN_EDGES / 2}
 
-    def _find_look_alikes(self, image: Array, window: Array, levels: dict[int, Level]) -> Array:
+    def _make_fitters(self, edges: dict[int, Edges]) -> None:
+        def fitter(factor: int, count: int) -> EdgeFitter:
+            chosen = edges[factor].sampled(count, self.centre, self.radius)
+            return EdgeFitter(chosen, factor, self.centre, self.radius)
+
+        rough = [factor for factor in (self.scales.rough, self.scales.mapped) if factor in edges]
+        self._rough = [fitter(factor, _ROUGH_EDGES) for factor in rough or [self.scales.scored]]
+        self._scored = fitter(self.scales.scored, _SCORED_EDGES)
+        self._finest = fitter(self.scales.finest, _FINEST_EDGES)
+
+    def _find_look_alikes(self, image: Array, window: Array, levels: Pyramid) -> Array:
         """The motions, mirrored ones too, under which the reference resembles itself.
 
         Wherever the part seems to lie, these are the ways in which that could be mistaken.
         """
-        x1, _, x2, _ = window
-        flip = np.array([[-1, 0, x1 + x2], [0, 1, 0], [0, 0, 1]])
         width = image.shape[1]
-        flipped_window = np.array([width - x2, window[1], width - x1, window[3]])
-        flip[0, 2] = width
-        flipped_levels = build_pyramid(image[:, ::-1], flipped_window, self._factors)
-        chosen = []
+        x1, y1, x2, y2 = window
+        flip = np.array([[-1, 0, width], [0, 1, 0], [0, 0, 1]])
+        flipped_window = np.array([width - x2, y1, width - x1, y2])
+        flipped_levels = build_pyramid(image[:, ::-1], flipped_window, self.scales.factors)
+        look_alikes = []
         for pyramid, to_reference in ((levels, np.eye(3)), (flipped_levels, flip)):
             matches = self._search(pyramid, None)
             motions = to_reference @ matches.motions[matches.scores >= _MIN_LOOK_ALIKE_SCORE]
-            chosen.append(motions[:_MAX_LOOK_ALIKES])
-        return np.concatenate(chosen)
+            look_alikes.append(motions[:_MAX_LOOK_ALIKES])
+        return np.concatenate(look_alikes)
 
 
-def _promising(ranked: Matches, eligible: Array) -> Array:
-    """The indices of the eligible matches that are not far behind the best eligible one."""
-    merits = ranked.merits * eligible
+def _promising(merits: Array) -> Array:
+    """The indices of the merits that are not far behind the best."""
     return np.flatnonzero(merits > _KEPT_SHARE_OF_BEST * merits.max(initial=0))
-
-
-def _extent_of_edges(image: Array, outline: Array) -> Array:
-    """The box around the part's edges. A plain background, and a speck on it, are left out."""
-    window = window_in(image, np.concatenate([outline.min(axis=0) - 4, outline.max(axis=0) + 4]))
-    sides = window[2:] - window[:2]
-    if sides.min() < _MIN_SIDE:
-        raise _featureless()
-    # One look is enough for most parts. Soft edges stand out from noise only in a smaller copy.
-    first_factor = max(round(np.sqrt(sides.prod()) / _SURVEY_SIDE), 1)
-    for factor in (2 * first_factor, first_factor):
-        level = build_pyramid(image, window, [factor])[factor]
-        edges = find_edges(level, outline, gradient_noise(level))
-        if len(edges) >= _MIN_EDGES:
-            low, high = np.quantile(edges.points.astype(float), [0.005, 0.995], axis=0)
-            return np.concatenate([low - 2 * factor, high + 2 * factor])
-    raise _featureless()
-
-
-def _cell_side(box: Array) -> int:
-    sides = box[2:] - box[:2]
-    size = max(np.sqrt(sides.prod()), sides.max() / 1.5)
-    return int(_CELL_SIDES[np.abs(np.log(_CELL_SIDES * _CELLS_ACROSS / size)).argmin()])
-
-
-def _featureless() -> InputError:
-    return InputError(
-        "the reference has too few clear edges to locate a part by. Use a sharp, well-lit image, "
-        "and a region that includes the part's outline, holes or print"
-    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -30,6 +31,10 @@ class Level:
         return np.column_stack([np.eye(2), -self.origin]) / self.factor
 
 
+# The levels of one window, by their factors.
+Pyramid: TypeAlias = dict[int, Level]
+
+
 def window_in(image: Array, box: Array) -> Array:
     """The whole pixels x1, y1, x2, y2 of the image that `box` covers."""
     height, width = image.shape[:2]
@@ -37,7 +42,7 @@ def window_in(image: Array, box: Array) -> Array:
     return outward.clip(0, [width, height, width, height]).astype(int)
 
 
-def build_pyramid(image: Array, window: Array, factors: Iterable[int]) -> dict[int, Level]:
+def build_pyramid(image: Array, window: Array, factors: Iterable[int]) -> Pyramid:
     """A level for each factor. Each factor must be a multiple of the next smaller one."""
     x1, y1, x2, y2 = window
     pixels, reached = image[y1:y2, x1:x2], 1

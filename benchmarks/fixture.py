@@ -1,0 +1,165 @@
+"""Locating turned circuit boards beside an OpenCV script, and locating in 20-megapixel frames."""
+
+from collections import defaultdict
+
+import cv2
+import numpy as np
+
+import boxwright as bw
+from benchmarks.floors import reading_bytes
+from benchmarks.resources import DATA, peak_megabytes
+from benchmarks.timing import Megabytes, best_times, compare, duration, note
+
+SIDE = 640
+MAX_SHIFT = 60
+FILLS = {
+    "black": {"borderValue": 0},
+    "white": {"borderValue": 255},
+    "replicated": {"borderMode": cv2.BORDER_REPLICATE},
+}
+TIMED_BOARDS = 20
+LARGE_WH = (5472, 3648)
+
+
+def rows():
+    references = sorted((DATA / "pcb").rglob("*_temp.jpg"))
+    if references:
+        yield from _accuracy(references)
+        yield _speed(references[:: len(references) // TIMED_BOARDS])
+        yield from _large_frames(references[100])
+
+
+class OrbScript:
+    """What an engineer would write with OpenCV. The reference's features are found once."""
+
+    def __init__(self, reference):
+        self._orb = cv2.ORB_create(1000)
+        self._matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
+        self._points, self._descriptors = self._orb.detectAndCompute(reference, None)
+
+    def matrix(self, frame):
+        points, descriptors = self._orb.detectAndCompute(frame, None)
+        if descriptors is None or self._descriptors is None:
+            return None
+        matches = self._matcher.match(self._descriptors, descriptors)
+        if len(matches) < 3:
+            return None
+        # OpenCV has the centre of the first pixel at 0, and Boxwright at 0.5.
+        source = np.float32([self._points[match.queryIdx].pt for match in matches]) + 0.5
+        target = np.float32([points[match.trainIdx].pt for match in matches]) + 0.5
+        matrix, inliers = cv2.estimateAffinePartial2D(source, target, method=cv2.RANSAC)
+        return matrix if matrix is not None and inliers.sum() >= 10 else None
+
+
+class OurScript:
+    """A fixture with the same interface. A reference that is refused locates nothing."""
+
+    def __init__(self, reference):
+        try:
+            self._fixture = bw.Fixture(reference)
+        except bw.BoxwrightError:
+            self._fixture = None
+
+    def matrix(self, frame):
+        pose = self._fixture.locate(frame) if self._fixture else None
+        return None if pose is None else pose.matrix
+
+
+def _twins(path):
+    """A good board, and its defective twin."""
+    return [cv2.imread(str(path).replace("_temp", end), 0) for end in ("_temp", "_test")]
+
+
+def _moved(image, angle, shift, size_wh, **fill):
+    """The image turned about its centre and shifted, and the true matrix."""
+    centre = np.array(image.shape[::-1]) / 2
+    true_matrix = cv2.getRotationMatrix2D(centre, angle, 1)
+    opencv_matrix = cv2.getRotationMatrix2D(centre - 0.5, angle, 1)
+    true_matrix[:, 2] += shift
+    opencv_matrix[:, 2] += shift
+    return cv2.warpAffine(image, opencv_matrix, size_wh, **fill), true_matrix
+
+
+def _moved_at_random(board, rng, fill):
+    angle, shift = rng.uniform(-180, 180), rng.uniform(-MAX_SHIFT, MAX_SHIFT, 2)
+    return _moved(board, angle, shift, (SIDE, SIDE), **FILLS[fill])
+
+
+def _error(matrix, true_matrix, side=SIDE):
+    """The distance at the board's worst corner, or NaN if it was not located."""
+    if matrix is None:
+        return np.nan
+    corners = np.array([[0, side, side, 0], [0, 0, side, side], [1, 1, 1, 1]])
+    return np.hypot(*((matrix - true_matrix) @ corners)).max()
+
+
+def _accuracy(references):
+    rng = np.random.default_rng(0)
+    ours, theirs = defaultdict(list), defaultdict(list)
+    for path in references:
+        reference, board = _twins(path)
+        our_script, orb_script = OurScript(reference), OrbScript(reference)
+        for fill in FILLS:
+            frame, true_matrix = _moved_at_random(board, rng, fill)
+            ours[fill].append(_error(our_script.matrix(frame), true_matrix))
+            theirs[fill].append(_error(orb_script.matrix(frame), true_matrix))
+    for fill in FILLS:
+        errors = np.array([ours[fill], theirs[fill]])
+        case = f"{len(references)} boards, {fill} fill"
+        right, wrong = (errors <= 3).mean(axis=1), (errors > 10).mean(axis=1)
+        yield _share_row(f"{case}: within 3 pixels", right, "at least 90%", right[0] >= 0.9)
+        yield _share_row(f"{case}: over 10 pixels wrong", wrong, "at most 0.5%", wrong[0] <= 0.005)
+
+
+def _share_row(case, shares, target, met):
+    verdict = target if met else f"{target} **missed**"
+    return f"| {case} | {shares[0]:.1%} | ORB {shares[1]:.1%} | | {verdict} | | | |"
+
+
+def _speed(references):
+    """Both run on one thread, as a fixture does."""
+    rng = np.random.default_rng(1)
+    ours, theirs, frames = [], [], []
+    for path in references:
+        reference, board = _twins(path)
+        ours.append(OurScript(reference))
+        theirs.append(OrbScript(reference))
+        frames.append(_moved_at_random(board, rng, "black")[0])
+
+    def locate_all(scripts):
+        return [script.matrix(frame) for script, frame in zip(scripts, frames, strict=True)]
+
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    row = compare(
+        f"locate, {SIDE}x{SIDE}",
+        lambda: locate_all(ours),
+        {"ORB + RANSAC": lambda: locate_all(theirs)},
+        1,
+        reading_bytes(len(frames) * SIDE**2),
+        calls=len(frames),
+    )
+    cv2.setNumThreads(threads)
+    return row
+
+
+def _large_job(path, side):
+    """Locating the board, resized to `side`, in a large frame."""
+    reference = cv2.resize(_twins(path)[0], (side, side), interpolation=cv2.INTER_LINEAR)
+    frame, true_matrix = _moved(reference, 37, (1100, 300), LARGE_WH, borderValue=128)
+    script = OurScript(reference)
+
+    def job():
+        assert _error(script.matrix(frame), true_matrix, side) < 1, "the pose is wrong"
+
+    return job
+
+
+def _large_frames(path):
+    pixels = LARGE_WH[0] * LARGE_WH[1]
+    for side in (3000, 640, 200):
+        case = f"a part of {side} pixels in 20 megapixels"
+        times = best_times({"ours": _large_job(path, side), "floor": reading_bytes(pixels)})
+        yield note(case, duration(times["ours"]), "", True, times["ours"], times["floor"])
+        peak = peak_megabytes(_large_job, path, side)
+        yield note(f"{case}: memory", str(peak), "", True, peak, Megabytes(pixels / 1e6))
