@@ -211,6 +211,12 @@ def test_a_straight_edge_is_ambiguous():
     assert fixture.search(noisy(picture(bar, 2, (0, 5)))).cause == "ambiguous"
 
 
+def test_a_repeating_pattern_is_unique_where_its_ends_are_in_view():
+    strip = picture(MESH)[140:260, 20:300]
+    frame = np.pad(strip, ((60, 30), (90, 70)), constant_values=BELT)
+    assert bw.Fixture(strip, max_angle=10).locate(frame).shift == pytest.approx((90, 60), abs=0.2)
+
+
 def test_a_mesh_does_not_slip_away_from_a_defect():
     frame = picture(MESH)
     frame[:, :75] = BELT

@@ -26,6 +26,8 @@ _MIN_SHARE_OF_EDGES = 0.01
 # They must be this share of the telling edges in view, and so many times those that speak against.
 _MIN_SHARE_OF_TELLING = 0.5
 _MIN_MAJORITY = 4
+# Edges beyond the reference's border are weaker evidence, so a larger share of all must agree.
+_MIN_SHARE_BEYOND = 0.05
 # The reference has come apart if this share of its edges is missed, and scores so well elsewhere.
 _MIN_SHARE_MOVED = 0.05
 _MIN_SCORE_MOVED = 0.7
@@ -75,7 +77,7 @@ def choose(
 
 def _is_only_the_background(pattern: Pattern, levels: Pyramid, match: Matches) -> bool:
     """Whether the match has stayed with rails or a lens's rim, while the part moved elsewhere."""
-    missed = np.count_nonzero(match.in_view & ~match.found)
+    missed = np.count_nonzero(match.missed)
     if missed < max(MIN_EDGES, _MIN_SHARE_MOVED * match.found.size):
         return False
     if not pattern.is_unmoved(match.motions[0]):
@@ -91,8 +93,13 @@ def _allowed(matches: Matches, limits: Limits) -> Array:
 
 def _beats(pattern: Pattern, match: Matches, rivals: Matches) -> Array:
     """For each rival, whether the frame shows clearly that the one `match` is right instead."""
-    telling = pattern.telling_edges(match.motions[0], rivals.motions)
-    telling &= match.in_view & rivals.in_view
+    expected = pattern.expected(match.motions, rivals.motions)
+    return _wins_the_vote(match, rivals, expected) | _explains_away(pattern, match, rivals, expected)
+
+
+def _wins_the_vote(match: Matches, rivals: Matches, expected: Matches) -> Array:
+    """The edges that a rival should miss, if the match is right, are the ones that tell."""
+    telling = expected.missed & match.in_view & rivals.in_view
     votes_for = (telling & match.found & ~rivals.found).sum(axis=1)
     votes_against = (telling & rivals.found & ~match.found).sum(axis=1)
     return (
@@ -100,6 +107,21 @@ def _beats(pattern: Pattern, match: Matches, rivals: Matches) -> Array:
         & (votes_for >= _MIN_SHARE_OF_TELLING * telling.sum(axis=1))
         & (votes_for >= _MIN_MAJORITY * votes_against)
     )
+
+
+def _explains_away(pattern: Pattern, match: Matches, rivals: Matches, expected: Matches) -> Array:
+    """Whether a rival fits only where it overlaps the match, and runs into nothing beyond it.
+
+    This settles a pattern that repeats, but ends where the reference ends.
+    """
+    if_rival_is_right = pattern.expected(rivals.motions, match.motions)
+    only_ours = (match.found & ~if_rival_is_right.found).mean(axis=1)
+    only_theirs = (rivals.found & ~expected.found).mean(axis=1)
+    we_miss_beyond = (match.missed & ~if_rival_is_right.in_view).mean(axis=1)
+    they_miss_beyond = (rivals.missed & ~expected.in_view).mean(axis=1)
+    explains_more = only_ours >= np.maximum(_MIN_SHARE_BEYOND, _MIN_MAJORITY * only_theirs)
+    misses_less = they_miss_beyond >= np.maximum(_MIN_SHARE_BEYOND, _MIN_MAJORITY * we_miss_beyond)
+    return explains_more & misses_less
 
 
 def _absent(score: float, min_score: float) -> NotLocated:

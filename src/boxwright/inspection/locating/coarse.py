@@ -95,7 +95,7 @@ class CoarseSearch:
         return ndimage.maximum_filter(cells, 3)
 
     def _correlations(self, frame_map: Array) -> Iterator[tuple[Array, tuple[int, int]]]:
-        """For each tile, the (angles, rows, columns) scores, and the map's cell where they start."""
+        """For each tile, the (angles, rows, columns) scores, and the cell where they start."""
         height, row_spans = _spans(frame_map.shape[1], self._reach)
         width, column_spans = _spans(frame_map.shape[2], self._reach)
         spectra = self._spectra((height, width))

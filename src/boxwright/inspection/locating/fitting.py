@@ -33,6 +33,10 @@ class Matches:
         return Matches(self.motions[index], self.in_view[index], self.found[index])
 
     @property
+    def missed(self) -> Array:
+        return self.in_view & ~self.found
+
+    @property
     def scores(self) -> Array:
         """The share of the edges in view that are found."""
         return self.found.sum(axis=1) / np.maximum(self.in_view.sum(axis=1), 1)

@@ -96,13 +96,16 @@ class Pattern:
         """The motion after the last steps of fitting, at the finest level."""
         return self._finest.fit(levels, motion[None], _TWO_STEPS).motions[0]
 
-    def telling_edges(self, true_motion: Array, other_motions: Array) -> Array:
-        """(k, n): the edges that other motions would miss on a perfect part at `true_motion`."""
-        relative = np.linalg.inv(true_motion) @ other_motions
+    def expected(self, true_motions: Array, tried_motions: Array) -> Matches:
+        """What the tried motions would match on a perfect part that lay at the true ones.
+
+        An edge is in view if it falls on the reference, which says nothing of what lies beyond it.
+        """
+        relative = np.linalg.inv(true_motions) @ tried_motions
         readings = read_edges(self._reference, self._scored.edges, relative, reach=2)
         # Laxer than the test for a frame, so that an edge which nearly fits tells nothing.
         is_there = readings.aligned(35) & (readings.rise > 0.15 * self._scored.edges.rise)
-        return readings.in_view & ~is_there
+        return Matches(tried_motions, readings.in_view, is_there)
 
     def weakest_scores(self, matches: Matches) -> Array:
         """For each match, its score among the edges that fix its worst direction."""
@@ -119,8 +122,7 @@ class Pattern:
         for fitter in self._rough:
             missed = ~fitter.fit(levels, match.motions, (2,)).found[0]
             motions = fitter.only(missed).fit(levels, motions, _TWO_STEPS).motions
-        missed = match.in_view[0] & ~match.found[0]
-        return self._scored.only(missed).fit(levels, motions, _TWO_STEPS)
+        return self._scored.only(match.missed[0]).fit(levels, motions, _TWO_STEPS)
 
     def _search(self, levels: Pyramid, limits: Limits | None) -> Matches:
         motions = self._coarse.propose(levels[self.scales.mapped], limits)
