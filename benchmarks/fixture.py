@@ -11,7 +11,10 @@ from benchmarks.resources import DATA, peak_megabytes
 from benchmarks.timing import Megabytes, best_times, compare, duration, note
 
 SIDE = 640
+# Boards move this far along each axis, and so up to 85 pixels. Twins are a few pixels apart too.
 MAX_SHIFT = 60
+MAX_DISTANCE = 90
+LIMITED = f"max_shift={MAX_DISTANCE}"
 FILLS = {
     "black": {"borderValue": 0},
     "white": {"borderValue": 255},
@@ -54,9 +57,9 @@ class OrbScript:
 class OurScript:
     """A fixture with the same interface. A reference that is refused locates nothing."""
 
-    def __init__(self, reference):
+    def __init__(self, reference, **limits):
         try:
-            self._fixture = bw.Fixture(reference)
+            self._fixture = bw.Fixture(reference, **limits)
         except bw.BoxwrightError:
             self._fixture = None
 
@@ -85,30 +88,42 @@ def _moved_at_random(board, rng, fill):
     return _moved(board, angle, shift, (SIDE, SIDE), **FILLS[fill])
 
 
-def _error(matrix, true_matrix, side=SIDE):
-    """The distance at the board's worst corner, or NaN if it was not located."""
+def _corner_errors(matrix, true_matrix, side=SIDE):
+    """The distance at each corner of the board; NaN if it was not located."""
     if matrix is None:
-        return np.nan
+        return np.full(4, np.nan)
     corners = np.array([[0, side, side, 0], [0, 0, side, side], [1, 1, 1, 1]])
-    return np.hypot(*((matrix - true_matrix) @ corners)).max()
+    return np.hypot(*((matrix - true_matrix) @ corners))
 
 
 def _accuracy(references):
+    """Every board under every fill, by a fixture without limits and by one that knows the range."""
     rng = np.random.default_rng(0)
-    ours, theirs = defaultdict(list), defaultdict(list)
+    errors = defaultdict(list)
     for path in references:
         reference, board = _twins(path)
-        our_script, orb_script = OurScript(reference), OrbScript(reference)
+        scripts = {
+            "no limits": OurScript(reference),
+            LIMITED: OurScript(reference, max_shift=MAX_DISTANCE),
+            "ORB": OrbScript(reference),
+        }
         for fill in FILLS:
             frame, true_matrix = _moved_at_random(board, rng, fill)
-            ours[fill].append(_error(our_script.matrix(frame), true_matrix))
-            theirs[fill].append(_error(orb_script.matrix(frame), true_matrix))
-    for fill in FILLS:
-        errors = np.array([ours[fill], theirs[fill]])
-        case = f"{len(references)} boards, {fill} fill"
-        right, wrong = (errors <= 3).mean(axis=1), (errors > 10).mean(axis=1)
-        yield _share_row(f"{case}: within 3 pixels", right, "at least 90%", right[0] >= 0.9)
-        yield _share_row(f"{case}: over 10 pixels wrong", wrong, "at most 0.5%", wrong[0] <= 0.005)
+            for name, script in scripts.items():
+                errors[name, fill].append(_corner_errors(script.matrix(frame), true_matrix))
+    for name in ("no limits", LIMITED):
+        for fill in FILLS:
+            case = f"{len(references)} boards, {name}, {fill} fill"
+            yield from _share_rows(case, np.array([errors[name, fill], errors["ORB", fill]]))
+
+
+def _share_rows(case, errors):
+    """`errors` is ours and ORB's, for each board and corner."""
+    for corner, error in (("worst", errors.max(axis=2)), ("mean", errors.mean(axis=2))):
+        right = (error <= 3).mean(axis=1)
+        yield _share_row(f"{case}: {corner} corner within 3 px", right, "90%", right[0] >= 0.9)
+    wrong = (errors.max(axis=2) > 10).mean(axis=1)
+    yield _share_row(f"{case}: worst corner over 10 px", wrong, "0.5%", wrong[0] <= 0.005)
 
 
 def _share_row(case, shares, target, met):
@@ -150,7 +165,8 @@ def _large_job(path, side):
     script = OurScript(reference)
 
     def job():
-        assert _error(script.matrix(frame), true_matrix, side) < 1, "the pose is wrong"
+        errors = _corner_errors(script.matrix(frame), true_matrix, side)
+        assert errors.max() < 1, "the pose is wrong"
 
     return job
 

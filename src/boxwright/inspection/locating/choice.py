@@ -26,8 +26,8 @@ _MIN_SHARE_OF_EDGES = 0.01
 # They must be this share of the telling edges in view, and so many times those that speak against.
 _MIN_SHARE_OF_TELLING = 0.5
 _MIN_MAJORITY = 4
-# Edges beyond the reference's border are weaker evidence, so a larger share of all must agree.
-_MIN_SHARE_BEYOND = 0.05
+# To explain a rival away, a match must find this share of all edges where the rival expects none.
+_MIN_SHARE_EXPLAINED = 0.05
 # The reference has come apart if this share of its edges is missed, and scores so well elsewhere.
 _MIN_SHARE_MOVED = 0.05
 _MIN_SCORE_MOVED = 0.7
@@ -119,9 +119,11 @@ def _explains_away(pattern: Pattern, match: Matches, rivals: Matches, expected: 
     only_theirs = (rivals.found & ~expected.found).mean(axis=1)
     we_miss_beyond = (match.missed & ~if_rival_is_right.in_view).mean(axis=1)
     they_miss_beyond = (rivals.missed & ~expected.in_view).mean(axis=1)
-    explains_more = only_ours >= np.maximum(_MIN_SHARE_BEYOND, _MIN_MAJORITY * only_theirs)
-    misses_less = they_miss_beyond >= np.maximum(_MIN_SHARE_BEYOND, _MIN_MAJORITY * we_miss_beyond)
-    return explains_more & misses_less
+    they_find_beyond = (rivals.found & ~expected.in_view).mean(axis=1)
+    explains_more = only_ours >= np.maximum(_MIN_SHARE_EXPLAINED, _MIN_MAJORITY * only_theirs)
+    doubts = _MIN_MAJORITY * (we_miss_beyond + they_find_beyond)
+    pattern_ends = they_miss_beyond >= np.maximum(_MIN_SHARE_OF_EDGES, doubts)
+    return explains_more & pattern_ends
 
 
 def _absent(score: float, min_score: float) -> NotLocated:
