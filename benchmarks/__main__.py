@@ -7,7 +7,17 @@ import warnings
 
 from benchmarks.timing import HEADING
 
-TOPICS = ("nms", "core", "masks", "datasets", "running", "decisions", "tracking", "inspection")
+TOPICS = (
+    "nms",
+    "core",
+    "masks",
+    "datasets",
+    "running",
+    "decisions",
+    "tracking",
+    "fixture",
+    "inspection",
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -56,6 +56,7 @@ private:
 };
 
 void bind_boxes(nb::module_& module);
+void bind_edges(nb::module_& module);
 void bind_evaluate(nb::module_& module);
 void bind_masks(nb::module_& module);
 void bind_pixels(nb::module_& module);

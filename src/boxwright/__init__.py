@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from boxwright.drawing.draw import draw_detections, draw_masks
     from boxwright.drawing.zones import Trails, draw_zones
     from boxwright.inspection.inspector import Inspector
+    from boxwright.inspection.locating.fixture import Fixture
     from boxwright.inspection.public_recipe import Recipe
     from boxwright.inspection.result import PartResult
     from boxwright.media.images import read_image
@@ -48,6 +49,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "DetectionsBatch",
+    "Fixture",
     "Inspector",
     "LineZone",
     "PartResult",
@@ -83,6 +85,7 @@ __all__ = [
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
+    "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
     "PartResult": "inspection.result",
     "LineZone": "tracking.line_zone",

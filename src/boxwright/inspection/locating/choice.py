@@ -94,7 +94,9 @@ def _allowed(matches: Matches, limits: Limits) -> Array:
 def _beats(pattern: Pattern, match: Matches, rivals: Matches) -> Array:
     """For each rival, whether the frame shows clearly that the one `match` is right instead."""
     expected = pattern.expected(match.motions, rivals.motions)
-    return _wins_the_vote(match, rivals, expected) | _explains_away(pattern, match, rivals, expected)
+    return _wins_the_vote(match, rivals, expected) | _explains_away(
+        pattern, match, rivals, expected
+    )
 
 
 def _wins_the_vote(match: Matches, rivals: Matches, expected: Matches) -> Array:
