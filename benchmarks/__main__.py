@@ -17,6 +17,7 @@ TOPICS = (
     "tracking",
     "inspection",
     "image_limits",
+    "fixture",
 )
 
 if __name__ == "__main__":
