@@ -68,7 +68,7 @@ def _darknet(cfg, folder):
     weights = weights if weights.exists() else write_random_weights(cfg, folder / "random.weights")
     model, net = bw.load_model(cfg, weights), cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     planes = np.random.default_rng(0).random(
-        (1, model._preparation.channels, *model.size_wh[::-1]), np.float32
+        (1, model._network.preparation.channels, *model.size_wh[::-1]), np.float32
     )
 
     def with_opencv():
@@ -76,7 +76,7 @@ def _darknet(cfg, folder):
         return net.forward(net.getUnconnectedOutLayersNames())
 
     np.testing.assert_allclose(
-        model._session.run(planes)[0][0, :, 4], np.vstack(with_opencv())[:, 4], atol=0.01
+        model._network.session.run(planes)[0][0, :, 4], np.vstack(with_opencv())[:, 4], atol=0.01
     )
     network = read_network(cfg)
     products = sum(
@@ -84,7 +84,9 @@ def _darknet(cfg, folder):
         for layer, (kernels, _) in read_weights(weights, network).items()
     )
     peers, floor = {"OpenCV": with_opencv}, multiplying(products)
-    return compare(f"network: {cfg.stem}", lambda: model._session.run(planes), peers, 1.5, floor)
+    return compare(
+        f"network: {cfg.stem}", lambda: model._network.session.run(planes), peers, 1.5, floor
+    )
 
 
 def _whole_frame(cfg, picture):
@@ -95,13 +97,13 @@ def _whole_frame(cfg, picture):
     peers = {"OpenCV": lambda: theirs.detect(frame, 0.4, model.iou)}
     scores = sorted(model(frame, bgr=True).confidence)
     np.testing.assert_allclose(scores, sorted(peers["OpenCV"]()[1]), atol=0.02)
-    planes, _ = model._preparation.apply(frame, model.size_wh, bgr=True)
+    planes, _ = model._network.preparation.apply(frame, model.size_wh, bgr=True)
     return compare(
         f"whole frame: {cfg.stem}",
         lambda: model(frame, bgr=True),
         peers,
         1.5,
-        lambda: model._session.run(planes),
+        lambda: model._network.session.run(planes),
     )
 
 
@@ -115,7 +117,7 @@ def _around(shape, folder):
     output[0, 4 + class_id, np.arange(0, 8400, 42)] = 0.3 + 0.7 * scores
     file = write_fixed_model(folder / "m.onnx", {"output0": output[0]}, shape=(1, 3, 640, 640))
     model = bw.load_model(file, layout="yolov8")
-    model._session.run = lambda planes: [output]
+    model._network.session.run = lambda planes: [output]
 
     def usual_script():
         scale = min(640 / height, 640 / width)

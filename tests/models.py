@@ -55,6 +55,54 @@ def write_fixed_model(path, outputs, metadata=(), shape=(1, 3, 64, 64), extra_in
     return path
 
 
+def write_graph(path, nodes, constants, outputs, metadata=(), shape=(1, 3, 64, 64), **saving):
+    """An ONNX file of these nodes. `outputs` has the shape of each, and the input is `images`."""
+    floats = onnx.TensorProto.FLOAT
+    graph = helper.make_graph(
+        nodes,
+        "made",
+        [helper.make_tensor_value_info("images", floats, shape)],
+        [helper.make_tensor_value_info(name, floats, sides) for name, sides in outputs.items()],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+    helper.set_model_props(model, dict(metadata))
+    onnx.save(model, path, **saving)
+    return path
+
+
+def write_model_with_nms(path, score_cut):
+    """As YOLOv7's `--end2end`. Of two boxes, scoring 0.8 and 0.1, it gives those over the cut."""
+    rows = np.float32([[0, 8, 8, 24, 24, 1, 0.8], [0, 40, 40, 60, 60, 0, 0.1]])
+    constants = {
+        "rows": rows,
+        "boxes": rows[None, :, 1:5],
+        "scores": rows[None, None, :, 6],
+        "most": [100],
+        "iou": np.float32([0.45]),
+        "cut": np.float32([score_cut]),
+        "box_column": 2,
+    }
+    nodes = [
+        helper.make_node("NonMaxSuppression", ["boxes", "scores", "most", "iou", "cut"], ["kept"]),
+        helper.make_node("Gather", ["kept", "box_column"], ["numbers"], axis=1),
+        helper.make_node("Gather", ["rows", "numbers"], ["output"]),
+    ]
+    return write_graph(path, nodes, constants, {"output": ("found", 7)})
+
+
+def write_colour_meter(path):
+    """A `yolov5` model with one box, whose three class scores are its input planes' means."""
+    nodes = [
+        helper.make_node("ReduceMean", ["images"], ["means"], axes=[2, 3], keepdims=0),
+        helper.make_node("Unsqueeze", ["means", "axis"], ["scores"]),
+        helper.make_node("Concat", ["box", "scores"], ["output0"], axis=2),
+    ]
+    constants = {"box": np.float32([[[32, 32, 20, 20, 1]]]), "axis": [0]}
+    metadata = {"stride": "32", "names": "['first', 'second', 'third']"}
+    return write_graph(path, nodes, constants, {"output0": (1, 1, 8)}, metadata)
+
+
 def write_spot_finder(folder):
     """A Darknet model for 64x64 grey input. It reports a 16x16 `spot` in each bright cell."""
     cfg = "[net]\nwidth=64\nheight=64\nchannels=1\n[maxpool]\nsize=16\nstride=16\npadding=0\n"

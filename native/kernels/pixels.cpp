@@ -1,6 +1,7 @@
 #include "kernels/pixels.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "kernels/machine.hpp"
@@ -21,16 +22,135 @@ Tap tap_for(int position, int from_size, int to_size) {
     return {int(at), float(at - int(at))};
 }
 
+// Pixels are moved four values at a time, which is one instruction; the last is overwritten.
+template <int kChannels>
+constexpr int kMoved = kChannels == 3 ? 4 : 1;
+
+// Makes each output pixel from the four source pixels around its centre.
 template <int kChannels, class T>
-void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& out, int first_row,
-             int end_row) {
+class Bilinear {
+   public:
+    Bilinear(const Picture<T>& picture, int width, int height)
+        : picture_(picture), height_(height), taps_(width) {
+        for (int x = 0; x < width; ++x) taps_[x] = tap_for(x, picture.width, width);
+    }
+
+    void mix_down(int y, float* tall) const {
+        const Tap tap = tap_for(y, picture_.height, height_);
+        const size_t values = size_t(picture_.width) * kChannels;
+        const T* upper = picture_.pixels + tap.first * picture_.row_stride;
+        const T* lower = upper + (tap.share_of_next > 0 ? picture_.row_stride : 0);
+        for (size_t i = 0; i < values; ++i) {
+            tall[i] = float(upper[i]) + float(lower[i] - upper[i]) * tap.share_of_next;
+        }
+    }
+
+    void mix_across(const float* tall, float* across) const {
+        for (const Tap tap : taps_) {
+            const float* from = tall + size_t(tap.first) * kChannels;
+            float mixed[kMoved<kChannels>];
+            for (int c = 0; c < kMoved<kChannels>; ++c) {
+                mixed[c] = from[c] + (from[c + kChannels] - from[c]) * tap.share_of_next;
+            }
+            std::memcpy(across, mixed, sizeof mixed);
+            across += kChannels;
+        }
+    }
+
+   private:
+    const Picture<T> picture_;
+    const int height_;
+    std::vector<Tap> taps_;
+};
+
+// The source pixels from `first` on that make one output pixel. Their weights add up to 1.
+struct Window {
+    int first;
+    std::vector<float> weights;
+};
+
+// The weights form a triangle, which is widened by the factor of shrinking.
+Window window_for(int position, int from_size, int to_size) {
+    const double scale = double(from_size) / to_size;
+    const double radius = std::max(scale, 1.0);
+    const double centre = (position + 0.5) * scale;
+    const int first = int(std::max(centre - radius + 0.5, 0.0));
+    const int end = int(std::min(centre + radius + 0.5, double(from_size)));
+    Window window = {first, std::vector<float>(end - first)};
+    double total = 0;
+    for (int i = first; i < end; ++i) {
+        const double weight = std::max(1 - std::abs(i + 0.5 - centre) / radius, 0.0);
+        window.weights[i - first] = float(weight);
+        total += weight;
+    }
+    for (float& weight : window.weights) weight = float(weight / total);
+    return window;
+}
+
+// Makes each output pixel from all the source pixels that it covers, so that none is skipped.
+template <int kChannels, class T>
+class Antialiased {
+   public:
+    Antialiased(const Picture<T>& picture, int width, int height)
+        : picture_(picture), height_(height), windows_(width) {
+        for (int x = 0; x < width; ++x) windows_[x] = window_for(x, picture.width, width);
+    }
+
+    void mix_down(int y, float* tall) const {
+        const Window window = window_for(y, picture_.height, height_);
+        const size_t values = size_t(picture_.width) * kChannels;
+        std::fill_n(tall, values, 0.0f);
+        ptrdiff_t row = window.first;
+        for (const float weight : window.weights) {
+            const T* from = picture_.pixels + row++ * picture_.row_stride;
+            for (size_t i = 0; i < values; ++i) tall[i] += weight * float(from[i]);
+        }
+    }
+
+    void mix_across(const float* tall, float* across) const {
+        for (const Window& window : windows_) {
+            const float* from = tall + size_t(window.first) * kChannels;
+            float mixed[kMoved<kChannels>] = {};
+            for (const float weight : window.weights) {
+                for (int c = 0; c < kMoved<kChannels>; ++c) mixed[c] += weight * from[c];
+                from += kChannels;
+            }
+            std::memcpy(across, mixed, sizeof mixed);
+            across += kChannels;
+        }
+    }
+
+   private:
+    const Picture<T> picture_;
+    const int height_;
+    std::vector<Window> windows_;
+};
+
+// Writes one plane's values for a row of `width` resized pixels.
+template <int kChannels>
+void apply_rule(const PlaneRule rule, const float* row, int width, float* line) {
+    // A colour plane takes one channel; only grey from colour mixes all three.
+    if (std::count(rule.weight, rule.weight + kChannels, 0.0f) == kChannels - 1) {
+        const float* taken = std::max_element(rule.weight, rule.weight + kChannels);
+        const float weight = *taken;
+        const float* from = row + (taken - rule.weight);
+        for (int x = 0; x < width; ++x) line[x] = rule.offset + weight * from[x * kChannels];
+        return;
+    }
+    for (int x = 0; x < width; ++x) {
+        float value = rule.offset;
+        for (int c = 0; c < kChannels; ++c) value += rule.weight[c] * row[x * kChannels + c];
+        line[x] = value;
+    }
+}
+
+template <template <int, class> class Resizer, int kChannels, class T>
+void resize_rows(const Picture<T>& picture, const PlaneRule* rules, const Planes& out,
+                 int first_row, int end_row) {
     const int width = out.inner_width;
-    const size_t values = size_t(picture.width) * kChannels;
-    std::vector<Tap> taps(width);
-    for (int x = 0; x < width; ++x) taps[x] = tap_for(x, picture.width, width);
+    const Resizer<kChannels, T> resizer(picture, width, out.inner_height);
     // One source row after mixing down, with a spare pixel; then that row after mixing across.
-    // Pixels are moved four values at a time, which is one instruction; the last is overwritten.
-    constexpr int kMoved = kChannels == 3 ? 4 : 1;
+    const size_t values = size_t(picture.width) * kChannels;
     std::vector<float> memory(values + 8 + size_t(width) * kChannels + 4);
     float* const tall = memory.data();
     float* const across = tall + values + 8;
@@ -38,20 +158,8 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
     for (int y = first_row; y < end_row; ++y) {
         const bool inside = y >= out.top && y < out.top + out.inner_height;
         if (inside) {
-            const Tap tap = tap_for(y - out.top, picture.height, out.inner_height);
-            const T* upper = picture.pixels + tap.first * picture.row_stride;
-            const T* lower = upper + (tap.share_of_next > 0 ? picture.row_stride : 0);
-            for (size_t i = 0; i < values; ++i) {
-                tall[i] = float(upper[i]) + float(lower[i] - upper[i]) * tap.share_of_next;
-            }
-            for (int x = 0; x < width && width != picture.width; ++x) {
-                const float* from = tall + size_t(taps[x].first) * kChannels;
-                float mixed[kMoved];
-                for (int c = 0; c < kMoved; ++c) {
-                    mixed[c] = from[c] + (from[c + kChannels] - from[c]) * taps[x].share_of_next;
-                }
-                std::memcpy(across + size_t(x) * kChannels, mixed, sizeof mixed);
-            }
+            resizer.mix_down(y - out.top, tall);
+            if (width != picture.width) resizer.mix_across(tall, across);
         }
         const float* row = width == picture.width ? tall : across;
         for (int plane = 0; plane < out.count; ++plane) {
@@ -60,22 +168,19 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
             std::fill_n(line, inside ? out.left : out.width, rule.padding);
             if (!inside) continue;
             std::fill(line + out.left + width, line + out.width, rule.padding);
-            line += out.left;
-            // A colour plane takes one channel; only grey from colour mixes all three.
-            const float* taken = std::max_element(rule.weight, rule.weight + kChannels);
-            if (std::count(rule.weight, rule.weight + kChannels, 0.0f) == kChannels - 1) {
-                const float weight = *taken, *from = row + (taken - rule.weight);
-                for (int x = 0; x < width; ++x)
-                    line[x] = rule.offset + weight * from[x * kChannels];
-                continue;
-            }
-            for (int x = 0; x < width; ++x) {
-                float value = rule.offset;
-                for (int c = 0; c < kChannels; ++c)
-                    value += rule.weight[c] * row[x * kChannels + c];
-                line[x] = value;
-            }
+            apply_rule<kChannels>(rule, row, width, line + out.left);
         }
+    }
+}
+
+template <int kChannels, class T>
+void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& out, int first_row,
+             int end_row) {
+    const bool shrinks = out.inner_width < picture.width || out.inner_height < picture.height;
+    if (out.antialias && shrinks) {
+        resize_rows<Antialiased, kChannels>(picture, rules, out, first_row, end_row);
+    } else {
+        resize_rows<Bilinear, kChannels>(picture, rules, out, first_row, end_row);
     }
 }
 

@@ -24,10 +24,11 @@ struct Planes {
     float* values;
     int width, height, count;
     int left, top, inner_width, inner_height;
+    bool antialias;
 };
 
 // Resizes bilinearly, with pixel centres placed as OpenCV places them; pads, scales and
-// transposes, all in one pass.
+// transposes, all in one pass. With `antialias`, shrinking averages as Pillow's bilinear does.
 void prepare_input(const Picture<uint8_t>& picture, const PlaneRule* rules, const Planes& out);
 void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules, const Planes& out);
 

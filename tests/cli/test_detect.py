@@ -148,3 +148,32 @@ def test_other_containers_tell_whole_from_cut(tmp_path, suffix):
     assert not any(frame.error for frame in bw.read_frames(path))
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
     assert list(bw.read_frames(path))[-1].error
+
+
+@pytest.mark.parametrize("drawn", ["o/pictures", "o/pictures/a", "o/pictures/a/1.jpg"])
+def test_drawn_pictures_never_become_training_data(cli, tmp_path, model, folder, drawn):
+    cli("detect", folder, "--model", model, "-o", "o", "--draw")
+    ran = cli("detect", drawn, "--model", model, "-o", "again", "--labels")
+    assert (ran.code, "pictures that Boxwright drew on" in ran.err) == (2, True)
+    assert not (tmp_path / "again").exists()
+
+
+def test_a_drawn_video_never_becomes_training_data(cli, model, video):
+    cli("detect", video, "--model", model, "-o", "o", "--draw")
+    ran = cli("detect", "o/detections.mp4", "--model", model, "-o", "again", "--labels")
+    assert (ran.code, "a video that Boxwright drew on" in ran.err) == (2, True)
+
+
+def test_a_video_that_changes_size_is_drawn_at_its_first_size(cli, tmp_path, model):
+    with av.open(tmp_path / "two.avi", "w") as container:
+        stream = container.add_stream("mjpeg", 10, width=64, height=64, pix_fmt="yuvj420p")
+        for number, size in enumerate([(64, 64), (64, 64), (128, 64), (128, 64)]):
+            Image.fromarray(spot_image((1, 1))).convert("RGB").resize(size).save(tmp_path / "f.jpg")
+            packet = av.Packet((tmp_path / "f.jpg").read_bytes())
+            packet.stream = stream
+            packet.pts = packet.dts = number
+            container.mux(packet)
+    assert cli("detect", "two.avi", "--model", model, "-o", "o", "--draw").code == 0
+    assert records(tmp_path / "o/detections.jsonl")[-1]["size"] == [128, 64]
+    shapes = [frame.image.shape for frame in bw.read_frames(tmp_path / "o/detections.mp4")]
+    assert shapes == [(64, 64, 3)] * 4

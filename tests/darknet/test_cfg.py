@@ -62,7 +62,7 @@ def test_a_repeated_key_keeps_its_first_value(tmp_path):
     [
         ("stride=8", "stride=0", r"n.cfg:8: \[convolutional\] stride=0"),
         ("stride=8", "stride=eight", "n.cfg:8: .* not a number"),
-        ("[convolutional]\nfilters=12", "[lstm]", r"n.cfg:11: \[lstm\] is not a layer"),
+        ("[convolutional]\nfilters=12", "[lsmt]", r"n.cfg:11: \[lsmt\] is not a layer"),
         ("[convolutional]\nfilters=12", "[route]\nlayers=5", "earlier layers"),
         ("num=3", "num=4", "num=4 and 6 anchor values"),
         ("mask=0,1", "mask=0,3", "mask does not fit"),

@@ -52,7 +52,7 @@ def test_every_darknet_family_matches_opencv(data, tmp_path, name):
     cfg = data / f"{name}.cfg"
     weights = write_random_weights(cfg, tmp_path / "random.weights")
     planes = np.random.default_rng(0).random((1, 3, 96, 128), np.float32)
-    (ours,) = bw.load_model(cfg, weights, size_wh=(128, 96))._session.run(planes)[0]
+    (ours,) = bw.load_model(cfg, weights, size_wh=(128, 96))._network.session.run(planes)[0]
     net = cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     net.setInput(planes)
     theirs = np.vstack(net.forward(net.getUnconnectedOutLayersNames()))
@@ -110,7 +110,8 @@ FAMILIES = {
     "ultralytics-rtdetr": ({"output0": [[*SHARES, 0.8, 1]]}, V8 | {"head": "RTDETRDecoder"}),
     "detr": ({"logits": [[-99, LOGIT, 0]], "pred_boxes": [SHARES]}, {}),
     "rt-detr": ({"logits": [[-99, LOGIT]], "pred_boxes": [SHARES]}, {}),
-    "rf-detr": ({"dets": [SHARES], "labels": [[-99, LOGIT, 9]]}, {}),
+    "deformable-detr": ({"logits": [[-99, LOGIT]], "pred_boxes": [SHARES]}, {}),
+    "rf-detr": ({"dets": [SHARES], "labels": [[-99, LOGIT, -9]]}, {}),
     "d-fine": ({"labels": [1], "boxes": [[25.6, 19.2, 38.4, 44.8]], "scores": [0.8]}, {}),
     "hank-darknet": ({"confs": [[0, 0.8]], "boxes": [[[0.4, 0.3, 0.6, 0.7]]]}, {}),
 }
@@ -124,7 +125,7 @@ def test_every_layout(tmp_path, layout):
         *FAMILIES[layout],
         extra_input="orig_target_sizes" * (layout == "d-fine"),
     )
-    is_ambiguous = layout in ("detr", "rt-detr")
+    is_ambiguous = layout in ("detr", "rt-detr", "deformable-detr")
     if is_ambiguous:
         with pytest.raises(ValueError, match="--layout: detr, rt-detr"):
             bw.load_model(file)

@@ -88,3 +88,20 @@ def test_small_and_empty_frames_and_bad_options():
         bw.detect_tiled(np.zeros((9, 9)), by_pixels, 64, 64)
     with pytest.raises(TypeError, match="must return Detections"):
         bw.detect_tiled(np.zeros((9, 9)), lambda _: None)
+
+
+def test_the_overlap_may_differ_across_and_down():
+    corners = []
+
+    def note_corner(tile):
+        corners.append(divmod(int(tile[0, 0]), 1000))
+        return bw.Detections.empty()
+
+    bw.detect_tiled(np.arange(500_000).reshape(500, 1000), note_corner, (420, 236), (105, 59))
+    assert corners == [(y, x) for y in (0, 177, 264) for x in (0, 315, 580)]
+
+
+@pytest.mark.parametrize("overlap", [(105, 200), (1, 2, 3), "wide", None])
+def test_an_overlap_that_cannot_be_is_refused_by_name(overlap):
+    with pytest.raises(bw.BoxwrightError, match="overlap"):
+        bw.detect_tiled(np.zeros((9, 9)), lambda tile: bw.Detections.empty(), (420, 236), overlap)

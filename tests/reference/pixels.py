@@ -12,6 +12,18 @@ def resized(image, size_wh):
     return out
 
 
+def antialiased(image, size_wh):
+    out = image.astype(float)
+    for axis, size in enumerate(size_wh[::-1]):
+        old = out.shape[axis]
+        centres = (np.arange(size) + 0.5) * old / size
+        distances = np.abs(np.arange(old) + 0.5 - centres[:, None])
+        weights = np.maximum(1 - distances / max(old / size, 1), 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        out = np.moveaxis(np.tensordot(weights, out, (1, axis)), 0, axis)
+    return out
+
+
 def with_frame(image, box, color, thickness):
     (height, width), (x1, y1, x2, y2), out = image.shape[:2], box, image.copy()
     if x2 >= 0 and y2 >= 0 and x1 <= width and y1 <= height:

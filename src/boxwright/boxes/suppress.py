@@ -6,9 +6,12 @@ import numpy as np
 
 from boxwright import _native
 from boxwright.arrays import Array, as_array, as_integers, as_numbers
+from boxwright.boxes.overlap import box_iou
 from boxwright.errors import InputError
 
 _FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+# Darknet's NMS compares this many rows with their rivals at a time, which bounds its memory.
+_ROWS_AT_ONCE = 128
 
 
 def non_max_suppression(predictions: Any, iou_threshold: float = 0.5) -> Array:
@@ -53,6 +56,49 @@ def nms_keep(
         keep,
     )
     return keep
+
+
+def distance_nms_keep(
+    xyxy: Array, scores: Array, class_id: Array, threshold: float, exponent: float
+) -> Array:
+    """Darknet's NMS for `nms_kind=greedynms` and `diounms`, on boxes that have an area.
+
+    A row falls when IoU - (d² / c²) ** exponent is over the threshold, where d is the distance
+    between the two centres and c the diagonal of the box that encloses both.
+    """
+    keep = np.zeros(len(xyxy), bool)
+    order = np.argsort(scores, kind="stable")[::-1]
+    order = order[np.argsort(class_id[order], kind="stable")]  # By class, and best first in each.
+    for start in range(0, len(order), _ROWS_AT_ONCE):
+        block = order[start : start + _ROWS_AT_ONCE]
+        earlier = order[:start]
+        earlier = earlier[keep[earlier] & (class_id[earlier] == class_id[block[0]])]
+        rivals = np.concatenate([earlier, block])
+        keep[block] = True
+        # The pairs come in the order of the block's rows, so each rival is settled before its use.
+        for row, rival in _close_pairs(xyxy, class_id, block, rivals, threshold, exponent):
+            if keep[rival]:
+                keep[row] = False
+    return keep
+
+
+def _close_pairs(
+    xyxy: Array, class_id: Array, block: Array, rivals: Array, threshold: float, exponent: float
+) -> list[tuple[int, int]]:
+    """Pair each row of the block with the rivals before it that would suppress it."""
+    iou = box_iou(xyxy[block], xyxy[rivals])
+    in_block, in_rivals = np.nonzero(
+        (iou > threshold) & (class_id[block, None] == class_id[rivals])
+    )
+    is_before = in_rivals < in_block + len(rivals) - len(block)
+    in_block, in_rivals = in_block[is_before], in_rivals[is_before]
+    a, b = xyxy[block[in_block]], xyxy[rivals[in_rivals]]
+    between_centres = (a[:, :2] + a[:, 2:] - b[:, :2] - b[:, 2:]) / 2
+    diagonal = np.maximum(a[:, 2:], b[:, 2:]) - np.minimum(a[:, :2], b[:, :2])
+    penalty = ((between_centres**2).sum(axis=1) / (diagonal**2).sum(axis=1)) ** exponent
+    is_close = iou[in_block, in_rivals] - penalty > threshold
+    rows, winners = block[in_block[is_close]], rivals[in_rivals[is_close]]
+    return list(zip(rows.tolist(), winners.tolist(), strict=True))
 
 
 def soft_nms_scores(

@@ -1,13 +1,23 @@
 """The arguments of the commands that run a model."""
 
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 import typer
 
+from boxwright.cli import options
 from boxwright.cli.output import complain
 from boxwright.errors import InputError
+from boxwright.models import network, prepare
+from boxwright.models.detector import ModelDetector
 from boxwright.models.layouts import LAYOUTS
+from boxwright.models.model import DEFAULT_CONFIDENCE
+from boxwright.models.settings import DEFAULT_OVERLAP, DetectorSettings
 from boxwright.sources import files as frames
 
 Source = Annotated[
@@ -52,12 +62,136 @@ Tile = Annotated[
     typer.Option("--tile", metavar="WxH", help="Run on tiles of this size, such as 640."),
 ]
 Overlap = Annotated[
-    int, typer.Option("--overlap", metavar="PIXELS", help="What neighbouring tiles share.")
+    Any,
+    typer.Option(
+        "--overlap",
+        metavar="PIXELS",
+        parser=str,
+        help="What neighbouring tiles share: 64, or 105x59 for across and down.",
+    ),
 ]
 Combine = Annotated[
     float | None,
     typer.Option("--combine", metavar="GAP", help="Combine boxes at most GAP pixels apart."),
 ]
+
+EveryClass = Annotated[
+    bool, typer.Option("--every-class", help="A box reports all its classes, not only the best.")
+]
+Bayer = Annotated[
+    str | None,
+    typer.Option("--bayer", metavar="PATTERN", help="For raw frames: RGGB, BGGR, GRBG or GBRG."),
+]
+Mean = Annotated[
+    str | None,
+    typer.Option("--mean", metavar="A,B,C", help="Subtracted from pixels that run from 0 to 1."),
+]
+Deviation = Annotated[
+    str | None,
+    typer.Option("--deviation", metavar="A,B,C", help="What the pixels are then divided by."),
+]
+ChannelOrder = Annotated[
+    str | None,
+    typer.Option("--channel-order", metavar="rgb|bgr", help="The order that the network wants."),
+]
+Resize = Annotated[
+    str | None,
+    typer.Option("--resize", metavar="WAY", help=f"One of: {', '.join(get_args(prepare.Resize))}."),
+]
+Antialias = Annotated[
+    bool | None,
+    typer.Option(
+        "--antialias/--no-antialias",
+        help="Whether shrinking averages all pixels. Default: the layout's way.",
+    ),
+]
+ClassSlots = Annotated[
+    str | None,
+    typer.Option(
+        "--class-slots", metavar="RULE", help="Which are classes: all, skip-first or skip-last."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    """The flags that say how a model is opened and run. Each field becomes one flag."""
+
+    confidence: Confidence = None
+    iou: Iou = None
+    tile: Tile = None
+    overlap: Overlap = DEFAULT_OVERLAP
+    combine: Combine = None
+    every_class: EveryClass = False
+    weights: Weights = None
+    names: options.Names = None
+    layout: Layout = None
+    size: options.Size = None
+    bits: Bits = None
+    bayer: Bayer = None
+    mean: Mean = None
+    deviation: Deviation = None
+    channel_order: ChannelOrder = None
+    resize: Resize = None
+    antialias: Antialias = None
+    class_slots: ClassSlots = None
+    provider: Provider = "cpu"
+
+    def open(self, model: Path, default_confidence: float = DEFAULT_CONFIDENCE) -> ModelDetector:
+        """Load the model as the flags say."""
+        given = {
+            key: value for key, value in vars(self).items() if key in DetectorSettings.model_fields
+        }
+        given |= {
+            "size": options.parse_size(self.size),
+            "tile": options.parse_size(self.tile),
+            "overlap": options.parse_size(str(self.overlap)),
+            "combine_gap": self.combine,
+            "mean": _parse_numbers(self.mean, "--mean"),
+            "deviation": _parse_numbers(self.deviation, "--deviation"),
+        }
+        return ModelDetector.open(
+            network.ModelFile(model, self.weights, self.names, provider=self.provider),
+            DetectorSettings.checked(**given),
+            parse_confidence(self.confidence, default_confidence),
+        )
+
+
+def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of `ModelFlags`, in the place of its `flags`."""
+    flags = inspect.signature(ModelFlags).parameters
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        parameters += flags.values() if parameter.name == "flags" else [parameter]
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in flags}
+        command(flags=ModelFlags(**given), **arguments)
+
+    # Typer reads both the signature and the annotations.
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
+
+
+NO_FLAGS = ModelFlags()
+
+
+def _parse_numbers(text: str | None, flag: str) -> list[float] | None:
+    """`0.485,0.456,0.406`, in brackets or not. A number may be a fraction, such as `1/255`."""
+    if text is None:
+        return None
+    parts = re.split(r"[\s,;]+", text.strip(" []()"))
+    try:
+        return [_parse_fraction(part) for part in parts]
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{flag} {text} is not numbers. Write them as 0.485,0.456,0.406") from None
+
+
+def _parse_fraction(text: str) -> float:
+    numerator, is_fraction, denominator = text.partition("/")
+    return float(numerator) / float(denominator) if is_fraction else float(text)
 
 
 def open_source(path: Path, split: str | None = None, images: Path | None = None) -> frames.Source:

@@ -2,33 +2,68 @@
 
 import math
 import re
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from boxwright.errors import FileError
+from boxwright.errors import BoxwrightWarning, FileError
 from boxwright.storage.files import MB, StrPath, read_bytes
 
 MAX_CFG_BYTES = 2 * MB
 
-_ALIASES = {"conv": "convolutional", "max": "maxpool", "network": "net"}
+_ALIASES = {
+    "avg": "avgpool",
+    "conv": "convolutional",
+    "local_avg": "local_avgpool",
+    "max": "maxpool",
+    "network": "net",
+}
 _OPTION = re.compile(r"([^=]*=[ \t]*)([^#;\r\n]*)(.*)", re.DOTALL)
 
 
 @dataclass
 class Section:
-    """One `[name]` block. As in Darknet, a repeated key keeps its first value."""
+    """One `[name]` block. As in Darknet, a repeated key keeps its first value.
+
+    `values` are in lower case and without comments. `as_written` has each `key=value` as Darknet
+    sees it: without spaces, but in its own letter case and with any comment.
+    """
 
     file: Path
     name: str
     line: int
     values: dict[str, str] = field(default_factory=dict)
     lines: dict[str, list[int]] = field(default_factory=dict)
+    as_written: dict[str, str] = field(default_factory=dict)
 
     def error(self, cause: str, cure: str, key: str = "") -> FileError:
         """An error that points at the key's line, or else at the section's."""
         line = self.lines.get(key, [self.line])[0]
         return FileError(self.file, f"[{self.name}] {cause}", cure, line)
+
+    def warn(self, cause: str, cure: str, key: str) -> None:
+        """Give a warning that points at the key's line."""
+        warnings.warn(str(self.error(cause, cure, key)), BoxwrightWarning, stacklevel=2)
+
+    def word(self, key: str, known: Collection[str], default: str, otherwise: str) -> str:
+        """One of the words that Darknet knows, or `default` if the key is absent.
+
+        Darknet compares the whole rest of the line, comment and all. For any other text it goes on
+        with `otherwise`, so that is what the weights were trained with.
+        """
+        if key not in self.as_written:
+            return default
+        text = self.as_written[key].partition("=")[2]
+        if text in known:
+            return text
+        self.warn(
+            f"{key}={text[:40]} is not a word that Darknet knows, so it uses {otherwise}, and so "
+            "does Boxwright",
+            "To use another, write the word alone and in lower case, and train again",
+            key,
+        )
+        return otherwise
 
     def numbers(self, key: str) -> list[float]:
         """A comma-separated list; empty if the key is absent."""
@@ -108,13 +143,14 @@ def read_cfg(path: StrPath) -> Cfg:
     lines = read_bytes(file, MAX_CFG_BYTES).splitlines(keepends=True)
     sections: list[Section] = []
     for number, raw in enumerate(lines, 1):
-        text = re.split("[#;]", raw.decode("utf-8-sig", "replace"), maxsplit=1)[0]
-        text = "".join(text.split()).lower()
+        written = "".join(raw.decode("utf-8-sig", "replace").split())
+        text = re.split("[#;]", written, maxsplit=1)[0].lower()
         if text.startswith("[") and text.endswith("]"):
             sections.append(Section(file, _ALIASES.get(text[1:-1], text[1:-1]), number))
         elif "=" in text and sections:
             key, value = text.split("=", 1)
             sections[-1].values.setdefault(key, value)
+            sections[-1].as_written.setdefault(key, written)
             sections[-1].lines.setdefault(key, []).append(number)
         elif text:
             raise FileError(

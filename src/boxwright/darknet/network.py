@@ -14,6 +14,14 @@ from boxwright.storage.files import StrPath
 MAX_ANCHORS = 64
 
 _KEEP_SHAPE = frozenset({"shortcut", "dropout", "yolo", "sam", "batchnorm", "activation"})
+# The rest of Darknet's layers, in all its forks. They are refused, but not as typing mistakes.
+_UNSUPPORTED = frozenset(
+    """conn connected contrastive conv_lstm cost crnn crop deconv deconvolutional detection empty
+    gaussian_yolo gru history implicit implicit_add implicit_mul iseg l2norm local logistic lrn lstm
+    normalization region reorg_old rnn silence soft softmax""".split()
+)
+# The exponent of the distance term in `nms_kind=greedynms`, and the default of `beta_nms`.
+_GREEDY_EXPONENT = 0.6
 
 
 class Shape(NamedTuple):
@@ -52,6 +60,19 @@ class Network:
     def layers(self) -> list[Section]:
         """The sections after `[net]`."""
         return self.cfg.sections[1:]
+
+    def nms_exponent(self) -> float | None:
+        """The exponent of the distance term in the last head's NMS, or None for plain IoU."""
+        layer = self.layers[self.heads[-1].layer]
+        kind = layer.word("nms_kind", ("default", "greedynms", "diounms"), "default", "default")
+        if kind == "default":
+            return None
+        if kind == "greedynms":
+            return _GREEDY_EXPONENT
+        exponent = layer.number("beta_nms", _GREEDY_EXPONENT)
+        if exponent <= 0:
+            raise layer.error("beta_nms is not over 0", "Correct it", "beta_nms")
+        return exponent
 
 
 def read_network(path: StrPath, size_wh: tuple[int, int] | None = None) -> Network:
@@ -131,6 +152,11 @@ def _output_shape(layer: Section, shape: Shape, earlier: Sequence[Shape]) -> Sha
         return earlier[sources(layer, "from", len(earlier))[0]]
     if layer.name in _KEEP_SHAPE:
         return shape
+    if layer.name in _UNSUPPORTED:
+        raise layer.error(
+            "is a Darknet layer that Boxwright does not support",
+            "Use a network with [yolo] heads, such as YOLOv3 or later",
+        )
     raise layer.error("is not a layer that Boxwright knows", "Check its spelling")
 
 

@@ -16,12 +16,18 @@ from boxwright.extras import require
 
 _OPSET, _IR_VERSION = 13, 7
 _LAYERS = ("convolutional", "maxpool", "route", "shortcut", "upsample", "dropout", "yolo")
+_DARKNET_ACTIVATIONS = frozenset(
+    """elu gelu hard_mish hardtan leaky lhtan linear loggy logistic mish normalize_channels
+    normalize_channels_softmax normalize_channels_softmax_maxval plse ramp relie relu relu6 revleaky
+    selu stair swish tanh""".split()
+)
 # Options that change what a layer computes, with the values at which they do nothing.
 _IDLE_OPTIONS = {
     **dict.fromkeys(
         ("antialiasing", "binary", "xnor", "maxpool_depth", "flipped", "coordconv"), "0"
     ),
     **dict.fromkeys(("dontload", "dontloadscales", "cbn", "sway", "rotate", "stretch"), "0"),
+    "stretch_sway": "0",
     **dict.fromkeys(("dilation", "scale"), "1"),
     "weights_type": "none",
     "share_index": "",
@@ -63,6 +69,14 @@ def check_supported(network: Network) -> None:
             raise layer.error(
                 "is a layer that Boxwright cannot run", f"It runs: {', '.join(_LAYERS)}"
             )
+        for key, written in layer.as_written.items():
+            if not written.startswith(f"{key}="):
+                layer.warn(
+                    f"{written.partition('=')[0]} is read as {key}, but AlexeyAB's Darknet ignores "
+                    "a key that has capitals",
+                    "If that trained the weights, remove the line; if not, write it in lower case",
+                    key,
+                )
         for key, idle in _IDLE_OPTIONS.items():
             if layer.values.get(key, idle) != idle:
                 raise layer.error(
@@ -126,9 +140,10 @@ def _translated(
         # Where a route takes a share of the channels, each share is computed by itself. Slicing
         # would make ONNX Runtime leave its fast memory layout and come back to it.
         count = _shares_taken(network, index) if groups == 1 else 1
+        activation = _activation(layer, "logistic")
         shares = [
             _activated(
-                graph, layer, graph("Conv", previous, *pair, group=groups, **geometry), "logistic"
+                graph, layer, graph("Conv", previous, *pair, group=groups, **geometry), activation
             )
             for pair in zip(np.split(kernels, count), np.split(biases, count), strict=True)
         ]
@@ -160,7 +175,7 @@ def _translated(
                     "Train without it",
                 )
             previous = graph("Add", previous, outputs[source])
-        return _activated(graph, layer, previous, "linear")
+        return _activated(graph, layer, previous, _activation(layer, "linear"))
     if layer.name == "upsample":
         scales = np.array([1, 1, *[layer.integer("stride", 2)] * 2])
         rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -177,8 +192,12 @@ def _shares_taken(network: Network, index: int) -> int:
     return 1 if network.shapes[index].channels % groups else groups
 
 
-def _activated(graph: _Graph, layer: Section, x: str, default: str) -> str:
-    match layer.values.get("activation", default):
+def _activation(layer: Section, default: str) -> str:
+    return layer.word("activation", _DARKNET_ACTIVATIONS, default, otherwise="relu")
+
+
+def _activated(graph: _Graph, layer: Section, x: str, activation: str) -> str:
+    match activation:
         case "linear":
             return x
         case "leaky":

@@ -9,7 +9,7 @@ from boxwright.darknet.network import read_network
 from boxwright.darknet.to_onnx import check_supported, to_onnx
 from boxwright.darknet.weights import read_weights
 from boxwright.errors import FileError
-from boxwright.models.layouts import RESIZE_KEY
+from boxwright.models.metadata import NMS_EXPONENT_KEY, RESIZE_KEY
 from boxwright.storage.files import StrPath
 
 Names = StrPath | Sequence[str] | None
@@ -22,7 +22,7 @@ def darknet_to_onnx(
     names: Names = None,
     size_wh: tuple[int, int] | None = None,
 ) -> bytes:
-    """A Darknet model as an ONNX file in YOLOv5's layout, with its names and way of resizing."""
+    """A Darknet model as an ONNX file in YOLOv5's layout, with its names, resizing and NMS."""
     cfg, weights_file = darknet_files(Path(path), weights)
     network = read_network(cfg, size_wh)
     check_supported(network)
@@ -41,6 +41,8 @@ def darknet_to_onnx(
         "names": str(dict(enumerate(class_names))),
         RESIZE_KEY: "darknet-letterbox" if network.letterbox else "stretch",
     }
+    if (exponent := network.nms_exponent()) is not None:
+        metadata[NMS_EXPONENT_KEY] = str(exponent)
     return to_onnx(network, read_weights(weights_file, network), metadata)
 
 

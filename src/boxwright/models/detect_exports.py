@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,14 +14,24 @@ from boxwright.datasets.discovery.folders import MANIFEST
 from boxwright.datasets.discovery.layouts import manifest_text
 from boxwright.datasets.formats.yolo_text import label_line
 from boxwright.detections.plain import to_plain
-from boxwright.errors import InputError
+from boxwright.errors import FileError, InputError
 from boxwright.media.images import encode_picture, to_8bit
 from boxwright.sources.files import Source
 from boxwright.sources.frame import Frame
-from boxwright.storage.files import new_file, new_folder, output_names, safe_name, write_file
-from boxwright.storage.run_records import FrameRecord
+from boxwright.storage.files import (
+    PICTURES_MARKER,
+    new_file,
+    new_folder,
+    output_names,
+    safe_name,
+    write_file,
+)
+from boxwright.storage.run_records import FILE_NAME, FrameRecord
 
 MODEL_LABELLED = "MODEL-LABELLED.md"
+DRAWN_VIDEO = "detections.mp4"
+
+_RECORDS_BESIDE_DRAWN_VIDEO = {DRAWN_VIDEO: FILE_NAME, "tracks.mp4": "tracks.jsonl"}
 
 
 def frame_names(source: Source) -> Iterator[str]:
@@ -30,14 +41,38 @@ def frame_names(source: Source) -> Iterator[str]:
     return (f"{safe_name(source.path.stem)}/{index:06}" for index in itertools.count())
 
 
+def refuse_drawn_pictures(source: Source) -> None:
+    """Raise if Boxwright drew on the source: a model would learn to find the drawn boxes."""
+    cure = "Pass the original images or video: --labels would make the drawn boxes training data"
+    records = _RECORDS_BESIDE_DRAWN_VIDEO.get(source.path.name)
+    if records and (source.path.parent / records).exists():
+        raise FileError(source.path, "is a video that Boxwright drew on", cure)
+    folders = {os.path.dirname(still.path) for still in source.stills}
+    folders |= {
+        os.path.dirname(os.path.realpath(still.path))
+        for still in source.stills
+        if os.path.islink(still.path)
+    }
+    for folder in sorted(folders):
+        real = Path(folder).resolve()
+        for holder in (real, *real.parents):
+            if (holder / PICTURES_MARKER).exists():
+                raise FileError(holder, "holds pictures that Boxwright drew on", cure)
+
+
 def write_prelabels(
     folder: Path,
     source: Source,
     pairs: Iterable[tuple[Frame, FrameRecord]],
     class_names: list[str],
     model: str,
+    *,
+    copy_files: bool,
 ) -> None:
-    """A clip project. A frame with an error is left out, since an empty label means a good part."""
+    """Write a clip project, with copies of the frames' files or else with their pixels as JPEG.
+
+    A frame with an error is left out, since an empty label means a good part.
+    """
     with new_folder(folder) as root:
         for (frame, record), name in zip(pairs, frame_names(source), strict=False):
             if record.detections is None or frame.image is None:
@@ -50,7 +85,7 @@ def write_prelabels(
             ]
             write_file(root / clip / "labels" / f"{stem}.txt", "".join(lines))
             images = root / clip / "images"
-            if frame.path is not None and frame.has_own_file:
+            if copy_files and frame.path is not None and frame.has_own_file:
                 images.mkdir(exist_ok=True)
                 shutil.copyfile(frame.path, images / f"{stem}{frame.path.suffix}")
             else:
@@ -60,10 +95,7 @@ def write_prelabels(
             write_file(root / "classes.names", names_text(class_names))
         notice = f"These labels are model-labelled, by {model}. Nobody has checked them.\n"
         write_file(root / MODEL_LABELLED, notice)
-        write_file(
-            root / MANIFEST,
-            manifest_text("clips", {}),
-        )
+        write_file(root / MANIFEST, manifest_text("clips", {}))
 
 
 def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord]) -> None:
@@ -93,7 +125,7 @@ def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord
 
     with new_file(file) as partial, partial.open("w") as out:
         out.write("[")
-        out.writelines(
-            f"{',' * bool(n)}\n{json.dumps(result)}" for n, result in enumerate(results())
-        )
+        for number, result in enumerate(results()):
+            out.write(",\n" if number else "\n")
+            out.write(json.dumps(result))
         out.write("\n]\n")

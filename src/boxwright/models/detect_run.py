@@ -117,16 +117,18 @@ def _settings_of(source: Source, detector: ModelDetector) -> RunSettings:
         source=str(source.path),
         video_bytes=source.path.stat().st_size if source.fps else None,
         model_sha256=model.sha256,
-        layout=model.layout,
         class_names=model.class_names,
         confidence=dict(least) if isinstance(least, Mapping) else {"*": least},
         detector=detector.settings_in_effect,
+        built_in_cut=model.built_in_cut,
     )
 
 
 def _check_same(earlier: RunSettings | None, now: RunSettings) -> None:
     stored = {} if earlier is None else earlier.as_json()
     changed = [key for key, value in now.as_json().items() if stored.get(key) != value]
+    if "built_in_cut" in changed:  # It follows from the model, and older runs did not record it.
+        changed.remove("built_in_cut")
     if changed:
         raise InputError(
             f"the earlier run had another {', '.join(changed)}. Use the same, "

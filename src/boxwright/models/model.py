@@ -7,33 +7,33 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from boxwright.arrays import Array
-from boxwright.boxes.suppress import nms_keep
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, did_you_mean
 from boxwright.media.images import checked_image
-from boxwright.models.decode import Raw
-from boxwright.models.layouts import LAYOUTS
-from boxwright.models.prepare import Placement, Preparation
+from boxwright.models.built_in_cut import warn_if_under_cut
+from boxwright.models.candidates import Suppression, boxes_in_image
+from boxwright.models.description import ModelDescription, describe, tried_on
+from boxwright.models.layouts.raw import Raw
+from boxwright.models.network import Network
+from boxwright.models.prepare import Placement
 from boxwright.models.segment import masks_from_prototypes
-from boxwright.models.session import Session
 
 DEFAULT_CONFIDENCE = 0.25
 # One threshold, or one per class name or id; the key "*" stands for the classes not named.
 Confidence: TypeAlias = float | Mapping[Any, float]
-
-# DETR's processors bring the shorter side to this, and the longer side to at most that.
-_DETR_SIDES = 800, 1333
 
 
 @dataclass
 class Model:
     """A detector, made by `load_model`. `confidence` and `iou` may be set at any time.
 
+    A call changes nothing in it, so several threads may share one model.
+
     Attributes:
         layout: the family that its output is read as.
         class_names: by id; empty if the model has none.
         size_wh: its input size; None if that follows the image.
-        sha256: of its file, or for Darknet of its cfg and weights together.
+        sha256: of all its files together, such as Darknet's cfg and weights.
         confidence: boxes that score this or more are kept.
         iou: the NMS threshold, per class; None for no NMS.
         bits: the depth of 16-bit frames. If None, each frame's brightest pixel decides.
@@ -48,12 +48,14 @@ class Model:
     confidence: Confidence
     iou: float | None
     bits: int | None
-    _session: Session = field(repr=False)
-    _preparation: Preparation = field(repr=False)
+    _network: Network = field(repr=False)
     every_class: bool = False
+    _loaded_at: float = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self._thresholds(self.confidence)
+        default, by_class = self._thresholds(self.confidence)
+        self._loaded_at = min([default, *by_class.values()])
+        warn_if_under_cut(self._loaded_at, self.built_in_cut)
 
     def __call__(
         self,
@@ -64,61 +66,73 @@ class Model:
         bgr: bool = False,
     ) -> Detections:
         """The detections, best first, in the pixels of `image`: RGB or grey, 8 or 16 bits."""
-        size_wh = self.size_wh or _detr_size(checked_image(image).shape)
-        planes, placement = self._preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
-        return self._detections(self._session.run(planes), placement, confidence, iou)
+        network = self._network
+        size_wh = self.size_wh or network.input_size_for(checked_image(image).shape)
+        planes, placement = network.preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
+        return self._detections(
+            network.outputs_for(planes),
+            placement,
+            self.confidence if confidence is None else confidence,
+            self.iou if iou is None else iou,
+        )
+
+    @property
+    def built_in_cut(self) -> float | None:
+        """The score under which the model drops boxes inside its graph, if it does."""
+        return self._network.built_in_cut
 
     @property
     def reports_every_class(self) -> bool:
         """Whether `every_class` is set, or is implied by thresholds per class."""
         return self.every_class or bool(self._thresholds(self.confidence)[1])
 
+    def describe(self, image: Array | None = None) -> ModelDescription:
+        """Say what was recognised and why, and time the model, as `boxwright model` does.
+
+        With an image, the description also has its detections, and a warning if it is shrunk so
+        far that thin defects can be lost. Print the result, or take its `as_json()`.
+        """
+        description = describe(self, self._network)
+        return description if image is None else tried_on(description, image, self)
+
     def _detections(
         self,
-        outputs: list[Array],
+        outputs: dict[str, Array],
         placement: Placement,
-        confidence: Confidence | None,
+        confidence: Confidence,
         iou: float | None,
     ) -> Detections:
-        default, by_class = self._thresholds(self.confidence if confidence is None else confidence)
-        arrays = [
-            out[0].astype(np.float32) if out.dtype == np.float16 else out[0] for out in outputs
-        ]
+        network = self._network
+        default, by_class = self._thresholds(confidence)
         least = min([default, *by_class.values()])
+        if least != self._loaded_at:
+            warn_if_under_cut(least, self.built_in_cut)
         raw = Raw(
-            dict(zip(self._session.output_shapes, arrays, strict=True)),
+            outputs,
             placement.input_wh,
             least,
-            len(self.class_names) or None,
             self.every_class or bool(by_class),
+            network.slots,
+            network.session.metadata,
+            network.session.graph,
         )
-        found = LAYOUTS[self.layout].decode(raw)
-        if np.isnan(found.xyxy).any():
-            raise InputError("the model gave boxes that are NaN")
-        xyxy = placement.to_image(found.xyxy)
-        scores = found.scores.astype(float)
-        class_id = found.class_id
-
-        keep = (xyxy[:, 2] > xyxy[:, 0]) & (xyxy[:, 3] > xyxy[:, 1])  # Not those in the padding.
-        if (iou := self.iou if iou is None else iou) is not None:
-            keep &= nms_keep(xyxy, scores, class_id, iou)
-        rows = keep.nonzero()[0]
+        found = network.layout.read(raw)
+        rows, xyxy = boxes_in_image(found, placement, Suppression(iou, network.nms_exponent))
         if by_class:
-            rows = rows[scores[rows] >= [by_class.get(i, default) for i in class_id[rows].tolist()]]
-        rows = rows[np.argsort(-scores[rows], kind="stable")]
-        known = len(self.class_names)
-        names = [
-            self.class_names[i] if 0 <= i < known else f"class_{i}" for i in class_id[rows].tolist()
-        ]
+            thresholds = [by_class.get(i, default) for i in found.class_id[rows].tolist()]
+            counts = found.scores[rows] >= np.array(thresholds)
+            rows, xyxy = rows[counts], xyxy[counts]
         masks = None
-        if found.coefficients is not None:
-            masks = masks_from_prototypes(
-                found.coefficients[rows], arrays[1], xyxy[rows], placement
-            )
+        if found.coefficients is not None and found.prototypes is not None:
+            coefficients = found.coefficients[rows]
+            masks = masks_from_prototypes(coefficients, found.prototypes, xyxy, placement)
+        class_id = found.class_id[rows]
+        known = len(self.class_names)
+        names = [self.class_names[i] if i < known else f"class_{i}" for i in class_id.tolist()]
         return Detections(
-            xyxy[rows],
-            class_id[rows],
-            scores[rows],
+            xyxy,
+            class_id,
+            found.scores[rows].astype(float),
             data={"class_name": np.array(names, str)},
             mask=masks,
         )
@@ -141,9 +155,3 @@ class Model:
         raise InputError(
             f"the model has no class {key!r}. {did_you_mean(str(key), self.class_names)}"
         )
-
-
-def _detr_size(image_shape: tuple[int, ...]) -> tuple[int, int]:
-    height, width = image_shape[:2]
-    scale = min(_DETR_SIDES[0] / min(height, width), _DETR_SIDES[1] / max(height, width))
-    return max(round(width * scale), 1), max(round(height * scale), 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,10 +11,19 @@ from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.media.images import checked_image, full_scale
 
-Resize = Literal["stretch", "letterbox", "darknet-letterbox"]
+Resize: TypeAlias = Literal["stretch", "letterbox", "darknet-letterbox", "corner-letterbox"]
+ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
+PerChannel: TypeAlias = tuple[float, float, float]
 
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_PADDING = {"stretch": 0.0, "letterbox": 114 / 255, "darknet-letterbox": 0.5}
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
+_PADDING = {
+    "stretch": 0.0,
+    "letterbox": 114 / 255,
+    "darknet-letterbox": 0.5,
+    "corner-letterbox": 114 / 255,
+}
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -26,44 +35,51 @@ class Placement(NamedTuple):
     corner: tuple[int, int]
     inner_wh: tuple[int, int]
 
+    @property
+    def shrink_xy(self) -> tuple[float, float]:
+        """How many of the image's pixels go into one of the input's, across and down."""
+        return self.image_wh[0] / self.inner_wh[0], self.image_wh[1] / self.inner_wh[1]
+
     def to_image(self, xyxy: Array) -> Array:
-        """Boxes in the input's pixels, as boxes clipped to the image."""
-        (width, height), (inner_width, inner_height) = self.image_wh, self.inner_wh
-        boxes = (xyxy - np.array(self.corner * 2, float)) * (
-            (width / inner_width, height / inner_height) * 2
-        )
-        return np.minimum(np.maximum(boxes, 0, out=boxes), self.image_wh * 2, out=boxes)
+        """Turn boxes in the input's pixels into the image's pixels, without clipping them."""
+        return (xyxy - np.array(self.corner * 2, float)) * (self.shrink_xy * 2)
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """What a network wants. Values run from 0 to 1, before any `imagenet` normalisation."""
+    """What a network wants as its input.
 
-    channels: int
-    resize: Resize
-    imagenet: bool = False
+    Pixels are scaled to run from 0 to 1. Then `mean` is subtracted and the rest is divided by
+    `deviation`; both list the channels in the network's own `channel_order`.
+    """
+
+    channels: int = 3
+    resize: Resize = "stretch"
+    antialias: bool = False
+    channel_order: ChannelOrder = "rgb"
+    mean: PerChannel = (0.0, 0.0, 0.0)
+    deviation: PerChannel = (1.0, 1.0, 1.0)
 
     def placement(self, image_wh: tuple[int, int], input_wh: tuple[int, int]) -> Placement:
-        """Ultralytics rounds a letterboxed size and Darknet truncates it; both centre it."""
-        (width, height), (full_width, full_height) = image_wh, input_wh
+        """Work out where an image of this size goes in the input."""
         if self.resize == "stretch":
             return Placement(image_wh, input_wh, (0, 0), input_wh)
-        scale = min(full_width / width, full_height / height)
-        width, height = (
-            max(round(side * scale) if self.resize == "letterbox" else int(side * scale + 1e-9), 1)
-            for side in image_wh
-        )
-        return Placement(
-            image_wh,
-            input_wh,
-            ((full_width - width) // 2, (full_height - height) // 2),
-            (width, height),
-        )
+        scale = min(input_wh[0] / image_wh[0], input_wh[1] / image_wh[1])
+        width = self._whole_pixels(image_wh[0] * scale)
+        height = self._whole_pixels(image_wh[1] * scale)
+        corner = (input_wh[0] - width) // 2, (input_wh[1] - height) // 2
+        if self.resize == "corner-letterbox":
+            corner = 0, 0
+        return Placement(image_wh, input_wh, corner, (width, height))
+
+    def _whole_pixels(self, side: float) -> int:
+        """Ultralytics rounds a letterboxed side, while Darknet and YOLOX truncate it."""
+        return max(round(side) if self.resize == "letterbox" else int(side + 1e-9), 1)
 
     def apply(
         self, image: Array, input_wh: tuple[int, int], *, bgr: bool = False, bits: int | None = None
     ) -> tuple[Array, Placement]:
-        """The (1, channels, H, W) float32 input. White is `2**bits - 1`, or else `full_scale`."""
+        """Make the (1, channels, H, W) float32 input. White is `2**bits - 1`, or `full_scale`."""
         pixels = checked_image(image)
         if pixels.dtype not in (np.uint8, np.uint16):
             raise InputError(f"a model takes uint8 or uint16 images, not {pixels.dtype}")
@@ -72,11 +88,14 @@ class Preparation:
             raise InputError(f"the image has values over {white}, so it has more than {bits} bits")
         if not pixels[0].flags.c_contiguous:
             pixels = np.ascontiguousarray(pixels)
-        pixels = pixels[:, :, None] if pixels.ndim == 2 else pixels
+        if pixels.ndim == 2:
+            pixels = pixels[:, :, None]
         placement = self.placement((pixels.shape[1], pixels.shape[0]), input_wh)
         out = np.empty((1, self.channels, *input_wh[::-1]), np.float32)
         rules = _plane_rules(self, pixels.shape[2], bgr, white)
-        _native.prepare_input(pixels, rules, *placement.corner, *placement.inner_wh, out[0])
+        _native.prepare_input(
+            pixels, rules, *placement.corner, *placement.inner_wh, self.antialias, out[0]
+        )
         return out, placement
 
 
@@ -84,12 +103,15 @@ class Preparation:
 def _plane_rules(preparation: Preparation, channels: int, bgr: bool, white: int) -> Array:
     """Per plane: the weight of each of the image's channels, an offset, and the padding value."""
     planes = preparation.channels
-    weights = np.tile([1.0, 0, 0], (planes, 1))
-    if channels == 3:
-        weights = (np.eye(3) if planes == 3 else np.array([_LUMA]))[:, :: -1 if bgr else 1]
-    mean, deviation = (
-        (_IMAGENET_MEAN, _IMAGENET_DEVIATION) if preparation.imagenet else ((0.0,) * 3, (1.0,) * 3)
-    )
-    offset = -np.array(mean[:planes])
+    if channels == 1:
+        weights = np.tile([1.0, 0, 0], (planes, 1))
+    else:
+        weights = np.eye(3) if planes == 3 else np.array([_LUMA])
+        if bgr:
+            weights = weights[:, ::-1]
+        if preparation.channel_order == "bgr":
+            weights = weights[::-1]
+    offset = -np.array(preparation.mean[:planes])
+    deviation = np.array(preparation.deviation[:planes])
     rules = np.column_stack([weights / white, offset, _PADDING[preparation.resize] + offset])
-    return np.ascontiguousarray(rules / np.array(deviation[:planes])[:, None], np.float32)
+    return np.ascontiguousarray(rules / deviation[:, None], np.float32)

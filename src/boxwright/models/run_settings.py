@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from boxwright.errors import FileError
+from boxwright.models.built_in_cut import warn_if_under_cut
 from boxwright.models.settings import DetectorSettings
 from boxwright.storage.run_records import SETTINGS_NAME, SETTINGS_VERSION, read_run_json
 from boxwright.storage.tables import SettingError
@@ -13,15 +14,19 @@ from boxwright.storage.tables import SettingError
 
 @dataclass(frozen=True)
 class RunSettings:
-    """`confidence` has the least score that was kept for each class, and under "*" for the rest."""
+    """The source, the model and the settings of one run.
+
+    `confidence` has the least score that was kept for each class, and under "*" for the rest.
+    `built_in_cut` is the score under which the model itself drops boxes, if it does.
+    """
 
     source: str
     video_bytes: int | None
     model_sha256: str
-    layout: str
     class_names: list[str]
     confidence: dict[str, float]
     detector: DetectorSettings
+    built_in_cut: float | None = None
 
     @classmethod
     def beside(cls, predictions: Path) -> Self | None:
@@ -35,10 +40,10 @@ class RunSettings:
                 stored["source"],
                 stored["video_bytes"],
                 stored["model_sha256"],
-                stored["layout"],
                 stored["class_names"],
                 stored["confidence"],
                 DetectorSettings.checked(**given),
+                _checked_cut(stored.get("built_in_cut")),
             )
         except (KeyError, SettingError) as error:
             cause = f"has a damaged {SETTINGS_NAME} ({error})"
@@ -56,3 +61,13 @@ class RunSettings:
             if key in self.confidence:
                 return self.confidence[key]
         return self.confidence["*"]
+
+    def warn_if_under_cut(self, threshold: float) -> None:
+        """Warn if this threshold counts scores that the run's model never gives."""
+        warn_if_under_cut(threshold, self.built_in_cut)
+
+
+def _checked_cut(stored: Any) -> float | None:
+    if stored is None or (isinstance(stored, int | float) and 0 <= stored <= 1):
+        return stored
+    raise SettingError(f"is {stored!r}", "It must be a score", "built_in_cut")

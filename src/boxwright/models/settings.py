@@ -5,13 +5,63 @@ fill in. A field that is added here is recorded by `detect`, written into the re
 and compared by `inspect --detections`.
 """
 
-from typing import Annotated
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
-from pydantic import Field
+import numpy as np
+from pydantic import BeforeValidator, Field
 
-from boxwright.storage.tables import Amount, Count, Flag, Share, Size, Table, between
+from boxwright.models.class_slots import SlotRule
+from boxwright.models.layouts import LAYOUTS
+from boxwright.models.prepare import ChannelOrder, Resize
+from boxwright.storage.tables import (
+    Amount,
+    Flag,
+    Share,
+    Size,
+    Table,
+    between,
+    one_of,
+    with_cure,
+)
 
 DEFAULT_OVERLAP = 64
+
+BayerPattern: TypeAlias = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
+
+
+def _for_each_channel(value: Any) -> Any:
+    """One number stands for all three channels. NumPy's numbers become Python's."""
+    numbers = np.asarray(value, object).ravel().tolist()
+    numbers = [number.item() if isinstance(number, np.generic) else number for number in numbers]
+    return tuple(numbers * 3 if len(numbers) == 1 else numbers)
+
+
+def _one_number_if_equal(value: Any) -> Any:
+    """An overlap of [64, 64] is the same setting as 64, and must compare as equal to it."""
+    if not isinstance(value, list | tuple):
+        return value
+    return value[0] if len(value) == 2 and value[0] == value[1] else tuple(value)
+
+
+_Pixels: TypeAlias = Annotated[int, Field(ge=0, le=10**9)]
+_Overlap: TypeAlias = Annotated[
+    _Pixels | tuple[_Pixels, _Pixels],
+    BeforeValidator(_one_number_if_equal),
+    with_cure("Write a whole number of pixels, such as 64, or [105, 59] for across and down"),
+]
+_ON_OUR_SCALE = "for pixels that run from 0 to 1. Divide values meant for 0 to 255 by 255"
+_Mean: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+_Means: TypeAlias = Annotated[
+    tuple[_Mean, _Mean, _Mean],
+    BeforeValidator(_for_each_channel),
+    with_cure(f"Write one or three numbers from 0 to 1, {_ON_OUR_SCALE}"),
+]
+_Deviation: TypeAlias = Annotated[float, Field(ge=1e-6, le=1)]
+_Deviations: TypeAlias = Annotated[
+    tuple[_Deviation, _Deviation, _Deviation],
+    BeforeValidator(_for_each_channel),
+    with_cure(f"Write one or three numbers over 0 and up to 1, {_ON_OUR_SCALE}"),
+]
 
 
 class DetectorSettings(Table):
@@ -22,7 +72,7 @@ class DetectorSettings(Table):
 
     size: Size | None = Field(default=None, examples=["[416, 416]     # The network's input."])
     tile: Size | None = Field(default=None, examples=["640"])
-    overlap: Count = Field(default=DEFAULT_OVERLAP, examples=["64"])
+    overlap: _Overlap = Field(default=DEFAULT_OVERLAP, examples=["64"])
     combine_gap: Amount | None = Field(
         default=None,
         examples=["8       # Boxes of one defect class this close together are one defect."],
@@ -30,7 +80,20 @@ class DetectorSettings(Table):
     iou: Share | None = Field(default=None, examples=["0.45"])
     bits: Annotated[int, between(1, 16, whole=True)] | None = Field(default=None, examples=["12"])
     every_class: Flag | None = None
+    bayer: Annotated[BayerPattern, one_of(*get_args(BayerPattern))] | None = Field(
+        default=None, examples=['"RGGB"        # The frames are raw, with this colour pattern.']
+    )
+    layout: Annotated[str, one_of(*LAYOUTS)] | None = None
+    mean: _Means | None = None
+    deviation: _Deviations | None = None
+    channel_order: Annotated[ChannelOrder, one_of(*get_args(ChannelOrder))] | None = None
+    resize: Annotated[Resize, one_of(*get_args(Resize))] | None = None
+    antialias: Flag | None = None
+    class_slots: Annotated[SlotRule, one_of(*get_args(SlotRule))] | None = None
 
 
 # A recipe that leaves one of these out gets the model's own value, which only the model knows.
-LEFT_TO_THE_MODEL = ("size", "iou")
+LEFT_TO_THE_MODEL = ("size", "iou", "layout")
+# These replace the fields of the same names in a layout's `Preparation`. They are recorded only
+# when stated, so that one model's way is never forced on the next.
+INPUT_HANDLING = ("mean", "deviation", "channel_order", "resize", "antialias")

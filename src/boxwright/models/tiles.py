@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwright.arrays import Array, as_size, offsets_of
+from boxwright.arrays import Array, as_numbers, as_size, offsets_of
 from boxwright.boxes.geometry import box_area
 from boxwright.boxes.overlap import box_iou
 from boxwright.boxes.tile_grid import MAX_TILES, tile_spans
@@ -38,7 +38,7 @@ def detect_tiled(
     image: Array,
     detector: Detector,
     tile: int | tuple[int, int] = 640,
-    overlap: int = 64,
+    overlap: int | tuple[int, int] = 64,
     *,
     class_agnostic: bool = False,
 ) -> Detections:
@@ -51,18 +51,18 @@ def detect_tiled(
         image: (H, W) or (H, W, channels); the detector gets views of it.
         detector: any callable from an image to `Detections`.
         tile: the side, or the width and height, of a tile.
-        overlap: the least number of pixels that neighbouring tiles share.
+        overlap: the least number of pixels that neighbouring tiles share: one number, or one
+            across and one down.
         class_agnostic: also join parts that were given different classes.
     """
-    tile_wh, pixels = as_size(np.broadcast_to(tile, 2), "tile"), np.asarray(image)
+    tile_wh = as_size(_across_and_down(tile, "tile"), "tile")
+    pixels = np.asarray(image)
     if pixels.ndim < 2 or not pixels.size or not callable(detector):
         raise InputError("detect_tiled takes an image, and then a detector to call on its tiles")
-    check_overlap(tile_wh, overlap)
+    overlap_xy = checked_overlap(tile_wh, overlap)
     height, width = pixels.shape[:2]
-    xs, ys = (
-        tile_spans(width, tile_wh[0], int(overlap)),
-        tile_spans(height, tile_wh[1], int(overlap)),
-    )
+    xs = tile_spans(width, tile_wh[0], overlap_xy[0])
+    ys = tile_spans(height, tile_wh[1], overlap_xy[1])
     if len(xs) * len(ys) > MAX_TILES:
         raise InputError(f"that would be over {MAX_TILES:,} tiles: use larger ones")
     tiles = np.array([(x1, y1, x2, y2) for y1, y2 in ys for x1, x2 in xs])
@@ -93,10 +93,23 @@ def detect_tiled(
     return join_groups(found, rank_groups(found, leader))
 
 
-def check_overlap(tile_wh: tuple[int, int], overlap: int) -> None:
-    """Raises unless tiles of this size can share so many pixels."""
-    if not 0 <= overlap <= (most := min(tile_wh) * 3 // 4):
+def checked_overlap(tile_wh: tuple[int, int], overlap: int | tuple[int, int]) -> tuple[int, int]:
+    """Give the overlap across and down. Raise unless tiles of this size can share so much."""
+    across, down = _across_and_down(overlap, "overlap").tolist()
+    most_across, most_down = (side * 3 // 4 for side in tile_wh)
+    if not (0 <= across <= most_across and 0 <= down <= most_down):
+        most = f"{most_across} across and {most_down} down"
+        if across == down:
+            most = str(min(most_across, most_down))
         raise InputError(f"the overlap must be from 0 to {most}, three quarters of the tile")
+    return int(across), int(down)
+
+
+def _across_and_down(value: int | tuple[int, int], name: str) -> Array:
+    numbers = as_numbers(value, name)
+    if numbers.shape not in ((), (1,), (2,)):
+        raise InputError(f"{name} must be one number, or two for across and down, not {value!r}")
+    return np.broadcast_to(numbers, 2)
 
 
 def _neighbours(views: dict[tuple[int, int], _View]) -> Iterator[tuple[_View, _View]]:

@@ -1,0 +1,143 @@
+"""Telling which layout a file has.
+
+Metadata and output names point to some layouts, and the shapes then rule out those that cannot be.
+Shapes alone prove nothing: a one-class YOLOv5 and an end-to-end model both have six columns.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from boxwright.errors import FileError
+from boxwright.models.class_slots import HOW_TO_STATE_SLOTS, ClassSlots, SlotRule
+from boxwright.models.layouts import LAYOUTS
+from boxwright.models.layouts.layout import Layout, MisfitError, Shapes
+from boxwright.models.metadata import RESIZE_KEY, export_argument, literal
+
+_BY_OUTPUT_NAMES = {
+    frozenset({"labels", "boxes", "scores"}): "d-fine",
+    frozenset({"dets", "labels"}): "rf-detr",
+    frozenset({"confs", "boxes"}): "hank-darknet",
+}
+
+
+class Recognised(NamedTuple):
+    """A file's layout, the reason for it, and how its class slots are read."""
+
+    layout: Layout
+    reason: str
+    slots: ClassSlots
+
+
+class _Clue(NamedTuple):
+    """The layouts that a file points to. `is_certain` means that its exporter wrote it down."""
+
+    layouts: list[str]
+    reason: str
+    is_certain: bool = False
+
+
+def recognise(
+    file: Path,
+    metadata: Mapping[str, str],
+    shapes: Shapes,
+    stated: str | None,
+    slot_rule: SlotRule | None,
+) -> Recognised:
+    """Find the one layout that fits the file, or check the stated one. Raise if in doubt."""
+    clue = _clue(metadata, shapes)
+    fitting = {}
+    misfits = {}
+    for name, layout in LAYOUTS.items():
+        try:
+            fitting[name] = _class_slots(layout, shapes, slot_rule)
+        except MisfitError as misfit:
+            misfits[name] = misfit
+    likely = [name for name in clue.layouts if name in fitting]
+
+    task = metadata.get("task", "detect")
+    if task not in ("detect", "segment") and stated is None:
+        cure = "Use a detection or segmentation model"
+        raise FileError(file, f"is a model for the task {task!r}", cure)
+    if stated in fitting and clue.is_certain and likely and stated not in likely:
+        cause = f"has the layout {' or '.join(likely)}, not {stated}: {clue.reason}"
+        raise FileError(file, cause, "Leave out --layout. A recipe must be tuned for this model")
+    if stated is not None and stated in fitting:
+        return Recognised(LAYOUTS[stated], "it was stated", fitting[stated])
+    if stated is None and len(likely) == 1:
+        return Recognised(LAYOUTS[likely[0]], clue.reason, fitting[likely[0]])
+
+    choices = ", ".join(likely or fitting)
+    if stated is None and (likely or (fitting and not clue.layouts)):
+        cause = "does not say how its output is laid out"
+        raise FileError(file, cause, f"Name that with --layout: {choices}")
+    cure = f"Its shapes would fit --layout {choices}"
+    if not choices:
+        cure = "Check --names, or export it in a layout that docs/models.md lists"
+    expected = stated or next(iter(clue.layouts), None)
+    if expected is None:
+        raise FileError(file, f"has the outputs {shapes}, which fit no layout", cure)
+    cause = f"has the outputs {shapes}, and the layout {expected} {misfits[expected]}"
+    raise FileError(file, cause, cure)
+
+
+def _clue(metadata: Mapping[str, str], shapes: Shapes) -> _Clue:
+    names = shapes.outputs.keys()
+    by_names = f"its outputs are called {', '.join(names)}"
+    if RESIZE_KEY in metadata:
+        return _Clue(["yolov5"], "Boxwright translated it from Darknet", is_certain=True)
+    if layout := _BY_OUTPUT_NAMES.get(frozenset(names)):
+        return _Clue([layout], by_names)
+    if {"logits", "pred_boxes"} <= names:
+        return _Clue(["detr", "rt-detr", "deformable-detr"], by_names)
+    if "task" in metadata:
+        return _ultralytics_clue(metadata)
+    if list(names) == ["output"] and shapes.outputs["output"][1:] == (7,):
+        return _Clue(["yolov7-end-to-end"], "its one output is YOLOv7's list of seven columns")
+    if {"stride", "names"} <= metadata.keys():
+        return _Clue(["yolov5"], "its metadata has YOLOv5's stride and names, and no task")
+    return _Clue([], "")
+
+
+def _ultralytics_clue(metadata: Mapping[str, str]) -> _Clue:
+    says = "Ultralytics' metadata says"
+    # The rest of the description is the path of the training data, which could hold any word.
+    network = metadata.get("head") or metadata.get("description", "").partition(" trained on ")[0]
+    if "rtdetr" in network.lower().replace("-", ""):
+        return _Clue(["ultralytics-rtdetr"], f"{says} RT-DETR", is_certain="head" in metadata)
+    if export_argument(metadata, "nms"):
+        return _Clue(["end-to-end"], f"{says} nms=True", is_certain=True)
+    if literal(metadata, "end2end"):
+        return _Clue(["end-to-end"], f"{says} end2end", is_certain=True)
+    if "head" in metadata:
+        return _Clue(["yolov8"], f"{says} that it is not end to end", is_certain=True)
+    reason = "it has Ultralytics' metadata, and its shapes fit no other of their layouts"
+    if "end2end" in metadata:
+        return _Clue(["yolov8", "ultralytics-rtdetr"], reason)
+    # Older exports say nothing, but their description names the network.
+    if network.lower().startswith(("ultralytics yolov10", "ultralytics yolo26")):
+        return _Clue(["end-to-end", "yolov8"], reason)
+    return _Clue(["yolov8", "end-to-end", "ultralytics-rtdetr"], reason)
+
+
+def _class_slots(layout: Layout, shapes: Shapes, rule: SlotRule | None) -> ClassSlots:
+    """Match the layout's slots with the class names, or raise a `MisfitError`."""
+    count = layout.count_slots(shapes)
+    names = shapes.name_count
+    slots = ClassSlots(rule or "all", names)
+    if rule == "skip-last" and layout.has_no_object_slot:
+        raise MisfitError("skips the last slot by itself, so leave out --class-slots")
+    if count is None:
+        if rule == "skip-last" and names is None:
+            raise MisfitError("needs class names to tell which slot is the last")
+        return slots
+    if slots.fits(count):
+        return slots
+    if rule is None and names is not None and count == names + 1:
+        if layout.may_have_spare_slot:
+            return ClassSlots("skip-last", names, is_guess=True)
+        raise MisfitError(f"would have {count} classes for {names} names. {HOW_TO_STATE_SLOTS}")
+    classes = slots.classes_among(count)
+    if classes < 1:
+        raise MisfitError("would have no classes")
+    raise MisfitError(f"would have {classes} classes, and there are {names} names")
