@@ -16,7 +16,7 @@ from boxwright.storage.files import new_pictures_folder, safe_name, write_file
 def model(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An .onnx file, or a Darknet .cfg.")],
     image: Annotated[
-        Path | None, typer.Argument(metavar="[IMAGE]", help="A frame to try the model on.")
+        Path | None, typer.Argument(metavar="IMAGE", help="A frame to try the model on.")
     ] = None,
     output: options.Output = options.DEFAULT_OUTPUT / "model",
     flags: model_options.ModelFlags = model_options.NO_FLAGS,

@@ -33,43 +33,54 @@ def boxes_in_image(
     """
     if not len(found.scores):
         return np.empty(0, np.intp), np.empty((0, 4))
-    whole = placement.to_image(_checked_boxes(found, placement.input_wh))
-    clipped = np.minimum(np.maximum(whole, 0), placement.image_wh * 2)
-    # A box that lies in the padding shows nothing of the part, and must not suppress one that does.
-    rows = np.flatnonzero((clipped[:, 2] > clipped[:, 0]) & (clipped[:, 3] > clipped[:, 1]))
-    iou, exponent = suppression
-    if iou is not None:
-        scores = found.scores[rows].astype(float)
-        if exponent is None:
-            rows = rows[nms_keep(whole[rows], scores, found.class_id[rows], iou)]
+    if not np.isfinite(found.xyxy).all():
+        raise InputError("the model gave boxes that are NaN or infinite")
+    whole = placement.to_image(found.xyxy)
+    clipped, keep = _clipped(whole, placement.image_wh)
+    # Every box that makes no sense shows in one of these two ways, which are quick to test.
+    if not keep.all() or max(found.xyxy[found.scores.argmax(), 2:].tolist()) < _ORIGIN_PIXELS:
+        _check_confident_boxes(found, placement.input_wh)
+        whole = np.sort(whole.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        clipped, keep = _clipped(whole, placement.image_wh)
+    if suppression.iou is not None:
+        # A box in the padding shows nothing of the part, and must not suppress one that does.
+        rivals = slice(None) if keep.all() else keep.copy()
+        columns = found.scores[rivals].astype(float), found.class_id[rivals], suppression.iou
+        if suppression.distance_exponent is None:
+            keep[rivals] = nms_keep(whole[rivals], *columns)
         else:
-            shares = whole[rows] / (placement.image_wh * 2)  # Darknet measures distance in these.
-            rows = rows[distance_nms_keep(shares, scores, found.class_id[rows], iou, exponent)]
-    rows = rows[np.argsort(-found.scores[rows], kind="stable")]
+            shares = whole[rivals] / (placement.image_wh * 2)  # Darknet measures distance in these.
+            keep[rivals] = distance_nms_keep(shares, *columns, suppression.distance_exponent)
+    rows = keep.nonzero()[0]
+    rows = rows[(-found.scores[rows]).argsort(kind="stable")]
     return rows, clipped[rows]
 
 
-def _checked_boxes(found: Candidates, input_wh: tuple[int, int]) -> Array:
-    """Raise if a confident box makes no sense. Put the corners of doubtful ones in order."""
-    xyxy = found.xyxy
-    if not np.isfinite(xyxy).all():
-        raise InputError("the model gave boxes that are NaN or infinite")
-    x1, y1, x2, y2 = xyxy.T
-    has_no_area = (x2 <= x1) | (y2 <= y1)
-    is_outside = (x1 >= input_wh[0]) | (y1 >= input_wh[1]) | (x2 <= 0) | (y2 <= 0)
-    is_at_origin = (x2 < _ORIGIN_PIXELS) & (y2 < _ORIGIN_PIXELS)
-    if not (has_no_area | is_outside | is_at_origin).any():
-        return xyxy
+def _clipped(xyxy: Array, image_wh: tuple[int, int]) -> tuple[Array, Array]:
+    """The boxes cut to the image, and which of them still have an area."""
+    clipped = np.maximum(xyxy, 0)
+    np.minimum(clipped, image_wh * 2, out=clipped)
+    return clipped, (clipped[:, 2] > clipped[:, 0]) & (clipped[:, 3] > clipped[:, 1])
 
-    faults = {"has no area": has_no_area, "lies outside its input": is_outside}
+
+def _check_confident_boxes(found: Candidates, input_wh: tuple[int, int]) -> None:
+    """Raise if a confident box makes no sense."""
     is_confident = found.scores >= _CONFIDENT
-    if is_at_origin[is_confident].all():  # Beside ordinary boxes, it is a speck in the corner.
-        faults["is not in pixels"] = is_at_origin
+    xyxy = found.xyxy[is_confident]
+    x1, y1, x2, y2 = xyxy.T
+    is_at_origin = (x2 < _ORIGIN_PIXELS) & (y2 < _ORIGIN_PIXELS)
+    faults = {
+        "has no area": (x2 <= x1) | (y2 <= y1),
+        "lies outside its input": (x1 >= input_wh[0]) | (y1 >= input_wh[1]) | (x2 <= 0) | (y2 <= 0),
+        # Beside ordinary boxes, one at the origin is just a speck in the corner.
+        "is not in pixels": is_at_origin & is_at_origin.all(),
+    }
     for fault, has_fault in faults.items():
-        for row in np.flatnonzero(has_fault & is_confident):
+        if has_fault.any():
+            row = has_fault.argmax()
             box = ", ".join(f"{value:.4g}" for value in xyxy[row])
+            score = found.scores[is_confident][row]
             raise InputError(
-                f"the model gave a box that {fault} ({box}, scoring {found.scores[row]:.2f}): "
+                f"the model gave a box that {fault} ({box}, scoring {score:.2f}): "
                 "it is broken, or has another layout. Check --layout"
             )
-    return np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)

@@ -123,9 +123,9 @@ class Model:
             counts = found.scores[rows] >= np.array(thresholds)
             rows, xyxy = rows[counts], xyxy[counts]
         masks = None
-        if found.coefficients is not None and found.prototypes is not None:
-            coefficients = found.coefficients[rows]
-            masks = masks_from_prototypes(coefficients, found.prototypes, xyxy, placement)
+        if found.masks is not None:
+            coefficients, prototypes = found.masks
+            masks = masks_from_prototypes(coefficients[rows], prototypes, xyxy, placement)
         class_id = found.class_id[rows]
         known = len(self.class_names)
         names = [self.class_names[i] if i < known else f"class_{i}" for i in class_id.tolist()]

@@ -14,17 +14,20 @@ from boxwright.models.graph import GraphFacts
 _SCORE_SLACK = 0.001
 
 
-class Candidates(NamedTuple):
-    """The rows that score enough, before NMS, with boxes in the input's pixels.
+class MaskParts(NamedTuple):
+    """A model's mask `prototypes`, and for each candidate the `coefficients` that weigh them."""
 
-    A model with masks has `prototypes`, and for each row the `coefficients` that weigh them.
-    """
+    coefficients: Array
+    prototypes: Array
+
+
+class Candidates(NamedTuple):
+    """The rows that score enough, before NMS, with boxes in the input's pixels."""
 
     xyxy: Array
     scores: Array
     class_id: Array
-    coefficients: Array | None = None
-    prototypes: Array | None = None
+    masks: MaskParts | None = None
 
 
 class Raw(NamedTuple):
@@ -55,21 +58,23 @@ class Raw(NamedTuple):
                 "the model gave scores that are NaN or outside 0 to 1: "
                 "it is broken, or has another layout"
             )
-        return np.flatnonzero(scores >= np.float64(self.least))
+        return (scores >= np.float64(self.least)).nonzero()[0]
 
     def pick_classes(self, per_slot: Array) -> tuple[Array, Array, Array]:
         """Choose each row's best class, or with `every_class` all that score enough.
 
         The result is the row, the score and the class id of each choice.
         """
-        self.confident_rows(per_slot.max(axis=1))
         per_class = self.slots.class_scores(per_slot, self.least)
         if self.every_class:
-            rows, class_id = np.nonzero(per_class >= np.float64(self.least))
-        else:
-            rows = np.flatnonzero(per_class.max(axis=1) >= np.float64(self.least))
-            class_id = per_class[rows].argmax(axis=1)
-        return rows, per_class[rows, class_id], class_id
+            scores = per_class.ravel()
+            pairs = self.confident_rows(scores)
+            rows, class_id = np.divmod(pairs, per_class.shape[1])
+            return rows, scores[pairs], class_id
+        class_id = per_class.argmax(axis=1)
+        scores = per_class[np.arange(len(per_class)), class_id]
+        rows = self.confident_rows(scores)
+        return rows, scores[rows], class_id[rows]
 
     def pick_given_classes(self, scores: Array, slots: Array) -> tuple[Array, Array, Array]:
         """As `pick_classes`, for a model that gives one score and one class id for each row."""

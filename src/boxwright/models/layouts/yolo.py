@@ -8,7 +8,7 @@ from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.models.graph import COARSEST_SCORE_STEP, QUANTISING_CURE
 from boxwright.models.layouts.layout import Layout, Shapes, need
-from boxwright.models.layouts.raw import Candidates, Raw, corners
+from boxwright.models.layouts.raw import Candidates, MaskParts, Raw, corners
 from boxwright.models.prepare import Preparation
 
 _USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
@@ -19,6 +19,7 @@ _LARGEST_OFFSET = 4
 _ENOUGH_VALUES = 16
 
 
+@lru_cache(maxsize=8)
 def _cell_counts(input_wh: tuple[int, int]) -> dict[int, tuple[int, ...]]:
     """The usual sets of strides, by the number of cells that their grids have together."""
     width, height = input_wh
@@ -60,7 +61,7 @@ def _read_yolov5(raw: Raw) -> Candidates:
             "If that column is a class id, use --layout end-to-end"
         )
     kept, scores, class_id = raw.pick_classes(rows[:, 5:end] * rows[:, 4:5])
-    return _with_masks(corners(rows[kept]), scores, class_id, rows[kept, end:], prototypes)
+    return Candidates(corners(rows)[kept], scores, class_id, _masks(rows, kept, prototypes))
 
 
 def _yolox_slots(shapes: Shapes) -> int:
@@ -121,7 +122,7 @@ def _read_yolov8(raw: Raw) -> Candidates:
     if not len(rows):
         _check_scores_survived(raw, table[:4], best)
     kept, scores, class_id = raw.pick_classes(rows[:, 4:end])
-    return _with_masks(corners(rows[:, :4])[kept], scores, class_id, rows[kept, end:], prototypes)
+    return Candidates(corners(rows)[kept], scores, class_id, _masks(rows, kept, prototypes))
 
 
 def _end_to_end_slots(shapes: Shapes) -> None:
@@ -135,7 +136,7 @@ def _read_end_to_end(raw: Raw) -> Candidates:
     rows, scores, class_id = raw.pick_given_classes(table[:, 4], table[:, 5])
     if (table[:, 5] % 1 > 0).any():  # Doubtful rows tell as much about the layout as sure ones.
         raise InputError("the model's sixth column is not a class id. Check --layout")
-    return _with_masks(table[rows, :4], scores, class_id, table[rows, 6:], prototypes)
+    return Candidates(table[rows, :4], scores, class_id, _masks(table, rows, prototypes))
 
 
 def _yolov7_end_to_end_slots(shapes: Shapes) -> None:
@@ -164,12 +165,11 @@ def _count(prototypes: Array | None) -> int:
     return 0 if prototypes is None else len(prototypes)
 
 
-def _with_masks(
-    xyxy: Array, scores: Array, class_id: Array, coefficients: Array, prototypes: Array | None
-) -> Candidates:
+def _masks(table: Array, rows: Array, prototypes: Array | None) -> MaskParts | None:
+    """Each row of a model with masks ends with one coefficient for each prototype."""
     if prototypes is None:
-        return Candidates(xyxy, scores, class_id)
-    return Candidates(xyxy, scores, class_id, coefficients, prototypes)
+        return None
+    return MaskParts(table[rows, -len(prototypes) :], prototypes)
 
 
 def _check_scores_survived(raw: Raw, boxes: Array, scores: Array) -> None:
