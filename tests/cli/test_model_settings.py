@@ -23,7 +23,7 @@ STATED = {
     "overlap": [8, 4],
 }
 FLAGS = """--mean 0.01 --deviation 4/5 --channel-order BGR --resize letterbox --antialias
-    --class-slots all --tile 64 --overlap 8x4""".split()
+    --class-slots all --layout yolov5 --tile 64 --overlap 8x4""".split()
 KEYS_OF_0_1 = """version source video_bytes model_sha256 class_names size layout confidence
     every_class iou bits tile overlap combine_gap""".split()
 
@@ -96,3 +96,11 @@ def test_a_bayer_frame_is_developed_for_the_model_and_for_its_labels(cli, tmp_pa
     assert ran.json["classes"] == [{"name": plane, "detections": 1}]
     (labelled,) = tmp_path.glob("boxwright-out/detect/model-labelled/**/raw.jpg")
     assert bw.read_image(labelled)[32, 32].argmax() == pattern.upper().index("R") // 3 * 2
+
+
+def test_a_loaded_model_must_be_read_as_the_recipe_says(tmp_path, project):
+    (tmp_path / "r.toml").write_text("version = 1\nthreshold = 0.5\n[model]\nmean = 0.5\n")
+    recipe = bw.Recipe.load(tmp_path / "r.toml")
+    bw.Inspector(recipe, bw.load_model(tmp_path / "spots.cfg", mean=0.5))
+    with pytest.raises(ValueError, match=r"loaded with mean \(0.0, 0.0, 0.0\), and the recipe has"):
+        bw.Inspector(recipe, bw.load_model(tmp_path / "spots.cfg"))

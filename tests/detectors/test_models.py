@@ -1,5 +1,6 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from models import spot_image, write_fixed_model, write_random_weights, write_spot_finder
 
 import boxwright as bw
+from boxwright.models.detector import ModelDetector, ModelFile
+from boxwright.models.settings import DetectorSettings
 
 
 def test_the_dog_photograph(data):
@@ -187,3 +190,14 @@ def test_errors_name_the_cure(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"pip install \".\[detect\]\""):
         bw.load_model(cfg)
+
+
+def test_threads_can_share_one_tiled_detector(tmp_path):
+    settings = DetectorSettings.checked(tile=64, overlap=0)
+    detector = ModelDetector.open(ModelFile(write_spot_finder(tmp_path), threads=1), settings, 0.5)
+    frames = [
+        np.tile(spot_image((bits % 4, 1)), 2).astype(np.uint16) << (bits - 8) for bits in (10, 12)
+    ] * 20
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(detector, frames)) == [detector(frame) for frame in frames]
+    assert (len(detector(frames[0])), detector.model.bits) == (2, None)

@@ -1,148 +1,168 @@
-"""`load_model` on real ONNX exports with random weights, against the framework's own results."""
+"""`load_model` on real ONNX exports with random weights, against the framework's own results.
+
+The scripts in `makers/` export. Each runs in a process of its own, so that it can use an older
+release from the environment's `versions/` folder, which `make test-frameworks` fills. Exports are
+kept in the environment's `exports/` folder until their script changes.
+"""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import boxwright as bw
+from boxwright.errors import BoxwrightWarning
 
-torch = pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-IMAGE = (
-    np.random.default_rng(0)
-    .integers(256, size=(8, 10, 3), dtype=np.uint8)
-    .repeat(16, 0)
-    .repeat(16, 1)
-)
+MAKERS = Path(__file__).parent / "makers"
+OLD_ULTRALYTICS = "ultralytics-8.3.100"
+OLD_RFDETR = "rfdetr-1.3.0"
+OFFLINE = {
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "YOLOv5_AUTOINSTALL": "false",
+    "HF_HUB_OFFLINE": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 
 
-def enliven(network):
-    """Fresh detectors give every box the same tiny score. These weights give a spread."""
-    torch.manual_seed(0)
-    for module in network.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1
-        elif isinstance(module, torch.nn.Conv2d | torch.nn.Linear) and module.bias is not None:
-            torch.nn.init.normal_(module.bias, 0, 0.1)
-            torch.nn.init.normal_(module.weight, 0, 0.8 * module.weight[0].numel() ** -0.5)
-    for module in network.eval().modules():
-        module.train(True) if isinstance(module, torch.nn.BatchNorm2d) else None
-    pixels = np.pad(IMAGE, [(16, 16), (0, 0), (0, 0)], constant_values=114)
-    with torch.no_grad():
-        network(torch.tensor(pixels).permute(2, 0, 1)[None] / 255)
-    return network.eval()
-
-
-def assert_same(ours, theirs, size_wh=(160, 128)):
-    theirs = theirs.clip(size_wh)
-    theirs = theirs[(theirs.xyxy[:, 2:] > theirs.xyxy[:, :2]).all(axis=1)]
-    theirs = theirs[np.argsort(-theirs.confidence, kind="stable")[:5]]
-    assert len(theirs) >= 3
-    for row in range(len(theirs)):
-        gap = np.abs(ours.xyxy - theirs.xyxy[row]).max(axis=1) + (
-            ours.class_id != theirs.class_id[row]
+def exported(package, *arguments, release=None):
+    """The model file, and what the framework found in a picture."""
+    older = Path(sys.prefix, "versions", release) if release else ""
+    if not importlib.util.find_spec(package) or (older and not older.is_dir()):
+        pytest.skip(f"{release or package} is not installed: run `make test-frameworks`")
+    script = MAKERS / f"with_{package}.py"
+    version = release or importlib.metadata.version(package)
+    recipe = repr([script.read_text(), (MAKERS / "samples.py").read_text(), arguments, version])
+    folder = Path(sys.prefix, "exports", hashlib.sha256(recipe.encode()).hexdigest()[:16])
+    if not (folder / "finished").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        environment = os.environ | OFFLINE | {"PYTHONPATH": str(older)}
+        subprocess.run(
+            [sys.executable, script, *arguments], cwd=folder, env=environment, check=True
         )
-        assert gap.min() < 0.1
-        assert ours.confidence[gap.argmin()] == pytest.approx(theirs.confidence[row], abs=1e-3)
-        if theirs.mask is not None and theirs.mask_area[row] > 50:
-            assert ours.mask[[gap.argmin()]].iou(theirs.mask[[row]])[0, 0] > 0.85
+        (folder / "finished").touch()
+    with np.load(folder / "expected.npz") as expected:
+        return folder / "model.onnx", dict(expected)
+
+
+def from_ultralytics(name, options, release=None):
+    return exported("ultralytics", name, "2", json.dumps(options | {"opset": 17}), release=release)
+
+
+def assert_same(model, expected, tolerance=1e-3):
+    """Each of the framework's ten best boxes is one of ours, with its class, score and mask."""
+    ours = model(expected["image"])
+    boxes = np.clip(expected["xyxy"], 0, expected["image"].shape[1::-1] * 2)
+    rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+    rows = rows[np.argsort(-expected["confidence"][rows], kind="stable")[:10]]
+    assert len(rows) >= 3
+    for row in rows:
+        gaps = np.abs(ours.xyxy - boxes[row]).max(axis=1)
+        gaps += np.abs(ours.confidence - expected["confidence"][row])
+        gaps[ours.class_id != expected["class_id"][row]] = np.inf
+        match = gaps.argmin()
+        assert gaps[match] < 100 * tolerance
+        assert ours.confidence[match] == pytest.approx(expected["confidence"][row], abs=tolerance)
+        if "masks" in expected and expected["masks"][row].sum() > 50:
+            theirs = bw.CompactMask.from_dense(expected["masks"][[row]], [[0, 0, 159, 127]])
+            assert ours.mask[[match]].iou(theirs)[0, 0] > 0.85
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "layout"),
+    ("release", "name", "options", "layout"),
     [
-        ("yolov8n", {}, "yolov8"),
-        ("yolo11n", {"dynamic": True}, "yolov8"),
-        ("yolo11n-seg", {}, "yolov8"),
-        ("yolov8n", {"nms": True}, "end-to-end"),
-        ("yolov10n", {"nms": False}, "end-to-end"),
-        ("yolo26n", {"nms": False}, "end-to-end"),
-        ("rtdetr-l", {}, "ultralytics-rtdetr"),
+        (None, "yolov8n", {}, "yolov8"),
+        (None, "yolo11n", {"dynamic": True}, "yolov8"),
+        (None, "yolo11n-seg", {}, "yolov8"),
+        (None, "yolov8n", {"nms": True, "conf": 0.4}, "end-to-end"),
+        (None, "yolov10n", {"nms": False}, "end-to-end"),
+        (None, "yolo26n", {"nms": False}, "end-to-end"),
+        (None, "rtdetr-l", {}, "ultralytics-rtdetr"),
+        (OLD_ULTRALYTICS, "yolov8n", {}, "yolov8"),
+        (OLD_ULTRALYTICS, "yolov8n", {"nms": True}, "end-to-end"),
+        (OLD_ULTRALYTICS, "yolov10n", {}, "end-to-end"),
+        (OLD_ULTRALYTICS, "rtdetr-l", {}, "ultralytics-rtdetr"),
     ],
 )
-def test_ultralytics(tmp_path, monkeypatch, name, options, layout):
-    pytest.importorskip("torchvision")
-    monkeypatch.setenv("YOLO_OFFLINE", "true")
-    monkeypatch.setenv("YOLO_AUTOINSTALL", "false")
-    monkeypatch.chdir(tmp_path)
-    ultralytics = pytest.importorskip("ultralytics")
-    kind = ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO
-    # Random weights amplify the rounding in a resize, so the stretching model gets a square.
-    image = np.vstack([IMAGE, IMAGE[:32]]) if "rtdetr" in name else IMAGE
-    source = kind(f"{name}.yaml")
-    enliven(source.model)
-    file = source.export(format="onnx", imgsz=160, simplify=False, **options)
-    result = kind(file).predict(
-        image[:, :, ::-1].copy(), imgsz=160, rect=False, retina_masks=True, iou=1.0
-    )[0]
+def test_ultralytics(release, name, options, layout):
+    file, expected = from_ultralytics(name, options, release)
     model = bw.load_model(file)
-    assert (model.layout, len(model.class_names)) == (layout, 80)
-    # NMS is off on both sides: theirs compares boxes before they are clipped, and ours after.
-    assert_same(model(image, iou=1), bw.Detections.from_ultralytics(result), image.shape[1::-1])
-
-
-def test_yolov5(tmp_path, monkeypatch):
-    pytest.importorskip("torchvision")
-    monkeypatch.setenv("YOLO_OFFLINE", "true")
-    monkeypatch.setenv("YOLOv5_AUTOINSTALL", "false")
-    yolo = pytest.importorskip("yolov5.models.yolo")
-    from yolov5 import export
-    from yolov5.utils.general import non_max_suppression
-
-    network = enliven(yolo.DetectionModel(str(export.ROOT / "models/yolov5n.yaml"), nc=2))
-    network.model[-1].export = True
-    network.model[-1].inplace = False
-    network.names = {0: "a", 1: "b"}
-    boxed = (
-        torch.tensor(np.pad(IMAGE, [(16, 16), (0, 0), (0, 0)], constant_values=114)).permute(
-            2, 0, 1
-        )[None]
-        / 255
-    )
-    (rows,) = non_max_suppression(network(boxed)[0].detach())
-    old_exporter = torch.onnx.export
-    monkeypatch.setattr(torch.onnx, "export", lambda *a, **k: old_exporter(*a, dynamo=False, **k))
-    file, _ = export.export_onnx(network, boxed, tmp_path / "v5.pt", 13, False, False)
-    model = bw.load_model(file)
-    assert model.layout == "yolov5"
-    assert_same(model(IMAGE), bw.Detections(rows[:, :4], rows[:, 5], rows[:, 4]).move(0, -16))
+    assert (model.layout, len(model.class_names)) == (layout, 2)
+    assert (model.built_in_cut is not None) == bool(options.get("nms"))
+    assert_same(model, expected)
 
 
 @pytest.mark.parametrize(
-    ("family", "layout"), [("Detr", "detr"), ("Yolos", "detr"), ("RTDetr", "rt-detr")]
+    ("release", "options", "cut"),
+    [(None, {"nms": True, "conf": 0.4}, 0.4), (OLD_ULTRALYTICS, {"nms": True}, 0.25)],
 )
-def test_transformers(tmp_path, family, layout):
-    transformers = pytest.importorskip("transformers")
-    options = {
-        "Detr": {
-            "backbone_config": transformers.ResNetConfig(depths=[1] * 4, out_features=["stage4"]),
-            "encoder_layers": 1,
-            "decoder_layers": 1,
-        },
-        "Yolos": {"num_hidden_layers": 1, "image_size": [128, 160]},
-        "RTDetr": {"num_queries": 50, "decoder_layers": 1},
-    }[family]
-    config = getattr(transformers, f"{family}Config")(num_labels=3, **options)
-    network = enliven(getattr(transformers, f"{family}ForObjectDetection")(config))
-    processor = getattr(transformers, f"{family}ImageProcessorPil")(do_resize=False)
-    pixels = processor(IMAGE, return_tensors="pt")["pixel_values"]
-    (result,) = processor.post_process_object_detection(
-        network(pixels), 0.05, target_sizes=[(128, 160)]
-    )
+def test_the_cut_inside_an_export_with_nms_is_read_from_its_graph(release, options, cut):
+    file, _ = from_ultralytics("yolov8n", options, release)
+    with pytest.warns(BoxwrightWarning, match=f"drops scores under {cut}"):
+        assert bw.load_model(file, confidence=0.05).built_in_cut == cut
 
-    class Outputs(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.network = network
 
-        def forward(self, pixel_values):
-            outputs = self.network(pixel_values)
-            return outputs.logits, outputs.pred_boxes
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_a_whole_yolov8_in_int8_is_refused_and_its_convolutions_alone_are_not(tmp_path, form):
+    from onnxruntime import quantization
 
-    names = {"input_names": ["pixel_values"], "output_names": ["logits", "pred_boxes"]}
-    torch.onnx.export(
-        Outputs().eval(), (pixels,), tmp_path / "m.onnx", dynamo=False, opset_version=17, **names
-    )
-    model = bw.load_model(tmp_path / "m.onnx", layout=layout, confidence=0.05)
-    assert_same(model(IMAGE), bw.Detections.from_transformers(result))
+    file, _ = from_ultralytics("yolov8n", {})
+
+    def quantised(name, **options):
+        feeds = iter([{"images": np.random.default_rng(0).random((1, 3, 160, 160), np.float32)}])
+
+        class Reader(quantization.CalibrationDataReader):
+            def get_next(self):
+                return next(feeds, None)
+
+        options |= {"activation_type": quantization.QuantType.QUInt8}
+        quantization.quantize_static(
+            file, tmp_path / name, Reader(), quantization.QuantFormat[form], **options
+        )
+        return tmp_path / name
+
+    with pytest.raises(ValueError, match="is quantised so that its scores"):
+        bw.load_model(quantised("whole.onnx"))
+    assert bw.load_model(quantised("part.onnx", op_types_to_quantize=["Conv"])).layout == "yolov8"
+
+
+def test_yolov5():
+    file, expected = exported("yolov5")
+    model = bw.load_model(file)
+    assert model.layout == "yolov5"
+    assert_same(model, expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "layout"),
+    [
+        ("Detr", "detr"),
+        ("Yolos", "detr"),
+        ("ConditionalDetr", "deformable-detr"),
+        ("RTDetr", "rt-detr"),
+    ],
+)
+def test_transformers(family, layout):
+    file, expected = exported("transformers", family)
+    assert_same(bw.load_model(file, layout=layout, confidence=0.05), expected)
+
+
+def test_rfdetr_1_3_shrinks_with_antialiasing_and_its_last_slot_is_a_class():
+    file, expected = exported("rfdetr", release=OLD_RFDETR)
+    assert 1 in expected["class_id"]
+    assert_same(bw.load_model(file), expected)
+
+
+def test_todays_rfdetr_shrinks_without_antialiasing():
+    file, expected = exported("rfdetr")
+    assert_same(bw.load_model(file, antialias=False), expected)

@@ -121,14 +121,15 @@ def _settings_of(source: Source, detector: ModelDetector) -> RunSettings:
         confidence=dict(least) if isinstance(least, Mapping) else {"*": least},
         detector=detector.settings_in_effect,
         built_in_cut=model.built_in_cut,
+        layout_stated=detector.settings.layout is not None,
     )
 
 
 def _check_same(earlier: RunSettings | None, now: RunSettings) -> None:
     stored = {} if earlier is None else earlier.as_json()
     changed = [key for key, value in now.as_json().items() if stored.get(key) != value]
-    if "built_in_cut" in changed:  # It follows from the model, and older runs did not record it.
-        changed.remove("built_in_cut")
+    # These two change no detection, and older runs did not record them.
+    changed = [key for key in changed if key not in ("built_in_cut", "layout_stated")]
     if changed:
         raise InputError(
             f"the earlier run had another {', '.join(changed)}. Use the same, "

@@ -11,7 +11,7 @@ from boxwright.media.bayer import demosaic
 from boxwright.media.images import checked_image, full_scale
 from boxwright.models.description import ModelDescription, tried_on
 from boxwright.models.load import open_model
-from boxwright.models.model import Confidence, Model
+from boxwright.models.model import Confidence, Model, check_loaded_as
 from boxwright.models.network import ModelFile
 from boxwright.models.settings import DetectorSettings
 from boxwright.models.tiles import checked_overlap, detect_tiled
@@ -36,6 +36,7 @@ class ModelDetector:
     settings: DetectorSettings
 
     def __post_init__(self) -> None:
+        check_loaded_as(self.model, self.settings)
         if self.settings.tile:
             checked_overlap(self.settings.tile, self.settings.overlap)
 

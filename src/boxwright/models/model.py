@@ -17,6 +17,7 @@ from boxwright.models.layouts.raw import Raw
 from boxwright.models.network import Network
 from boxwright.models.prepare import Placement
 from boxwright.models.segment import masks_from_prototypes
+from boxwright.models.settings import INPUT_HANDLING, DetectorSettings
 
 DEFAULT_CONFIDENCE = 0.25
 # One threshold, or one per class name or id; the key "*" stands for the classes not named.
@@ -155,3 +156,17 @@ class Model:
         raise InputError(
             f"the model has no class {key!r}. {did_you_mean(str(key), self.class_names)}"
         )
+
+
+def check_loaded_as(model: Model, settings: DetectorSettings) -> None:
+    """Raise if the settings state a way of reading that this model was not loaded with."""
+    network = model._network
+    in_effect = {key: getattr(network.preparation, key) for key in INPUT_HANDLING}
+    in_effect |= {"layout": model.layout, "class_slots": network.slots.rule}
+    for key, value in in_effect.items():
+        stated = getattr(settings, key)
+        if stated not in (None, value):
+            raise InputError(
+                f"the model was loaded with {key} {value}, and the recipe has {stated}. "
+                "Pass its file, or load it with recipe.load_model"
+            )

@@ -18,6 +18,7 @@ class RunSettings:
 
     `confidence` has the least score that was kept for each class, and under "*" for the rest.
     `built_in_cut` is the score under which the model itself drops boxes, if it does.
+    `layout_stated` means that the user named the layout, so a recipe has to name it too.
     """
 
     source: str
@@ -27,6 +28,7 @@ class RunSettings:
     confidence: dict[str, float]
     detector: DetectorSettings
     built_in_cut: float | None = None
+    layout_stated: bool = False
 
     @classmethod
     def beside(cls, predictions: Path) -> Self | None:
@@ -44,6 +46,7 @@ class RunSettings:
                 stored["confidence"],
                 DetectorSettings.checked(**given),
                 _checked_cut(stored.get("built_in_cut")),
+                stored.get("layout_stated") is True,
             )
         except (KeyError, SettingError) as error:
             cause = f"has a damaged {SETTINGS_NAME} ({error})"

@@ -4,7 +4,7 @@ Metadata and output names point to some layouts, and the shapes then rule out th
 Shapes alone prove nothing: a one-class YOLOv5 and an end-to-end model both have six columns.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +45,10 @@ def recognise(
     slot_rule: SlotRule | None,
 ) -> Recognised:
     """Find the one layout that fits the file, or check the stated one. Raise if in doubt."""
-    clue = _clue(metadata, shapes)
+    task = metadata.get("task", "detect")
+    if task not in ("detect", "segment"):
+        cure = "Use a detection or segmentation model"
+        raise FileError(file, f"is a model for the task {task!r}", cure)
     fitting = {}
     misfits = {}
     for name, layout in LAYOUTS.items():
@@ -53,12 +56,9 @@ def recognise(
             fitting[name] = _class_slots(layout, shapes, slot_rule)
         except MisfitError as misfit:
             misfits[name] = misfit
+    clue = _clue(metadata, shapes, fitting.keys())
     likely = [name for name in clue.layouts if name in fitting]
 
-    task = metadata.get("task", "detect")
-    if task not in ("detect", "segment") and stated is None:
-        cure = "Use a detection or segmentation model"
-        raise FileError(file, f"is a model for the task {task!r}", cure)
     if stated in fitting and clue.is_certain and likely and stated not in likely:
         cause = f"has the layout {' or '.join(likely)}, not {stated}: {clue.reason}"
         raise FileError(file, cause, "Leave out --layout. A recipe must be tuned for this model")
@@ -81,7 +81,7 @@ def recognise(
     raise FileError(file, cause, cure)
 
 
-def _clue(metadata: Mapping[str, str], shapes: Shapes) -> _Clue:
+def _clue(metadata: Mapping[str, str], shapes: Shapes, fitting: Collection[str]) -> _Clue:
     names = shapes.outputs.keys()
     by_names = f"its outputs are called {', '.join(names)}"
     if RESIZE_KEY in metadata:
@@ -91,7 +91,7 @@ def _clue(metadata: Mapping[str, str], shapes: Shapes) -> _Clue:
     if {"logits", "pred_boxes"} <= names:
         return _Clue(["detr", "rt-detr", "deformable-detr"], by_names)
     if "task" in metadata:
-        return _ultralytics_clue(metadata)
+        return _ultralytics_clue(metadata, fitting)
     if list(names) == ["output"] and shapes.outputs["output"][1:] == (7,):
         return _Clue(["yolov7-end-to-end"], "its one output is YOLOv7's list of seven columns")
     if {"stride", "names"} <= metadata.keys():
@@ -99,7 +99,7 @@ def _clue(metadata: Mapping[str, str], shapes: Shapes) -> _Clue:
     return _Clue([], "")
 
 
-def _ultralytics_clue(metadata: Mapping[str, str]) -> _Clue:
+def _ultralytics_clue(metadata: Mapping[str, str], fitting: Collection[str]) -> _Clue:
     says = "Ultralytics' metadata says"
     # The rest of the description is the path of the training data, which could hold any word.
     network = metadata.get("head") or metadata.get("description", "").partition(" trained on ")[0]
@@ -111,13 +111,13 @@ def _ultralytics_clue(metadata: Mapping[str, str]) -> _Clue:
         return _Clue(["end-to-end"], f"{says} end2end", is_certain=True)
     if "head" in metadata:
         return _Clue(["yolov8"], f"{says} that it is not end to end", is_certain=True)
-    reason = "it has Ultralytics' metadata, and its shapes fit no other of their layouts"
-    if "end2end" in metadata:
-        return _Clue(["yolov8", "ultralytics-rtdetr"], reason)
-    # Older exports say nothing, but their description names the network.
-    if network.lower().startswith(("ultralytics yolov10", "ultralytics yolo26")):
-        return _Clue(["end-to-end", "yolov8"], reason)
-    return _Clue(["yolov8", "end-to-end", "ultralytics-rtdetr"], reason)
+    # Older exports do not name their head, and an RT-DETR's description may not name it either.
+    layouts = ["yolov8"]
+    if "end2end" not in metadata:
+        layouts.append("end-to-end")
+    if "yolov8" not in fitting and "yolo" not in network.lower():
+        layouts.append("ultralytics-rtdetr")
+    return _Clue(layouts, "it has Ultralytics' metadata, and fits no other of their layouts")
 
 
 def _class_slots(layout: Layout, shapes: Shapes, rule: SlotRule | None) -> ClassSlots:

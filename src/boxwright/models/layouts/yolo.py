@@ -13,6 +13,7 @@ from boxwright.models.prepare import Preparation
 
 _USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 _ANCHORS_PER_CELL = 3
+_FEWEST_VALUES = 5  # A box and one score.
 # YOLOX's offsets within a cell are about 0 to 1. Centres in pixels are mostly far over this.
 _LARGEST_OFFSET = 4
 # With fewer different values than this, boxes could lie on even steps by chance.
@@ -29,16 +30,18 @@ def _cell_counts(input_wh: tuple[int, int]) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _is_transposed(boxes: int, values: int, input_wh: tuple[int, int]) -> bool:
-    """Whether it is the axis of the values that has the length of a detector's grids."""
-    usual = {count * n for count in _cell_counts(input_wh) for n in (1, _ANCHORS_PER_CELL)}
-    return values in usual and boxes not in usual and values > boxes
+def _is_transposed(boxes: int, values: int, shapes: Shapes) -> bool:
+    """Whether the axis of the values has the length of a detector's grids, and the other not."""
+    if shapes.name_count is not None:  # Their number is a surer test.
+        return False
+    cells = min(_cell_counts(shapes.input_wh))
+    return values in (cells, _ANCHORS_PER_CELL * cells) and _FEWEST_VALUES <= boxes < values
 
 
 def _yolov5_slots(shapes: Shapes) -> int:
     form = "(1, boxes, 5 + classes)"
     boxes, values, masks = shapes.table(form)
-    is_readable = boxes > 0 and not _is_transposed(boxes, values, shapes.input_wh)
+    is_readable = boxes > 0 and not _is_transposed(boxes, values, shapes)
     need(is_readable, f"a first output of {form}")
     return values - 5 - masks
 
@@ -108,7 +111,7 @@ def _typical_centre(table: Array) -> float:
 def _yolov8_slots(shapes: Shapes) -> int:
     form = "(1, 4 + classes, boxes)"
     values, boxes, masks = shapes.table(form)
-    is_readable = boxes > 0 and not _is_transposed(boxes, values, shapes.input_wh)
+    is_readable = boxes > 0 and not _is_transposed(boxes, values, shapes)
     need(is_readable, f"a first output of {form}")
     return values - 4 - masks
 
