@@ -44,9 +44,14 @@ sanitize:
 		-k "not review" $(KERNEL_TESTS)
 
 # Checks against the frameworks' own classes. They are gigabytes, so they get their own environment.
+# Older releases go into folders of their own, with the older packages that they need.
+OLDER := .venv-frameworks/bin/pip install --quiet --no-deps --upgrade --target .venv-frameworks/versions
 test-frameworks:
 	$(MAKE) VENV=.venv-frameworks .venv-frameworks/.with-frameworks
-	.venv-frameworks/bin/pip install --quiet --no-deps ultralytics yolov5
+	.venv-frameworks/bin/pip install --quiet --no-deps ultralytics yolov5 rfdetr supervision==0.29.0
+	$(OLDER)/ultralytics-8.3.100 ultralytics==8.3.100
+	$(OLDER)/rfdetr-1.3.0 rfdetr==1.3.0 transformers==4.57.1 tokenizers==0.22.1 \
+		"huggingface_hub<1" peft==0.17.1 accelerate pycocotools onnxsim onnx_graphsurgeon polygraphy
 	.venv-frameworks/bin/python -m pytest tests/frameworks
 
 $(BIN)/python:

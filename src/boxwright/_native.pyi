@@ -25,7 +25,15 @@ def soft_nms(
 ) -> None: ...
 def link_boxes(xyxy: _Array, classes: _Array, gap: float, leader: _Array, /) -> None: ...
 def prepare_input(
-    image: _Array, rules: _Array, left: int, top: int, width: int, height: int, out: _Array, /
+    image: _Array,
+    rules: _Array,
+    left: int,
+    top: int,
+    width: int,
+    height: int,
+    antialias: bool,
+    out: _Array,
+    /,
 ) -> None: ...
 def draw_frames(boxes: _Array, colors: _Array, thickness: int, image: _Array, /) -> None: ...
 def match(

@@ -22,6 +22,7 @@ COMMANDS = {
     "anchors": "Calculate anchors.",
     "split": "Make training and validation sets without leaks.",
     "convert": "Write a dataset in a trainer's format.",
+    "model": "Say how a model is read, and try it on an image.",
     "detect": "Run a model on images or video.",
     "evaluate": "Score predictions, and show the mistakes.",
     "tune": "Choose thresholds, and write a recipe.",

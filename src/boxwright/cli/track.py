@@ -12,8 +12,6 @@ from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json
 from boxwright.errors import InputError
 from boxwright.models.detect_run import detect_frame
-from boxwright.models.detector import ModelDetector, ModelFile
-from boxwright.models.settings import DEFAULT_OVERLAP, DetectorSettings
 from boxwright.render.track_video import write_track_video
 from boxwright.sources.frame import Frame
 from boxwright.storage.files import refuse_to_replace
@@ -27,6 +25,7 @@ from boxwright.tracking.zone_visits import ZoneVisits
 _LEAST_CONFIDENCE = 0.1
 
 
+@model_options.with_model_flags
 def track(
     source: Annotated[
         Path,
@@ -84,17 +83,7 @@ def track(
     ] = None,
     draw: Annotated[bool, typer.Option(help="Write tracks.mp4, if there are frames.")] = True,
     force: options.Force = False,
-    confidence: model_options.Confidence = None,
-    iou: model_options.Iou = None,
-    tile: model_options.Tile = None,
-    overlap: model_options.Overlap = DEFAULT_OVERLAP,
-    combine: model_options.Combine = None,
-    weights: model_options.Weights = None,
-    names: options.Names = None,
-    layout: model_options.Layout = None,
-    size: options.Size = None,
-    bits: model_options.Bits = None,
-    provider: model_options.Provider = "cpu",
+    flags: model_options.ModelFlags = model_options.NO_FLAGS,
     as_json: options.Json = False,
 ) -> None:
     """Follow objects from frame to frame, and count them over lines and in zones.
@@ -116,7 +105,8 @@ def track(
     areas = [PolygonZone(_points(text), anchor) for text in zones or ()]
     tracker = Tracker(start_score=start_score, patience=patience, belt=motion)
     run = TrackRun(tracker, line_zones, [ZoneVisits(area, **counting) for area in areas])
-    if not model and (confidence or tile or iou is not None or combine is not None):
+    for_a_model = flags.confidence, flags.tile, flags.iou, flags.combine
+    if not model and any(flag is not None for flag in for_a_model):
         raise InputError(
             "--confidence, --iou, --tile and --combine are for --model. "
             "For saved detections see --start-score"
@@ -126,17 +116,7 @@ def track(
     if frames is None:
         pairs = ((None, record) for record in saved_records(source))
     elif model and not detections:
-        least = model_options.parse_confidence(confidence, _LEAST_CONFIDENCE)
-        settings = DetectorSettings.checked(
-            size=options.parse_size(size),
-            tile=options.parse_size(tile),
-            overlap=overlap,
-            combine_gap=combine,
-            iou=iou,
-            bits=bits,
-        )
-        file = ModelFile(model, weights, names, layout, provider)
-        detector = ModelDetector.open(file, settings, least)
+        detector = flags.open(model, _LEAST_CONFIDENCE)
         check_classes(classes, detector.model.class_names)
         pairs = ((frame, detect_frame(detector, frame)) for frame in frames.frames())
     elif detections and not model:

@@ -149,6 +149,8 @@ def tune(
     tuned_on = TunedOn(
         ids, Parts(by=by, pattern=pattern), RunSettings.beside(Path(found.images.label_path[0]))
     )
+    if tuned_on.run:
+        tuned_on.run.warn_if_under_cut(min(*tuned_on.run.confidence.values(), float(chosen.min())))
     return Tuning(
         float(common[0]),
         {name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},

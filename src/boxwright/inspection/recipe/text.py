@@ -69,6 +69,8 @@ def _model_lines(run: RunSettings | None, is_per_class: bool) -> list[str]:
         used = run.detector.model_dump(exclude_none=True)
         if run.detector.tile is None:
             del used["overlap"]
+        if not run.layout_stated:
+            used.pop("layout", None)  # The model's file says it.
         if not (run.detector.every_class or is_per_class):
             used.pop("every_class", None)  # The recipe's default is the same.
     for key, field in DetectorSettings.model_fields.items():
