@@ -180,6 +180,8 @@ def tune(
     warnings += _cautions(details, goal_met, tuned_on)
     teaching = _learn_image_limits(truth, tuned_on, progress) if image_limits else None
     warnings += teaching.warnings if teaching else [_NO_IMAGE_LIMITS]
+    if tuned_on.run:
+        tuned_on.run.warn_if_under_cut(min(*tuned_on.run.confidence.values(), float(chosen.min())))
     return Tuning(
         float(common[0]),
         {name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},
