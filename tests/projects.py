@@ -95,3 +95,19 @@ def texture(seed, size_wh=(128, 96), kind="PNG", **options):
     buffer = io.BytesIO()
     Image.fromarray(coarse).resize(size_wh).save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def shape(kind="rectangle", points=((40, 24), (60, 56)), **changes):
+    """One of LabelMe's shapes."""
+    return {"label": "scratch", "points": points, "group_id": None, "shape_type": kind, **changes}
+
+
+def labelme_json(*shapes, **changes):
+    content = {"version": "5.4.1", "flags": {}, "shapes": shapes, "imagePath": "a.png"}
+    return json.dumps(content | {"imageData": None, "imageHeight": 80, "imageWidth": 100} | changes)
+
+
+def cvat_xml(body, task=""):
+    labels = "".join(f"<label><name>{name}</name></label>" for name in ("scratch", "pit"))
+    meta = f"<meta><task>{task}<labels>{labels}</labels></task></meta>"
+    return f"<annotations>\n<version>1.1</version>\n{meta}\n{body}\n</annotations>\n"

@@ -30,13 +30,13 @@ def test_pcb_is_quiet(pcb):
     ],
 )
 def test_suspect_labels(tmp_path, label, expected):
-    assert found(one_image(tmp_path, label)) == expected
+    assert found(one_image(tmp_path, label, names="")) == expected
 
 
 def test_an_odd_size_counts_within_its_clip(tmp_path):
     sizes = {**{f"a/{i}": (100, 80) for i in range(9)}, "a/odd": (80, 100), "b/other": (64, 64)}
     files = {f"{name}.png": size for name, size in sizes.items()} | {
-        f"{name}.txt": "" for name in sizes
+        f"{name}.txt": LINE for name in sizes
     }
     (problem,) = bw.check_dataset(bw.load_dataset(write(tmp_path, files)))
     assert (problem.kind, problem.file) == ("odd-size", str(tmp_path / "a/odd.png"))
@@ -63,7 +63,9 @@ def test_what_each_trainer_misreads(tmp_path, label, darknet, ultralytics):
 
 
 def test_darknet_cannot_train_on_clips(tmp_path):
-    assert found(one_image(tmp_path), trainer="darknet") == [("darknet-layout", None)]
+    assert found(one_image(tmp_path, names="scratch"), trainer="darknet") == [
+        ("darknet-layout", None)
+    ]
 
 
 def test_deep_finds_cut_files_and_the_same_picture_elsewhere(tmp_path):
@@ -76,7 +78,7 @@ def test_deep_finds_cut_files_and_the_same_picture_elsewhere(tmp_path):
         "c/cut.jpg": texture(3, kind="JPEG")[:900],
         "c/other.png": texture(4),
     }
-    write(tmp_path, pictures | {name[:-3] + "txt": "" for name in pictures})
+    write(tmp_path, pictures | {name[:-3] + "txt": LINE for name in pictures})
     dataset = bw.load_dataset(tmp_path)
     assert bw.check_dataset(dataset) == []
     assert [(dataset.name_of(p.file), p.kind) for p in bw.check_dataset(dataset, deep=True)] == [

@@ -33,6 +33,7 @@ def check(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
     ray: options.Ray = None,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -43,7 +44,7 @@ def check(
 
     Example: boxwright check project --for darknet --deep
     """
-    dataset = options.load_leniently(project, names, images, one_based)
+    dataset = options.load_leniently(project, names, images, one_based, label_format)
     problems = check_dataset(dataset, trainer=trainer, deep=deep, ray=ray, progress=progress)
     errors = sum(problem.severity == "error" for problem in problems)
     page = None

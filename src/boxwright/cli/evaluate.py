@@ -30,6 +30,8 @@ def evaluate(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
+    columns: options.Columns = None,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -40,8 +42,8 @@ def evaluate(
 
     Example: boxwright evaluate training run --split val -o review
     """
-    labels = options.load(truth, names, skip_errors, images, one_based)
-    found = options.load_found(predictions, labels, skip_errors)
+    labels = options.load(truth, names, skip_errors, images, one_based, label_format)
+    found = options.load_found(predictions, labels, skip_errors, columns)
     result = evaluation.evaluate(
         labels,
         found,
@@ -63,7 +65,7 @@ def evaluate(
                 for name in ("ap", "ap50", "ap75", "ar100")
             )
         )
-        columns = {
+        headings = {
             "Class": "name",
             "Labels": "truths",
             "Precision": "precision",
@@ -72,7 +74,7 @@ def evaluate(
             "AP50": "ap50",
         }
         show_table(
-            list(columns), [[row[key] for key in columns.values()] for row in figures["classes"]]
+            list(headings), [[row[key] for key in headings.values()] for row in figures["classes"]]
         )
         say(
             "At confidence {confidence:.3f}: {misses:,} misses, "

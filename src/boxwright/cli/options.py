@@ -8,6 +8,7 @@ import typer
 
 from boxwright.cli.output import complain, progress
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.errors import InputError
 
@@ -16,7 +17,7 @@ DEFAULT_OUTPUT = Path("boxwright-out")
 Project = Annotated[
     Path,
     typer.Argument(
-        metavar="PROJECT", help="The dataset: clips, Darknet, Ultralytics, COCO or VOC."
+        metavar="PROJECT", help="The dataset: YOLO, COCO, VOC, CVAT, LabelMe or mask images."
     ),
 ]
 Truth = Annotated[
@@ -35,9 +36,21 @@ Names = Annotated[
 ]
 ImagesFolder = Annotated[
     Path | None,
-    typer.Option("--images", metavar="DIR", help="For COCO and VOC: where the images are."),
+    typer.Option("--images", metavar="DIR", help="Where the images are, if apart from the labels."),
 ]
 OneBased = Annotated[bool, typer.Option("--one-based", help="For VOC: pixels count from 1.")]
+FormatRead = Annotated[
+    LabelFormat | None,
+    typer.Option("--format", case_sensitive=False, help="Which labels to read, if in doubt."),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        "--columns",
+        metavar="NAMES",
+        help="The fields of predictions in text files: 'class confidence x1 y1 x2 y2 pixels'.",
+    ),
+]
 Ray = Annotated[
     str | None, typer.Option("--ray", metavar="local|ADDRESS", help="Spread the work over Ray.")
 ]
@@ -113,19 +126,34 @@ def parse_strides(text: str | None) -> list[int] | None:
 
 
 def load_leniently(
-    project: Path, names: Path | None, images: Path | None, one_based: bool
+    project: Path,
+    names: Path | None,
+    images: Path | None,
+    one_based: bool,
+    label_format: LabelFormat | None = None,
 ) -> Dataset:
     """What is sound of the dataset, for commands that go on to list its problems."""
     return load_dataset(
-        project, strict=False, names=names, images=images, one_based=one_based, progress=progress
+        project,
+        strict=False,
+        names=names,
+        images=images,
+        one_based=one_based,
+        format=label_format,
+        progress=progress,
     )
 
 
 def load(
-    project: Path, names: Path | None, skip_errors: bool, images: Path | None, one_based: bool
+    project: Path,
+    names: Path | None,
+    skip_errors: bool,
+    images: Path | None,
+    one_based: bool,
+    label_format: LabelFormat | None = None,
 ) -> Dataset:
     """The dataset, with a word on stderr if it has problems."""
-    dataset = load_leniently(project, names, images, one_based)
+    dataset = load_leniently(project, names, images, one_based, label_format)
     errors = [problem for problem in dataset.problems if problem.severity == "error"]
     if errors and not skip_errors:
         raise InputError(
@@ -140,9 +168,11 @@ def load(
     return dataset
 
 
-def load_found(path: Path, truth: Dataset, skip_errors: bool) -> Dataset:
+def load_found(
+    path: Path, truth: Dataset, skip_errors: bool, columns: str | None = None
+) -> Dataset:
     """Predictions on the truth's images. Those that match no image are for the caller to report."""
-    found = load_predictions(path, truth, strict=False, progress=progress)
+    found = load_predictions(path, truth, strict=False, columns=columns, progress=progress)
     errors = [problem for problem in found.problems if problem.severity == "error"]
     unsound = [problem for problem in errors if problem.kind != "unknown-image"]
     if unsound and not skip_errors:

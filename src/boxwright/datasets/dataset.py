@@ -11,6 +11,7 @@ from typing import Any, Self, overload
 import numpy as np
 
 from boxwright.arrays import Array, Index, gather_ranges, offsets_of, selected_rows
+from boxwright.datasets.formats.embedded_images import embedded_image
 from boxwright.datasets.image_table import Images
 from boxwright.datasets.problems import Problem
 from boxwright.detections.adapters.reading import named
@@ -19,7 +20,7 @@ from boxwright.detections.container import Detections
 from boxwright.errors import InputError, did_you_mean
 from boxwright.masks.coco_segmentation import from_segmentations
 from boxwright.masks.compact_mask import CompactMask
-from boxwright.media.images import read_image
+from boxwright.media.images import decode_image, read_image
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +33,12 @@ class Sample:
     size_wh: tuple[int, int]
     labelled: bool
     detections: Detections
+    _label_path: str = field(default="", repr=False)
 
     def read_image(self) -> Array:
         """Upright pixels: (H, W, 3) RGB or (H, W) grey. 16-bit grey keeps its values."""
+        if not self.path.exists() and (content := embedded_image(self._label_path)):
+            return decode_image(content, self._label_path)
         return read_image(self.path)
 
 
@@ -140,7 +144,7 @@ class Dataset:
         An image whose only boxes were of those classes becomes a good part.
         """
         ids = set(self._class_ids(classes))
-        names = [name * (class_id not in ids) for class_id, name in enumerate(self.class_names)]
+        names = ["" if class_id in ids else name for class_id, name in enumerate(self.class_names)]
         return replace(self.keep_boxes(~np.isin(self.class_id, list(ids))), class_names=names)
 
     def rename_classes(self, new_names: Mapping[str | int, str]) -> Self:
@@ -151,14 +155,14 @@ class Dataset:
                 raise InputError(f"the new name of {old!r} must be text, not {new!r}")
             for class_id in self._class_ids(old):
                 names[class_id] = new
-        first = {name: i for i, name in reversed(list(enumerate(names)))}
-        merged = [name * (first[name] == i) for i, name in enumerate(names)]
+        first = _first_ids(names)
+        merged = [name if first[name] == i else "" for i, name in enumerate(names)]
         return replace(self, class_names=names).with_class_ids_of(merged)
 
     def with_class_ids_of(self, class_names: Sequence[str]) -> Self:
         """Renumbered by name to match another list. Classes that it lacks are added at its end."""
         names = list(class_names)
-        known = {name: i for i, name in reversed(list(enumerate(names)))}
+        known = _first_ids(names)
         new_id = np.zeros(len(self.class_names), np.int64)
         for class_id, name in self.classes.items():
             if name not in known:
@@ -235,6 +239,7 @@ class Dataset:
             size_wh=(width, height),
             labelled=bool(images.labelled[image]),
             detections=detections,
+            _label_path=images.label_path[image],
         )
 
 
@@ -259,6 +264,14 @@ def _merged(parts: list[Detections]) -> Detections:
         )
 
     return Detections.merge(map(completed, parts))
+
+
+def _first_ids(names: Sequence[str]) -> dict[str, int]:
+    """The lowest id that has each name."""
+    ids: dict[str, int] = {}
+    for class_id, name in enumerate(names):
+        ids.setdefault(name, class_id)
+    return ids
 
 
 def _several(values: Any) -> list[Any]:

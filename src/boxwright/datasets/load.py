@@ -4,14 +4,18 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from boxwright.datasets.checks.basic import basic_problems
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import ClassNames
 from boxwright.datasets.discovery.layouts import read_any
-from boxwright.datasets.formats.reading import Reading
+from boxwright.datasets.formats.reading import LabelFormat, Reading
+from boxwright.datasets.predictions.columns import Columns
+from boxwright.datasets.predictions.plausibility import shifted_classes
+from boxwright.datasets.predictions.read import read_predictions
 from boxwright.datasets.problems import Problem, worst_first
-from boxwright.errors import FileError, NotFoundError, WrongTypeError
+from boxwright.errors import FileError, InputError, NotFoundError, WrongTypeError
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import PARTIAL_PREFIX, StrPath
 
@@ -23,21 +27,29 @@ def load_dataset(
     names: StrPath | Sequence[str] | None = None,
     images: StrPath | None = None,
     one_based: bool = False,
+    format: LabelFormat | None = None,
     progress: Progress = silent,
 ) -> Dataset:
-    """Read labels and image sizes: clips, Darknet, Ultralytics, COCO or VOC. No image is decoded.
+    """Read a dataset's labels and the sizes of its images.
+
+    It may be clips, Darknet, Ultralytics, COCO, VOC, CVAT, LabelMe, or mask images.
 
     Args:
         path: the dataset's folder, or the file that describes it.
         strict: raise on the first error. If False, load what is sound and list the rest in
             `problems`; an image with an unsound label then counts as not `labelled`.
         names: the class names, or their file, in place of any that the dataset has.
-        images: the images' folder, for COCO, VOC and Darknet results that lie apart from it.
+        images: the images' folder, for labels that lie apart from it.
         one_based: VOC's coordinates count from 1, as in the original devkit.
+        format: which labels to read from a folder that has several kinds, or leaves a doubt:
+            `yolo`, `coco`, `voc`, `cvat`, `labelme` or `masks`.
         progress: told how far the reading is.
     """
+    if format is not None and format not in get_args(LabelFormat):
+        raise InputError(f"unknown format {format!r}: use {', '.join(get_args(LabelFormat))}")
     folder = None if images is None else _existing(images)
-    dataset = read_any(_existing(path), Reading(_given_names(names), folder, one_based, progress))
+    reading = Reading(_given_names(names), folder, one_based, progress, format)
+    dataset = read_any(_existing(path), reading)
     return _finished(dataset, basic_problems(dataset), strict)
 
 
@@ -47,6 +59,7 @@ def load_predictions(
     *,
     strict: bool = True,
     names: StrPath | Sequence[str] | None = None,
+    columns: str | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     """Read a detector's output onto the images of `truth`: the same images, in the same order.
@@ -54,9 +67,16 @@ def load_predictions(
     `path` is a folder of six-column label files, COCO results, Darknet's `result.json`, or any
     dataset. Images are matched by COCO id, or by clip and file name; classes by name, where both
     sides have names. An image that the predictions do not cover is not `labelled`.
+
+    `columns` states the fields of text files that are not YOLO's `class cx cy w h confidence`,
+    as in "class confidence x1 y1 x2 y2 pixels". The class may then be a name.
     """
+    source = _existing(path)
+    truth = as_dataset(truth)
+    stated = None if columns is None else Columns.parse(columns)
     reading = Reading(_given_names(names), progress=progress)
-    return _finished(read_any(_existing(path), reading, as_dataset(truth)), [], strict)
+    found = read_predictions(source, truth, reading, stated)
+    return _finished(found, shifted_classes(source, found, truth), strict)
 
 
 def as_dataset(given: Dataset | StrPath, *, strict: bool = True) -> Dataset:

@@ -61,9 +61,8 @@ def _listed_twice(dataset: Dataset) -> list[Problem]:
     """Each entry has only some of the image's boxes, perhaps none, so neither is `labelled`."""
     images = dataset.images
     twice = {path for path, count in Counter(images.path.tolist()).items() if count > 1}
-    images.labelled[
-        [row for row, path in enumerate(images.path) if path in twice] if twice else []
-    ] = False
+    if twice:
+        images.labelled[[path in twice for path in images.path]] = False
     message, cure = "has two sets of labels", "Merge them, or correct the file name in one"
     return [Problem(path, None, "two-labels", "error", message, cure, path) for path in twice]
 
@@ -71,7 +70,7 @@ def _listed_twice(dataset: Dataset) -> list[Problem]:
 def _normalised(dataset: Dataset) -> list[Problem]:
     xyxy = dataset.batch.detections.xyxy
     if (
-        dataset.format not in ("coco", "voc")
+        dataset.format not in ("coco", "voc", "cvat", "labelme")
         or not len(xyxy)
         or xyxy.max() > 2
         or not (xyxy % 1).any()
@@ -87,6 +86,11 @@ def _normalised(dataset: Dataset) -> list[Problem]:
 def _unlabelled(dataset: Dataset) -> list[Problem]:
     message = "has no label file, so it counts as unlabelled, not as a good part"
     cure = "Label it; an empty label file marks a good part"
+    if dataset.format == "masks":
+        message = "has no mask, so it counts as unlabelled, not as a good part"
+        cure = "Draw its mask; an all-black one marks a good part"
+    elif dataset.format == "labelme":
+        cure = "Label it; a file without shapes marks a good part"
     images = dataset.images
     return [
         Problem(path, None, "unlabelled-image", "warning", message, cure, path)

@@ -21,11 +21,12 @@ _RARE_BOXES, _RARE_SHARE = 10, 0.05
 # A size is odd if so many of a clip's images, and so large a share, agree on another.
 _USUAL_IMAGES, _USUAL_SHARE = 4, 0.8
 _MAX_PARTNER_SEARCH = 2000
+_NAMES_SHOWN = 10
 
 
 def label_problems(dataset: Dataset) -> list[Problem]:
-    """Tiny boxes, boxes drawn twice, scores, rare and repeated classes, and odd image sizes."""
-    checks = (_tiny, _drawn_twice, _scored, _rare_classes, _repeated_names, _odd_sizes)
+    """Tiny boxes, boxes drawn twice, scores, absent, rare and repeated classes, and odd sizes."""
+    checks = (_tiny, _drawn_twice, _scored, _absent, _rare_classes, _repeated_names, _odd_sizes)
     return [problem for check in checks for problem in check(dataset)]
 
 
@@ -91,6 +92,33 @@ def _scored(dataset: Dataset) -> list[Problem]:
         lambda _: "has a confidence column: Darknet misreads it, and Ultralytics drops the image",
         "Remove it before training; `boxwright convert` does",
     )
+
+
+def _absent(dataset: Dataset) -> list[Problem]:
+    """A model never learns to find a class that has no box, and so passes every such part."""
+    if any(problem.severity == "error" for problem in dataset.problems):
+        return []  # The boxes may be among what could not be read.
+    root = str(dataset.root)
+    if not len(dataset.class_id):
+        if not dataset.images.labelled.any():
+            return []
+        message = "has no box at all, so every labelled image counts as a good part"
+        cure = "Check that the labels were exported with their boxes"
+        return [Problem(root, None, "empty-labels", "warning", message, cure)]
+    used = set(np.unique(dataset.class_id).tolist())
+    absent = [
+        name
+        for class_id, name in dataset.classes.items()
+        if class_id not in used and name != f"class_{class_id}"
+    ]
+    if not absent:
+        return []
+    shown = ", ".join(map(repr, absent[:_NAMES_SHOWN]))
+    if len(absent) > _NAMES_SHOWN:
+        shown += f" and {len(absent) - _NAMES_SHOWN:,} more"
+    message = f"has no box of {shown}, which a model will therefore never find"
+    cure = "Label some, or check that the ids have not slipped"
+    return [Problem(root, None, "empty-class", "warning", message, cure)]
 
 
 def _rare_classes(dataset: Dataset) -> list[Problem]:

@@ -1,26 +1,24 @@
 """Finding a project's class names, and matching them to the ids that its labels use."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from boxwright.arrays import Array
 from boxwright.darknet.names import read_names
+from boxwright.datasets.discovery.folders import Folder
 from boxwright.datasets.problems import Problem
 from boxwright.errors import FileError
 
 MAX_CLASSES = 100_000
 
+_GOOD = re.compile(r"(?i)good|ok|normal|pass|no[n]?[ _-]?defect(ive|s)?|((mt|defect)[ _-]?)?free")
 
-def is_names_file(name: str) -> bool:
-    """Whether a file of this name lists classes."""
-    name = name.lower()
-    return name.endswith(".names") or name in (
-        "classes.txt",
-        "names.txt",
-        "labels.txt",
-        "_darknet.labels",
-    )
+
+def means_good(name: str) -> bool:
+    """Whether a folder or a tag of this name stands for parts without defects."""
+    return bool(_GOOD.fullmatch(name))
 
 
 def listed_by_id(names: Mapping[int, str]) -> list[str]:
@@ -47,6 +45,11 @@ class ClassNames:
         return cls.agreed([cls(read_names(file), file, is_lines=True) for file in files])
 
     @classmethod
+    def in_folders(cls, folders: Sequence[Folder]) -> Self:
+        """What the names files in some folders agree on."""
+        return cls.from_files([f.join(name) for f in folders for name in f.names_files])
+
+    @classmethod
     def agreed(cls, found: Sequence[Self]) -> Self:
         """The longest of several lists. They must agree as far as each goes."""
         longest = max(found, key=lambda entry: len(entry.names), default=cls())
@@ -63,12 +66,13 @@ class ClassNames:
 
     def describe(self) -> str:
         """For messages: "3 names in classes.txt"."""
-        return f"{sum(map(bool, self.names))} names{f' in {self.file}' if self.file else ''}"
+        count = sum(map(bool, self.names))
+        return f"{count} names in {self.file}" if self.file else f"{count} names"
 
     def resolved(self, used: Array, problems: list[Problem]) -> list[str]:
         """The name of each id, given the sorted ids in use. Without names, classes are numbered."""
         names = self._without_empty_lines(used, problems)
-        return [name * (name != f"unused_{class_id}") for class_id, name in enumerate(names)]
+        return ["" if name == f"unused_{class_id}" else name for class_id, name in enumerate(names)]
 
     def _without_empty_lines(self, used: Array, problems: list[Problem]) -> list[str]:
         if not self.names:
@@ -79,7 +83,8 @@ class ClassNames:
         # Darknet gives an empty line an id; a person who left one rarely meant to. The ids in use
         # often allow only one of the two readings.
         closed_up = [name for name in self.names if name]
-        ids, line = used.tolist(), self.names.index("") + 1
+        ids = used.tolist()
+        line = self.names.index("") + 1
         as_darknet = all(i < len(self.names) and self.names[i] for i in ids)
         as_typed = all(i < len(closed_up) for i in ids)
         message = "has an empty line, which Darknet counts as a class"

@@ -1,10 +1,11 @@
 """Listing what a project's folders hold."""
 
 import os
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
-from boxwright.datasets.discovery.class_names import is_names_file
 from boxwright.errors import FileError
 from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.storage.files import PICTURES_MARKER
@@ -15,7 +16,13 @@ MANIFEST = "boxwright-export.json"
 SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 _SUFFIXES = frozenset(suffix[1:] for suffix in IMAGE_SUFFIXES)
-_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+_NAMES_FILES = ("classes.txt", "names.txt", "labels.txt", "_darknet.labels")
+_SYSTEM_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+# DarkMark keeps resized and tiled copies of a project's images and labels here.
+_DARKMARK_CACHE = "darkmark_image_cache"
+_DARKNET_PICTURE = re.compile(r"chart(_.+)?\.png|predictions\.(jpg|png)")
+_DARKNET_CHART = re.compile(r"chart(_yolo.*)?\.png")
+_MASKS_FOLDER = re.compile(r"(?i)masks?|ground[ _-]?truth|gt|segmentation(class|object|s)?")
 
 
 class ImageFile(NamedTuple):
@@ -54,8 +61,24 @@ def stem(name: str) -> str:
     return name.rpartition(".")[0] or name
 
 
+def is_masks_folder(name: str) -> bool:
+    """Whether a folder of this name holds mask images."""
+    return bool(_MASKS_FOLDER.fullmatch(name))
+
+
+def refuse_drawn_pictures(path: Path) -> None:
+    """Raise if `path` is among pictures that Boxwright drew, which must not be labelled."""
+    real = path.resolve()
+    if any(os.path.exists(folder / PICTURES_MARKER) for folder in (real, *real.parents)):
+        cause = "has Boxwright's own boxes drawn in, and a model trained on it would learn those"
+        raise FileError(path, cause, "Pass the original images")
+
+
 class Listings:
-    """Folders by path, each read from disk once. Hidden files and system litter are left out."""
+    """Folders by path, each read from disk once.
+
+    Hidden files, system litter, and the pictures and copies that trainers make are left out.
+    """
 
     def __init__(self) -> None:
         self._folders: dict[str, Folder] = {}
@@ -73,14 +96,15 @@ class Listings:
         while pending:
             path, depth = pending.pop()
             real = os.path.realpath(path)
-            if real in seen or (depth and self[path].is_our_output):
+            if real in seen or (path != root and self[path].is_our_output):
                 continue
             if depth > MAX_DEPTH:
                 cause = f"lies more than {MAX_DEPTH} folders deep"
                 raise FileError(path, cause, "Pass the project's own folder")
             seen.add(real)
             found.append(self[path])
-            pending += [(self[path].join(name), depth + 1) for name in self[path].folders[::-1]]
+            for name in reversed(self[path].folders):
+                pending.append((self[path].join(name), depth + 1))
         return found
 
 
@@ -96,18 +120,38 @@ def _list(path: str) -> Folder:
     for name, is_folder in listed:
         before, _, suffix = name.rpartition(".")
         suffix = suffix.lower()
-        if name[0] == "." or name in _LITTER:
-            folder.is_our_output |= name == PICTURES_MARKER
+        if name[0] == "." or name in _SYSTEM_LITTER or name == _DARKMARK_CACHE:
+            if name == PICTURES_MARKER:
+                folder.is_our_output = True
         elif name == MANIFEST:
-            folder.is_our_output = folder.is_export = True
+            folder.is_our_output = True
+            folder.is_export = True
         elif is_folder:
             folder.folders.append(name)
         elif suffix in _SUFFIXES:
             folder.images.append(name)
-        elif is_names_file(name):
+        elif suffix == "names" or name.lower() in _NAMES_FILES:
             folder.names_files.append(name)
         elif suffix == "txt":
             folder.texts[before] = name
         else:
             folder.others.append(name)
+    if drawn := _drawn_by_a_trainer(folder):
+        folder.images = [name for name in folder.images if name not in drawn]
     return folder
+
+
+def _drawn_by_a_trainer(folder: Folder) -> set[str]:
+    """The charts and previews in a folder. Only the files around them tell them from parts."""
+    is_an_ultralytics_run = "args.yaml" in folder.others and "weights" in folder.folders
+    if is_an_ultralytics_run:
+        return set(folder.images)
+    if folder.with_suffix(".cfg", ".data", ".weights"):
+        pattern = _DARKNET_PICTURE
+    elif folder.names_files or folder.texts or (folder.folders and len(folder.images) <= 2):
+        pattern = _DARKNET_CHART
+    else:
+        return set()
+    return {
+        name for name in filter(pattern.fullmatch, folder.images) if stem(name) not in folder.texts
+    }

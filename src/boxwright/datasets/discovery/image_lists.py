@@ -3,11 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import ClassNames
-from boxwright.datasets.discovery.folders import ImageFile
+from boxwright.datasets.discovery.folders import Folder, ImageFile
+from boxwright.datasets.discovery.image_search import ImageSearch, labels_apart
 from boxwright.datasets.discovery.pairing import Pairing
 from boxwright.datasets.formats.reading import Reading
 from boxwright.datasets.formats.yolo_boxes import read_labelled_images
@@ -33,12 +35,14 @@ def _guesses(written: str, bases: list[Path]) -> Iterator[Path]:
     tails = [bases[0].joinpath(*parts[start:]) for start in range(1, len(parts) - 1)]
     # A last part alone proves little: a missing `valid/images` is not the `images` that is there.
     name = [bases[0] / path.name] if path.suffix and len(parts) > 1 else []
-    if path.is_absolute() and not path.is_relative_to(bases[0]):
-        # A copied dataset still names the original. Its own files are the ones that were asked for.
-        is_image = path.suffix.lower() in IMAGE_SUFFIXES
-        guesses = tails + (as_written + name if is_image else name + as_written)
-    else:
+    # A copied dataset still names the original. Its own files are the ones that were asked for.
+    names_the_original = path.is_absolute() and not path.is_relative_to(bases[0])
+    if not names_the_original:
         guesses = as_written + tails + name
+    elif path.suffix.lower() in IMAGE_SUFFIXES:
+        guesses = tails + as_written + name
+    else:
+        guesses = tails + name + as_written
     return (Path(os.path.abspath(guess)) for guess in guesses)
 
 
@@ -47,7 +51,10 @@ class SplitImages:
 
     def __init__(self, root: Path, reading: Reading) -> None:
         self.problems: list[Problem] = []
-        self._root, self._reading = root, reading
+        self._root = root
+        self._reading = reading
+        elsewhere = [reading.images_folder] if reading.images_folder else []
+        self._search = ImageSearch(reading.listings, below=elsewhere)
         self._split_of: dict[str, str] = {}
         self._sources: set[Path] = set()
 
@@ -62,8 +69,9 @@ class SplitImages:
         if source.is_dir():
             folders = self._reading.listings.walk(str(source))
             paths = [folder.join(name) for folder in folders for name in folder.images]
+            paths = paths or self._images_of_labels_in(folders)
         else:
-            paths = list(self._listed(source))
+            paths = list(self._listed(source, split))
         for path in paths:
             first = self._split_of.setdefault(path, split)
             if first != split:
@@ -74,7 +82,8 @@ class SplitImages:
 
     def dataset(self, layout: str, names: ClassNames) -> Dataset:
         """The images with their labels."""
-        listings, pairing = self._reading.listings, Pairing(self._root, self._reading.listings)
+        listings = self._reading.listings
+        pairing = Pairing(self._root, listings, self._apart)
         by_folder = defaultdict(list)
         for path in sorted(self._split_of):
             folder, name = os.path.split(path)
@@ -83,9 +92,9 @@ class SplitImages:
         for folder, listed in by_folder.items():
             # All of the folder is paired, so that the labels of unlisted images are no orphans.
             paired = pairing.pair(listings[folder], sorted({*listed, *listings[folder].images}))
-            files += [
-                f._replace(split=self._split_of[f.path]) for f in paired if f.path in self._split_of
-            ]
+            for file in paired:
+                if file.path in self._split_of:
+                    files.append(file._replace(split=self._split_of[file.path]))
             if unlisted := len(paired) - len(listed):
                 message = f"holds {unlisted:,} image(s) that are not listed: not loaded"
                 cure = "If they belong to this set, add them to a list"
@@ -97,7 +106,18 @@ class SplitImages:
         dataset.problems.extend(self.problems + pairing.problems)
         return dataset
 
-    def _listed(self, file: Path) -> Iterator[str]:
+    def _images_of_labels_in(self, folders: list[Folder]) -> list[str]:
+        """The images that lie elsewhere, and whose labels are in these folders."""
+        paths = {folder.path for folder in folders}
+        return [image for image, label in self._apart.items() if os.path.dirname(label) in paths]
+
+    @cached_property
+    def _apart(self) -> dict[str, str]:
+        folder = self._reading.images_folder
+        return labels_apart(self._root, folder, self._reading.listings) if folder else {}
+
+    def _listed(self, file: Path, split: str) -> Iterator[str]:
+        """The images that a list names. A folder that has been located once is tried first."""
         bases = [file.parent, self._root, self._root.parent, Path.cwd()]
         folders: dict[str, str] = {}
         for line, text in enumerate(read_text(file, MAX_LIST_BYTES).splitlines(), 1):
@@ -107,12 +127,14 @@ class SplitImages:
             folder, _, name = written.rpartition("/")
             path = os.path.join(folders.get(folder, ""), name)
             if folder not in folders or not os.path.exists(path):
-                found = locate(written, bases)
+                found = locate(written, bases) or self._search.find(written, split)
                 if found is None:
-                    message, cure = f"names {written[:200]}, which is not there", "Correct the path"
+                    message = f"names {written[:200]}, which is not there"
+                    cure = "Correct the path, or name the images' folder with --images"
                     self.problems.append(
                         Problem(str(file), line, "missing-image", "error", message, cure)
                     )
                     continue
-                path, folders[folder] = str(found), str(found.parent)
+                path = str(found)
+                folders[folder] = os.path.dirname(path)
             yield path

@@ -1,28 +1,32 @@
 """Recognising a dataset by its layout."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from boxwright.arrays import objects
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.folders import MANIFEST, SPLITS, Folder, stem
+from boxwright.datasets.discovery.leftovers import left_behind
+from boxwright.datasets.discovery.mask_layouts import find_masks
 from boxwright.datasets.discovery.pairing import without_split_folders
 from boxwright.datasets.formats import (
     clips,
     coco,
+    cvat,
     darknet,
     darknet_results,
+    labelme,
+    mask_images,
     records,
     ultralytics,
     voc,
 )
 from boxwright.datasets.formats.coco_json import MAX_JSON_BYTES, BoxColumns, read_coco_json
 from boxwright.datasets.formats.reading import Reading
-from boxwright.datasets.predictions.read import aligned, read_label_folders, read_results
+from boxwright.datasets.predictions import results
 from boxwright.datasets.problems import Problem
 from boxwright.errors import FileError
 from boxwright.storage import run_records
@@ -30,30 +34,42 @@ from boxwright.storage.files import read_own_json, read_start
 
 MANIFEST_VERSION = 1
 
-_FILES = "Pass a project's folder, or its data.yaml, .data, train.txt, COCO .json or VOC .xml"
+_FILES = "Pass a project's folder, or its data.yaml, .data, train.txt, .json or .xml"
 
 
-def read_any(path: Path, reading: Reading, truth: Dataset | None = None) -> Dataset:
-    """Whatever is at `path`. With `truth`, as predictions on its images."""
-    if path.suffix.lower() == ".json" and path.is_file():
-        content = read_coco_json(path, darknet_results.with_paths_escaped)
-        if isinstance(content, list | BoxColumns):
-            return read_results(path, content, truth, reading)
-        if not isinstance(content, dict):
-            raise FileError(path, "is neither COCO annotations nor a list of results", _FILES)
-        found = coco.read(path, content, _root_of(path), reading)
-    elif (saved := run_records.records_file(path)) is not None:
-        found = records.read(saved, reading)
-    elif not path.is_dir():
-        found = _read_file(path, reading)
-    else:
-        folders = reading.listings.walk(str(path))
-        if truth is not None and _is_labels_alone(folders):
-            return read_label_folders(path, folders, truth, reading)
-        found = _read_folder(path, folders, reading)
-        found.problems.extend(_left_behind(found, folders, reading))
-    found = _with_clips(found)
-    return found if truth is None else aligned(found, truth)
+def read_any(path: Path, reading: Reading) -> Dataset:
+    """Read whatever is at `path`."""
+    if is_json_file(path):
+        return read_json_file(path, json_content(path), reading)
+    if (saved := run_records.records_file(path)) is not None:
+        return _with_clips(records.read(saved, reading))
+    if not path.is_dir():
+        return _with_clips(_read_file(path, reading))
+    folders = reading.listings.walk(str(path))
+    dataset = _read_folder(path, folders, reading)
+    dataset.problems.extend(left_behind(dataset, folders, reading))
+    return _with_clips(dataset)
+
+
+def is_json_file(path: Path) -> bool:
+    """Whether it is a file named as JSON."""
+    return path.suffix.lower() == ".json" and path.is_file()
+
+
+def json_content(path: Path) -> Any:
+    """Parse a JSON file of any of the formats."""
+    return read_coco_json(path, darknet_results.with_paths_escaped)
+
+
+def read_json_file(path: Path, content: Any, reading: Reading) -> Dataset:
+    """Read a JSON file whose `content` has been parsed: COCO, LabelMe, or a list of results."""
+    if isinstance(content, list | BoxColumns):
+        return results.read_alone(path, content, reading)
+    if not isinstance(content, dict):
+        raise FileError(path, "is neither COCO annotations nor a list of results", _FILES)
+    if "shapes" in content and "images" not in content:
+        return _with_clips(labelme.read(_root_of(path), [str(path)], reading, whole_folder=False))
+    return _with_clips(coco.read(path, content, _root_of(path), reading))
 
 
 def manifest_text(layout: str, clip_of_stem: dict[str, str]) -> str:
@@ -62,7 +78,7 @@ def manifest_text(layout: str, clip_of_stem: dict[str, str]) -> str:
 
 
 def _root_of(file: Path) -> Path:
-    """The dataset that a COCO or VOC file belongs to."""
+    """The dataset that a label file belongs to."""
     return file.parent.parent if file.parent.name.lower() == "annotations" else file.parent
 
 
@@ -74,129 +90,155 @@ def _read_file(path: Path, reading: Reading) -> Dataset:
         return darknet.read_data(path, reading)
     if suffix == ".txt":
         return darknet.read_lists([path], reading)
+    if suffix == ".xml" and cvat.is_annotation_file(str(path)):
+        return cvat.read(path, _root_of(path), reading)
     if suffix == ".xml":
         return voc.read(_root_of(path), [str(path)], reading, whole_folder=False)
     raise FileError(path, "is not a dataset", _FILES)
 
 
 def _read_folder(root: Path, folders: list[Folder], reading: Reading) -> Dataset:
-    """A file that describes the dataset goes first; then YOLO labels, COCO and VOC."""
-    top = folders[0]
-    if (
-        len(top.folders) == 1
-        and not (top.images or top.texts or top.others or top.names_files)
-        and len(folders) > 1
-    ):
-        inner = folders[1]  # An archive often unpacks into one folder more.
-        if inner.with_suffix(".yaml", ".yml", ".data"):
-            top = inner
-    yamls = [path for path in top.with_suffix(".yaml", ".yml") if ultralytics.is_data_yaml(path)]
-    described = (
-        [path for path in yamls if Path(path).stem.lower() == "data"]
-        or yamls
-        or top.with_suffix(".data")
-    )
-    if len(described) > 1:
-        listed = " and ".join(Path(path).name for path in described[:4])
-        raise FileError(
-            root, f"holds {listed}, which may describe different data", "Pass one of them"
-        )
-    if described and yamls:
-        data = ultralytics.DataYaml(Path(described[0]))
+    """A file that describes the dataset goes first; then YOLO labels; then the other formats."""
+    if reading.format in _OTHER_FORMATS:
+        dataset = _OTHER_FORMATS[reading.format](root, folders, reading)
+        if dataset is None:
+            cure = mask_images.LAYOUTS if reading.format == "masks" else "Leave out --format"
+            raise FileError(root, f"holds no labels in the format {reading.format}", cure)
+        return dataset
+
+    top = _top_folder(folders)
+    description = _describing_file(root, top)
+    if description and description.suffix.lower() == ".data":
+        return darknet.read_data(description, reading)
+    if description:
+        data = ultralytics.DataYaml(description)
         if data.splits():
             return ultralytics.read(data, reading)
         reading = replace(reading, names=data.names(reading))
-    elif described:
-        return darknet.read_data(Path(described[0]), reading)
-
     above = root.parent / "data.yaml"  # One split of a Roboflow export, given alone.
     if root.name.lower() in SPLITS and above.is_file() and not top.names_files:
         reading = replace(reading, names=ultralytics.DataYaml(above).names(reading))
 
-    if not _has_yolo_labels(folders):
-        files = [
-            path
-            for f in folders
-            for path in f.with_suffix(".json")
-            if coco.is_annotation_file(path)
-        ]
-        if files:
-            return _read_coco_files(root, files, reading)
-        xmls = [f.with_suffix(".xml") for f in folders]
-        files = [
-            path for paths in xmls if any(map(voc.is_annotation_file, paths)) for path in paths
-        ]
-        if files:
-            return voc.read(root, files, reading)
+    may_be_another = reading.format is None and not _has_yolo_labels(folders, reading)
+    if may_be_another:
+        for read in _OTHER_FORMATS.values():
+            if (dataset := read(root, folders, reading)) is not None:
+                return dataset
     if lists := darknet.lists_in(top):
         return darknet.read_lists(lists, reading)
-    return clips.read(root, reading)
-
-
-def _has_yolo_labels(folders: list[Folder]) -> bool:
-    """Empty files do not count: beside VOC's or COCO's labels they would hide every defect."""
-    stems = {stem(name) for folder in folders for name in folder.images}
-    labels = (f.join(name) for f in folders for key, name in f.texts.items() if key in stems)
-    return any(read_start(label, 64).strip() for label in labels)
-
-
-def _is_labels_alone(folders: list[Folder]) -> bool:
-    """Saved predictions: label files, or `labels` with nothing in it; perhaps beside pictures."""
-    top = folders[0]
-    if any(f.images for f in folders):
-        return "labels" in top.folders and not any(f.images for f in folders[1:])
-    is_empty = not any(f.others for f in folders) and any(
-        Path(f.path).name == "labels" for f in folders
-    )
-    return is_empty or any(f.texts for f in folders)
-
-
-def _left_behind(dataset: Dataset, folders: list[Folder], reading: Reading) -> Iterator[Problem]:
-    """What lies in the folder and was not loaded, unless another problem has said so."""
-    known = {*dataset.images.path, *(problem.file for problem in dataset.problems)}
-    is_yolo = dataset.format not in ("coco", "voc")
-    for folder in folders:
-        count = sum(folder.join(name) not in known for name in folder.images)
-        if (
-            count
-            and folder.path not in known
-            and not Path(folder.path).name.startswith("Segmentation")
-        ):
-            message = f"holds {count:,} image(s) that the dataset does not name: not loaded"
-            cure = "Add them to it, or move them away"
-            yield Problem(folder.path, None, "unlisted-images", "warning", message, cure)
-        if is_yolo and any(map(voc.is_annotation_file, folder.with_suffix(".xml")[:3])):
-            message, cure = "holds VOC labels, but the YOLO labels were read", "Keep one format"
-            yield Problem(folder.path, None, "two-formats", "warning", message, cure)
-        for path in map(folder.join, folder.folders):
-            if reading.listings[path].is_export:
-                message = "is a dataset that Boxwright wrote: not loaded"
-                cure = f"Move it away, or delete its {MANIFEST} to make it a part of this one"
-                yield Problem(path, None, "nested-export", "warning", message, cure)
-
-
-def _read_coco_files(root: Path, files: list[str], reading: Reading) -> Dataset:
-    parts = []
-    for file in files:
-        content = read_coco_json(Path(file))
-        parts.append(coco.read(Path(file), content, root, reading))
-    dataset = Dataset.concatenate(parts)
-    if len(set(dataset.images.path)) < sum(len(set(part.images.path)) for part in parts):
-        raise FileError(root, "holds several COCO files for the same images", "Pass one of them")
+    dataset = clips.read(root, reading)
+    if may_be_another:
+        dataset.problems[:] = [_with_masks_as_cure(p, root, reading) for p in dataset.problems]
     return dataset
 
 
-def _with_clips(dataset: Dataset) -> Dataset:
-    """With the splits that its folders show, and the clips that our export recorded."""
-    images = dataset.images
-    clip_names, splits = map(
-        objects, without_split_folders(images.clip.tolist(), images.split.tolist())
+def _top_folder(folders: list[Folder]) -> Folder:
+    """The first folder; or the only one in it, since archives often unpack into one more."""
+    top = folders[0]
+    has_files = top.images or top.texts or top.others or top.names_files
+    is_a_wrapper = not has_files and len(top.folders) == 1 and len(folders) > 1
+    if is_a_wrapper and folders[1].with_suffix(".yaml", ".yml", ".data"):
+        return folders[1]
+    return top
+
+
+def _describing_file(root: Path, top: Folder) -> Path | None:
+    """`data.yaml`; or else another YAML file that describes data; or else a `.data` file."""
+    yamls = [path for path in top.with_suffix(".yaml", ".yml") if ultralytics.is_data_yaml(path)]
+    usual = [path for path in yamls if Path(path).stem.lower() == "data"]
+    files = [Path(path) for path in usual or yamls or top.with_suffix(".data")]
+    if len(files) > 1:
+        listed = " and ".join(file.name for file in files[:4])
+        cause = f"holds {listed}, which may describe different data"
+        raise FileError(root, cause, "Pass one of them")
+    return files[0] if files else None
+
+
+def _has_yolo_labels(folders: list[Folder], reading: Reading) -> bool:
+    """Empty files do not count: beside another format's labels they would hide every defect."""
+    elsewhere = reading.listings.walk(str(reading.images_folder)) if reading.images_folder else []
+    image_stems = {stem(name) for folder in folders + elsewhere for name in folder.images}
+    return any(
+        read_start(folder.join(name), 64).strip()
+        for folder in folders
+        for key, name in folder.texts.items()
+        if key in image_stems
     )
+
+
+def _read_coco(root: Path, folders: list[Folder], reading: Reading) -> Dataset | None:
+    files = [Path(path) for path in _files(folders, ".json") if coco.is_annotation_file(path)]
+    parts = [coco.read(file, read_coco_json(file), root, reading) for file in files]
+    return _joined(parts, root, "COCO")
+
+
+def _read_voc(root: Path, folders: list[Folder], reading: Reading) -> Dataset | None:
+    """Every XML file in a folder that has one of VOC's is read: the others may be damaged."""
+    files = []
+    for folder in folders:
+        paths = folder.with_suffix(".xml")
+        if any(map(voc.is_annotation_file, paths)):
+            files += paths
+    return voc.read(root, files, reading) if files else None
+
+
+def _read_cvat(root: Path, folders: list[Folder], reading: Reading) -> Dataset | None:
+    files = [Path(path) for path in _files(folders, ".xml") if cvat.is_annotation_file(path)]
+    return _joined([cvat.read(file, root, reading) for file in files], root, "CVAT")
+
+
+def _read_labelme(root: Path, folders: list[Folder], reading: Reading) -> Dataset | None:
+    files = labelme.files_in(folders)
+    return labelme.read(root, files, reading) if files else None
+
+
+def _read_masks(root: Path, _: list[Folder], reading: Reading) -> Dataset | None:
+    layout = find_masks(root, reading.images_folder, reading.listings)
+    if layout and (reading.format == "masks" or mask_images.is_beyond_doubt(layout)):
+        return mask_images.read(root, layout, reading)
+    return None
+
+
+# In the order in which they are tried. Each gives None if the folder has no such labels.
+_OTHER_FORMATS: dict[str | None, Callable[[Path, list[Folder], Reading], Dataset | None]] = {
+    "coco": _read_coco,
+    "voc": _read_voc,
+    "cvat": _read_cvat,
+    "labelme": _read_labelme,
+    "masks": _read_masks,
+}
+
+
+def _files(folders: list[Folder], suffix: str) -> list[str]:
+    return [path for folder in folders for path in folder.with_suffix(suffix)]
+
+
+def _joined(parts: list[Dataset], root: Path, format_name: str) -> Dataset | None:
+    """One dataset from files that each describe some of the images."""
+    if not parts:
+        return None
+    dataset = Dataset.concatenate(parts)
+    if len(set(dataset.images.path)) < sum(len(set(part.images.path)) for part in parts):
+        cause = f"holds several {format_name} files for the same images"
+        raise FileError(root, cause, "Pass one of them")
+    return dataset
+
+
+def _with_masks_as_cure(problem: Problem, root: Path, reading: Reading) -> Problem:
+    """Where there are no labels but there may be masks, say how to have them read."""
+    if problem.kind != "no-labels" or not find_masks(root, reading.images_folder, reading.listings):
+        return problem
+    message = f"{problem.message}. Some images are named like masks, but do not look it"
+    return replace(problem, message=message, cure="If they are masks, pass --format masks")
+
+
+def _with_clips(dataset: Dataset) -> Dataset:
+    """Add the splits that the folders show, and the clips that our export recorded."""
+    images = dataset.images
+    clip_names, splits = without_split_folders(images.clip.tolist(), images.split.tolist())
     if (manifest := dataset.root / MANIFEST).is_file():
         recorded = read_own_json(manifest, MAX_JSON_BYTES, MANIFEST_VERSION).get("clips")
         if isinstance(recorded, dict) and recorded:
-            stems = (Path(path).stem for path in images.path)
-            clip_names = np.array(
-                [str(recorded.get(*pair)) for pair in zip(stems, clip_names, strict=True)], object
-            )
-    return replace(dataset, images=replace(images, clip=clip_names, split=splits))
+            pairs = zip(images.path, clip_names, strict=True)
+            clip_names = [str(recorded.get(Path(path).stem, clip)) for path, clip in pairs]
+    return replace(dataset, images=replace(images, clip=objects(clip_names), split=objects(splits)))

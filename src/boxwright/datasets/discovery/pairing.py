@@ -30,34 +30,44 @@ def clip_of(folder: str, root: Path) -> str:
     at = images_part(parts)
     if at is not None:
         parts = parts[:at] + parts[at + 1 :]
-    return "/".join(parts) or (root.parent if root.name.lower() in IMAGE_FOLDERS else root).name
+    if parts:
+        return "/".join(parts)
+    return root.parent.name if root.name.lower() in IMAGE_FOLDERS else root.name
 
 
 def without_split_folders(clips: list[str], splits: list[str]) -> tuple[list[str], list[str]]:
     """The clips and splits. If all clips lie under `train`, `val` or `test`, that is the split."""
-    parts = {clip: clip.partition("/") for clip in set(clips)}
-    if not all(top.lower() in SPLITS for top, _, _ in parts.values()):
-        return clips, splits
-    tops = [SPLITS[parts[clip][0].lower()] for clip in clips]
-    return [parts[clip][2] or clip for clip in clips], [
-        a or b for a, b in zip(splits, tops, strict=True)
-    ]
+    split_of: dict[str, str] = {}
+    rest_of: dict[str, str] = {}
+    for clip in set(clips):
+        top, _, rest = clip.partition("/")
+        if top.lower() not in SPLITS:
+            return clips, splits
+        split_of[clip] = SPLITS[top.lower()]
+        rest_of[clip] = rest or clip
+    shown_splits = [split or split_of[clip] for clip, split in zip(clips, splits, strict=True)]
+    return [rest_of[clip] for clip in clips], shown_splits
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Windows ignores case and macOS respells accents, so their users' pairs can differ in both."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 class Pairing:
-    """Finds labels in the `labels` folder that mirrors `images`, or else beside the image."""
+    """Finds labels in the `labels` folder that mirrors `images`, or else beside the image.
 
-    def __init__(self, root: Path, listings: Listings) -> None:
+    `apart` gives the label files of images that lie elsewhere than their labels.
+    """
+
+    def __init__(self, root: Path, listings: Listings, apart: dict[str, str] | None = None) -> None:
         self.problems: list[Problem] = []
         self._root = root
         self._listings = listings
+        self._apart = apart or {}
         self._owners: dict[str, str] = {}
-        self._searched: dict[str, Folder] = {}
+        label_folders = {os.path.dirname(label) for label in self._apart.values()}
+        self._searched = {path: listings[path] for path in sorted(label_folders)}
 
     def label_folders(self, folder: str) -> list[Folder]:
         """The `labels` folders, in any letter case, that belong to a folder of images."""
@@ -84,10 +94,14 @@ class Pairing:
         paired = []
         for name in images:
             path, key = folder.join(name), stem(name)
-            labels = [place.join(place.texts[key]) for place in places if key in place.texts]
+            if path in self._apart:
+                labels = [self._apart[path]]
+            else:
+                labels = [place.join(place.texts[key]) for place in places if key in place.texts]
             if not labels and places:
-                loose = self._loose_matches(folder, places) if loose is None else loose
-                labels = loose.get(_folded(key)) or loose.get(_folded(name), [])
+                if loose is None:
+                    loose = self._loose_matches(folder, places)
+                labels = loose.get(folded(key)) or loose.get(folded(name), [])
             paired.append(ImageFile(path, self._choose(path, labels), clip))
         if not any(file.label for file in paired):
             self._look_for_misnamed_folder(folder)
@@ -105,15 +119,17 @@ class Pairing:
                 self._report(path, "orphan-label", "warning", "has no image", cure)
 
     def _loose_matches(self, folder: Folder, places: list[Folder]) -> dict[str, list[str]]:
+        """The label files that no image has by its exact stem, by their folded stems."""
         taken = {stem(name) for name in folder.images}
         loose = defaultdict(list)
         for place in places:
             for key, name in place.texts.items():
                 if key not in taken:
-                    loose[_folded(key)].append(place.join(name))
+                    loose[folded(key)].append(place.join(name))
         return loose
 
     def _choose(self, image: str, labels: list[str]) -> str:
+        """The image's label file, or "" if it has none, or several that differ."""
         if not labels:
             return ""
         if len(labels) > 1:
@@ -131,24 +147,30 @@ class Pairing:
         return labels[0]
 
     def _look_for_misnamed_folder(self, folder: Folder) -> None:
-        parts = Path(folder.path).parts
-        at = images_part(parts)
-        at = len(parts) - 1 if at is None else at
-        nearby = [os.path.join(folder.path, name) for name in folder.folders]
-        if at >= len(self._root.parts) or parts[at].lower() in IMAGE_FOLDERS:
-            parent = self._listings[str(Path(*parts[:at]))]
-            if (
-                parts[at].lower() not in IMAGE_FOLDERS
-                and images_part(tuple(parent.folders)) is not None
-            ):
-                return  # Masks or previews beside `images`, which the labels belong to.
-            nearby += [os.path.join(parent.join(name), *parts[at + 1 :]) for name in parent.folders]
+        """Report a folder nearby that holds labels for these images under another name."""
         stems = {stem(name) for name in folder.images}
-        for other in map(self._listings.__getitem__, nearby):
+        for path in self._folders_near(folder):
+            other = self._listings[path]
             if not other.images and not stems.isdisjoint(other.texts):
                 message = f"holds the labels for {folder.path}, where they would not be found"
                 cure = "Name the two folders `images` and `labels`"
                 self._report(other.path, "misnamed-folder", "error", message, cure)
+
+    def _folders_near(self, folder: Folder) -> list[str]:
+        """The folders inside a folder of images, and those that mirror it under another name."""
+        inside = [folder.join(name) for name in folder.folders]
+        parts = Path(folder.path).parts
+        at = images_part(parts)
+        is_named_images = at is not None
+        if at is None:
+            at = len(parts) - 1
+        if not is_named_images and at < len(self._root.parts):
+            return inside  # What lies beside the root is no part of the project.
+        parent = self._listings[str(Path(*parts[:at]))]
+        if not is_named_images and images_part(tuple(parent.folders)) is not None:
+            return []  # Masks or previews beside `images`, which the labels belong to.
+        below = parts[at + 1 :]
+        return inside + [os.path.join(parent.join(name), *below) for name in parent.folders]
 
     def _report(self, file: str, kind: str, severity: Severity, message: str, cure: str) -> None:
         self.problems.append(Problem(file, None, kind, severity, message, cure))

@@ -1,10 +1,12 @@
 """Folders of images with YOLO label files: `<clip>/images` and `<clip>/labels`, or side by side."""
 
+import os
 from pathlib import Path
 
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import ClassNames
-from boxwright.datasets.discovery.folders import Folder, ImageFile, Listings
+from boxwright.datasets.discovery.folders import Folder, ImageFile, Listings, is_masks_folder
+from boxwright.datasets.discovery.image_search import labels_apart
 from boxwright.datasets.discovery.pairing import IMAGE_FOLDERS, Pairing, images_part
 from boxwright.datasets.formats.reading import Reading
 from boxwright.datasets.formats.writing import Export
@@ -14,34 +16,34 @@ from boxwright.datasets.problems import Problem
 from boxwright.errors import FileError
 
 LAYOUT = "Lay it out as PROJECT/<clip>/images/part_001.jpg with PROJECT/<clip>/labels/part_001.txt"
+_NO_LABELS = f"{LAYOUT}. COCO, VOC, CVAT, LabelMe and mask images are read too"
 
 
 def read(root: Path, reading: Reading) -> Dataset:
-    """Every image under `root`, at any depth."""
+    """Read every image under `root`, or under the images' own folder, at any depth."""
     listings = reading.listings
     folders = listings.walk(str(root))
-    with_images = [folder for folder in folders if folder.images]
+    images_root = root
+    apart: dict[str, str] = {}
+    if reading.images_folder:
+        apart = labels_apart(root, reading.images_folder, listings)
+        if apart or not any(folder.images for folder in folders):
+            images_root = reading.images_folder
+    with_images = [folder for folder in listings.walk(str(images_root)) if folder.images]
     if not with_images:
-        raise FileError(root, "holds no images", LAYOUT)
+        has_labels = any(folder.texts for folder in folders)
+        cure = f"Name the images' folder with --images. {LAYOUT}" if has_labels else LAYOUT
+        raise FileError(images_root, "holds no images", cure)
 
-    pairing = Pairing(root, listings)
-    in_clip = {f.path for f in with_images if images_part(_parts_from(root, f)) is not None}
-    files: list[ImageFile] = []
-    problems = pairing.problems
-    for folder in with_images:
-        paired = pairing.pair(folder, folder.images)
-        if in_clip and folder.path not in in_clip and not any(file.label for file in paired):
-            message = f"holds {len(paired)} image(s) outside any `images` folder: not loaded"
-            cure = "Move them into a clip if they belong to the dataset"
-            problems.append(Problem(folder.path, None, "stray-images", "warning", message, cure))
-        else:
-            files += paired
+    pairing = Pairing(images_root, listings, apart)
+    files, strays = _paired_images(images_root, with_images, pairing)
     label_folders = [found for f in with_images for found in pairing.label_folders(f.path)]
-    problems += _labels_without_images(folders, label_folders)
+    label_folders += [listings[path] for path in sorted(set(map(os.path.dirname, apart.values())))]
     pairing.report_orphans()
-    if not label_folders and not problems and not any(file.label for file in files):
+    problems = pairing.problems + strays + _labels_without_images(folders, label_folders)
+    if not label_folders and not pairing.problems and not any(file.label for file in files):
         message = "holds images but no label files"
-        problems.append(Problem(str(root), None, "no-labels", "error", message, LAYOUT))
+        problems.append(Problem(str(root), None, "no-labels", "error", message, _NO_LABELS))
 
     names = reading.names or ClassNames.from_files(
         _names_files(root, listings, folders + label_folders, files)
@@ -50,6 +52,32 @@ def read(root: Path, reading: Reading) -> Dataset:
     dataset = read_labelled_images(root, layout, files, names, reading.progress)
     dataset.problems.extend(problems)
     return dataset
+
+
+def _paired_images(
+    root: Path, with_images: list[Folder], pairing: Pairing
+) -> tuple[list[ImageFile], list[Problem]]:
+    """The parts with their label files, and a warning for each folder of other pictures."""
+    paired = {folder.path: pairing.pair(folder, folder.images) for folder in with_images}
+    labelled = {path for path, files in paired.items() if any(file.label for file in files)}
+    in_clips = {f.path for f in with_images if images_part(_parts_from(root, f)) is not None}
+    parts: list[ImageFile] = []
+    problems = []
+    for folder in with_images:
+        files = paired[folder.path]
+        is_beside_the_parts = folder.path not in labelled and folder.path not in in_clips
+        holds_masks = any(map(is_masks_folder, _parts_from(root, folder)[1:]))
+        if is_beside_the_parts and holds_masks and (labelled or in_clips):
+            message = f"holds {len(files)} mask image(s): not loaded"
+            cure = "To read them as the labels, pass --format masks"
+        elif is_beside_the_parts and in_clips:
+            message = f"holds {len(files)} image(s) outside any `images` folder: not loaded"
+            cure = "Move them into a clip if they belong to the dataset"
+        else:
+            parts += files
+            continue
+        problems.append(Problem(folder.path, None, "stray-images", "warning", message, cure))
+    return parts, problems
 
 
 def write(export: Export) -> None:

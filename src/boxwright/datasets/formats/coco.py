@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,30 @@ def read(file: Path, content: Mapping[str, Any], root: Path, reading: Reading) -
     if not isinstance(annotations, BoxColumns):
         annotations = records_in(file, content, "annotations")
     class_names = add_records(boxes, file, annotations, images, class_names, reading.progress)
-    return boxes.dataset(root, "coco", class_names, images)
+    return _without_idle_namesakes(boxes.dataset(root, "coco", class_names, images), content)
+
+
+def _without_idle_namesakes(dataset: Dataset, content: Mapping[str, Any]) -> Dataset:
+    """Leave out a category without boxes that has the name of a real class.
+
+    Roboflow adds one, as the parent of all others. Matched by name, it would take their boxes.
+    """
+    classes = dataset.classes
+    if len(set(classes.values())) == len(classes):
+        return dataset
+    used = set(np.unique(dataset.class_id).tolist())
+    children = {
+        as_id(category.get("id"))
+        for category in content.get("categories", [])
+        if category.get("supercategory") == category.get("name")
+    }
+    real = (used | children) & classes.keys()
+    real_names = {name for class_id, name in classes.items() if class_id in real}
+    names = [
+        "" if name in real_names and class_id not in real else name
+        for class_id, name in enumerate(dataset.class_names)
+    ]
+    return replace(dataset, class_names=names)
 
 
 def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> list[str]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from boxwright.arrays import objects
 from boxwright.datasets.discovery.folders import SPLITS
-from boxwright.datasets.discovery.pairing import clip_of
+from boxwright.datasets.discovery.image_search import ImageSearch
+from boxwright.datasets.discovery.pairing import IMAGE_FOLDERS, clip_of
 from boxwright.datasets.formats.coco_records import as_id, records_in
 from boxwright.datasets.formats.reading import (
     BadRecord,
@@ -30,22 +31,28 @@ def read_images(
     """The sound ones. What is wrong with the others goes to `boxes`."""
     records, label = records_in(file, content, "images"), str(file)
     names = [str(record.get("file_name", "")).replace("\\", "/") for record in records]
+    split, default_clip = _split_and_clip(file, root)
     folder = _images_folder(file, names, reading)
     prefix = os.path.join(folder or file.parent, "")
-    ids, paths, kept_names, sides, missing = dict[Any, None](), [], [], list[int](), []
-    for record, name in reading.progress(
-        zip(records, names, strict=True), "Reading images", len(names)
-    ):
+    written_paths = [name if _is_absolute(name) else prefix + name for name in names]
+    on_disk = _on_disk(file, names, written_paths if folder else [], split, reading)
+
+    ids: dict[Any, None] = {}
+    paths, folder_names, missing = [], [], []
+    sides: list[int] = []
+    entries = zip(records, names, written_paths, on_disk, strict=True)
+    for record, name, written, path in reading.progress(entries, "Reading images", len(names)):
         image_id = as_id(record.get("id"))
-        path = name if name[:1] == "/" or name[1:2] == ":" else prefix + (name or str(image_id))
+        was_moved = path is not None and path != written
         try:
             if image_id in ids or image_id is None:
                 raise BadRecord("bad-record", "its id is missing or used twice", "Give it its own")
             stated = _stated(record)
-            if folder and name and os.path.exists(path):
+            if path:
                 size = real_size(path, stated, label, boxes.problems)
             else:
                 size = stated_size(stated)
+                path = written if name else f"{prefix}{image_id}"
                 missing.append(path)
         except BadRecord as bad:
             boxes.refuse(bad, label, f"image {name or record.get('id')}: ")
@@ -53,10 +60,12 @@ def read_images(
         if size:
             ids[image_id] = None
             paths.append(path)
-            kept_names.append(name)
+            folder_names.append(
+                _shared_folders(name, path) if was_moved else name.rpartition("/")[0]
+            )
             sides += size
     boxes.problems += missing_images(missing, len(ids), label)
-    split, clips = _split_and_clips(file, root, kept_names)
+    clips = _clips(folder_names, default_clip)
     return Images(
         path=objects(paths),
         label_path=objects([label]).repeat(len(ids)),
@@ -75,33 +84,83 @@ def _stated(record: dict[str, Any]) -> tuple[float, float]:
     return number(width, "width"), number(height, "height")
 
 
-def _split_and_clips(file: Path, root: Path, names: list[str]) -> tuple[str, list[str]]:
-    """The split is in the name of the file or its folder; a clip is the folder in a file name."""
-    is_nested = file.parent.name.lower() != "annotations" and (
-        file.parent != root or file.stem[0] == "_"
+def _is_absolute(name: str) -> bool:
+    return name[:1] == "/" or name[1:2] == ":"
+
+
+def _on_disk(
+    file: Path, names: list[str], written_paths: list[str], split: str, reading: Reading
+) -> list[str | None]:
+    """Where each image is: at its written path, or else under its name in a usual place."""
+    found: list[str | None] = [None] * len(names)
+    for row, written in enumerate(written_paths):
+        if names[row] and os.path.exists(written):
+            found[row] = written
+    if all(found):
+        return found
+    if reading.images_folder:
+        search = ImageSearch(reading.listings, below=[reading.images_folder])
+    else:
+        places = _usual_places(file)
+        image_folders = [place for place in places if place.name.lower() in IMAGE_FOLDERS]
+        search = ImageSearch(reading.listings, below=image_folders, within=[file.parent])
+    taken = set(found)
+    for row, path in enumerate(search.find_all(names, split)):
+        if found[row] is None and path not in taken:
+            found[row] = path
+    return found
+
+
+def _shared_folders(name: str, path: str) -> str:
+    """The folders that a written name and the image's real path both end in."""
+    shared: list[str] = []
+    for written, real in zip(name.split("/")[-2::-1], Path(path).parts[-2::-1], strict=False):
+        if written != real:
+            break
+        shared.insert(0, written)
+    return "/".join(shared)
+
+
+def _split_and_clip(file: Path, root: Path) -> tuple[str, str]:
+    """The split that the file's name or folder shows, and the clip of images without a folder."""
+    # Roboflow has an `_annotations.coco.json` in each split's folder.
+    folder_counts = file.parent.name.lower() != "annotations" and (
+        file.parent != root or file.stem.startswith("_")
     )
-    words = re.split(r"[^a-z]+", f"{file.stem} {file.parent.name * is_nested}".lower())
+    described_by = f"{file.stem} {file.parent.name}" if folder_counts else file.stem
+    words = re.split(r"[^a-z]+", described_by.lower())
     split = next((SPLITS[word] for word in words if word in SPLITS), "")
-    default = split or (clip_of(str(file.parent), root) if is_nested else file.stem)
-    folders = [name.rpartition("/")[0] for name in names]
+    return split, split or (clip_of(str(file.parent), root) if folder_counts else file.stem)
+
+
+def _clips(folder_names: list[str], default: str) -> list[str]:
+    """Each image's clip: the folder in its file name, without `images`."""
+    top = Path("/", default)
     clips = {
-        folder: clip_of(f"/{default}/{folder.lstrip('/')}", Path(f"/{default}"))
-        for folder in set(folders)
+        folder: clip_of(f"{top}/{folder.lstrip('/')}", top)
+        for folder in set(folder_names)
         if folder
     }
-    return split, [clips.get(folder, default) for folder in folders]
+    return [clips.get(folder, default) for folder in folder_names]
+
+
+def _usual_places(file: Path) -> list[Path]:
+    subset = file.stem.removeprefix("instances_")
+    return [
+        base / below
+        for base in (file.parent, file.parent.parent)
+        for below in ("", "images", subset, f"images/{subset}", "JPEGImages", "data")
+        if (base / below).is_dir()
+    ]
 
 
 def _images_folder(file: Path, names: list[str], reading: Reading) -> Path | None:
     """The usual place that holds the most of a sample of the images."""
     if reading.images_folder:
         return reading.images_folder
-    subset = file.stem.removeprefix("instances_")
     sample = [name for name in names[:: len(names) // 20 + 1] if name]
     hits = {
         place: sum(os.path.isfile(os.path.join(place, name)) for name in sample)
-        for base in (file.parent, file.parent.parent)
-        for below in ("", "images", subset, f"images/{subset}", "JPEGImages", "data")
-        if (place := base / below).is_dir()
+        for place in _usual_places(file)
     }
     return max(hits, key=hits.__getitem__) if any(hits.values()) else None

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.datasets.discovery.class_names import MAX_CLASSES
+from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.formats.coco_json import BoxColumns
 from boxwright.datasets.formats.reading import BadRecord, PixelBoxes, number
+from boxwright.datasets.formats.shapes import angle, rotated_box
 from boxwright.datasets.image_table import Images
 from boxwright.errors import FileError, InputError
 from boxwright.masks.coco_segmentation import has_shape
@@ -65,10 +66,13 @@ def add_records(
             shape, extent = _segmentation(record.get("segmentation"), images.size_wh[image])
             score = record.get("score")
             area = _result_area(record) if scored else record.get("area")
+            xyxy = _box(record.get("bbox"), extent)
+            if shape is None and (degrees := _rotation(record)):
+                xyxy, shape = rotated_box(xyxy, degrees)
             boxes.add(
                 image,
                 class_id,
-                _box(record.get("bbox"), extent),
+                xyxy,
                 segmentation=shape,
                 confidence=number(score, "score") if scored or score is not None else None,
                 area=None if area is None else number(area, "area"),
@@ -81,7 +85,7 @@ def add_records(
                 boxes.spoilt.add(image)
     if known:
         return class_names
-    return [f"class_{i}" * (i in used) for i in range(max(used, default=-1) + 1)]
+    return listed_by_id({class_id: f"class_{class_id}" for class_id in used})
 
 
 def _add_columns(
@@ -110,6 +114,14 @@ def _result_area(record: dict[str, Any]) -> float | None:
     if record.get("bbox") or not isinstance(record.get("segmentation"), dict):
         return None
     return float(CompactMask.from_coco_rle([record["segmentation"]]).area[0])
+
+
+def _rotation(record: dict[str, Any]) -> float:
+    """CVAT writes a turned box upright, with its angle among the record's attributes."""
+    attributes = record.get("attributes")
+    if isinstance(attributes, dict) and "rotation" in attributes:
+        return angle(attributes["rotation"])
+    return angle(record["rotation"]) if "rotation" in record else 0
 
 
 def _id_of(record: dict[str, Any]) -> str:

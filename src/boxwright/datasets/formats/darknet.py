@@ -16,6 +16,10 @@ from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.storage.files import MB, read_start, read_text
 
 
+# The keys of a `.data` file that may name a text file.
+_DARKNET_KEYS = ("train", "valid", "test", "names", "labels", "map", "difficult")
+
+
 def lists_in(folder: Folder) -> list[Path]:
     """`train.txt` and its like, unless they are the labels of images so named."""
     images = {stem(name) for name in folder.images}
@@ -44,7 +48,7 @@ def read_data(file: Path, reading: Reading) -> Dataset:
     options: dict[str, tuple[str, int]] = {}
     for line, text in enumerate(read_text(file, MB).splitlines(), 1):
         key, _, value = text.partition("=")
-        if value.strip():
+        if value.strip() and not key.lstrip().startswith(("#", ";")):
             options.setdefault(key.strip().lower(), (value.strip(), line))
     images = SplitImages(file.parent, reading)
     bases = [file.parent, file.parent.parent, Path.cwd()]
@@ -58,9 +62,19 @@ def read_data(file: Path, reading: Reading) -> Dataset:
             )
         return found
 
-    for key in ("train", "valid", "test"):
+    for key, split in SPLITS.items():
         if listed := find(key):
-            images.add(listed, SPLITS[key])
+            images.add(listed, split)
+    for key, (value, line) in options.items():
+        if key in SPLITS and key not in _DARKNET_KEYS and "valid" not in options:
+            message = f"has `{key}`, which was loaded, but which Darknet ignores"
+            cure = "Write it as `valid`"
+        elif key not in (*SPLITS, *_DARKNET_KEYS) and value.lower().endswith(".txt"):
+            message = f"has the unknown key `{key[:30]}`, so {value[:200]} was not loaded"
+            cure = "Name it `train`, `valid` or `test`"
+        else:
+            continue
+        images.problems.append(Problem(str(file), line, "unknown-key", "warning", message, cure))
     names = reading.names
     if names is None:
         found = find("names")
@@ -75,8 +89,7 @@ def read_data(file: Path, reading: Reading) -> Dataset:
 
 
 def _names_in(root: Path, reading: Reading) -> ClassNames:
-    folders = reading.listings.walk(str(root))
-    return ClassNames.from_files([f.join(name) for f in folders for name in f.names_files])
+    return ClassNames.in_folders(reading.listings.walk(str(root)))
 
 
 def _dataset(source: Path, images: SplitImages, names: ClassNames) -> Dataset:

@@ -8,6 +8,7 @@ from typing import Any
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.discovery.image_lists import locate
+from boxwright.datasets.discovery.image_search import ImageSearch
 from boxwright.datasets.discovery.pairing import clip_of
 from boxwright.datasets.formats.reading import BadRecord, PixelBoxes, Reading, number, real_size
 from boxwright.datasets.image_table import Images
@@ -34,14 +35,19 @@ def file_names(frames: list[dict[str, Any]]) -> list[str]:
 def images_on_disk(file: Path, frames: list[dict[str, Any]], reading: Reading) -> Images:
     """The frames' images, which give the sizes that the relative coordinates need."""
     bases = [reading.images_folder or file.parent, file.parent.parent, Path.cwd()]
+    search = ImageSearch(
+        reading.listings, below=[reading.images_folder] if reading.images_folder else []
+    )
     rows = []
     for name in file_names(frames):
-        path = locate(name, bases) if name else None
+        path = (locate(name, bases) or search.find(name)) if name else None
         size = path and real_size(str(path), (0, 0), "", [])
         if path is None or not size:
             cause = f"has boxes as shares of {name or 'a video frame'}, which cannot be read"
             raise FileError(file, cause, "Name the images' folder with --images")
-        rows.append((str(path), str(file), clip_of(str(path.parent), file.parent), "", size, True))
+        rows.append(
+            (str(path), str(file), clip_of(str(Path(path).parent), file.parent), "", size, True)
+        )
     return Images.from_rows(rows)
 
 

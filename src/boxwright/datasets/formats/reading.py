@@ -4,7 +4,7 @@ import math
 from array import array
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,6 +22,11 @@ from boxwright.masks.runs import MAX_SIDE
 from boxwright.media.image_size import image_size
 from boxwright.progress import Progress, silent
 
+LabelFormat = Literal["yolo", "coco", "voc", "cvat", "labelme", "masks"]
+
+# For the boxes that lack a value which others have. A flag is False.
+_DEFAULTS = {"confidence": 1.0, "segmentation": None, "tracker_id": -1}
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -31,6 +36,7 @@ class Reading:
     images_folder: Path | None = None
     one_based: bool = False
     progress: Progress = silent
+    format: LabelFormat | None = None
     listings: Listings = field(default_factory=Listings)
 
 
@@ -102,7 +108,7 @@ class PixelBoxes:
     def add(
         self, image: int, class_id: int, xyxy: list[float], line: int = 0, **extra: Any
     ) -> None:
-        """`extra` may have confidence, segmentation, area, and flags such as iscrowd."""
+        """`extra` may have confidence, tracker_id, segmentation, area, and flags like iscrowd."""
         if xyxy[2] < xyxy[0] or xyxy[3] < xyxy[1]:
             cause = f"the box is {xyxy[2] - xyxy[0]:g} wide and {xyxy[3] - xyxy[1]:g} high"
             raise BadRecord("bad-size", cause, "Draw it again, or delete it")
@@ -134,8 +140,12 @@ class PixelBoxes:
             columns[key] = _default_column(key, xyxy)
             columns[key][list(by_row)] = objects(list(by_row.values()))
         columns = {key: column[order] for key, column in columns.items()}
-        confidence, shapes = columns.pop("confidence", None), columns.pop("segmentation", None)
-        detections = Detections(xyxy.take(order, 0), class_id[order], confidence, data=columns)
+        confidence = columns.pop("confidence", None)
+        tracker_id = columns.pop("tracker_id", None)
+        shapes = columns.pop("segmentation", None)
+        detections = Detections(
+            xyxy.take(order, 0), class_id[order], confidence, tracker_id, data=columns
+        )
         batch = DetectionsBatch(
             detections, offsets_of(np.bincount(image, minlength=len(images.path)))
         )
@@ -151,4 +161,4 @@ def _default_column(key: str, xyxy: Array) -> Array:
     """For the boxes that lack a value which others have."""
     if key == "area":
         return box_area(xyxy)
-    return np.full(len(xyxy), {"confidence": 1.0, "segmentation": None}.get(key, False))
+    return np.full(len(xyxy), _DEFAULTS.get(key, False))

@@ -60,6 +60,23 @@ class DataYaml:
             for node in _items(self._entries[key])
         ]
 
+    def unknown_splits(self) -> list[Problem]:
+        """Warn of keys that are no split's, yet lead to a folder or a list, as `vaild` would."""
+        problems = []
+        for key, node in self._entries.items():
+            if key in (*SPLITS, "path", "download") or not isinstance(node, yaml.ScalarNode):
+                continue
+            written = str(node.value)
+            looks_like_a_path = re.fullmatch(r"[^\n]{0,200}([/\\]\w+/?|\.txt)", written)
+            if looks_like_a_path and locate(written, self.bases()):
+                message = f"has the unknown key `{key[:30]}`, so {written} was not loaded"
+                cure = "Name it `train`, `val` or `test`"
+                line = node.start_mark.line + 1
+                problems.append(
+                    Problem(str(self.file), line, "unknown-key", "warning", message, cure)
+                )
+        return problems
+
     def bases(self) -> list[Path]:
         """Where the splits' paths may start."""
         here = self.file.parent
@@ -150,6 +167,8 @@ def read(data: DataYaml, reading: Reading) -> Dataset:
         # `train` folder that happens to lie one level up would be loaded in its place.
         beside = data.file.parent / written.removeprefix("../")
         found = beside if written.startswith("../") and beside.exists() else locate(written, bases)
+        if found is None and reading.images_folder:  # The labels then show which images it has.
+            found = locate(re.sub(r"(?i)\bimages\b", "labels", written.removeprefix("../")), bases)
         if found:
             images.add(found, split)
         else:
@@ -161,6 +180,7 @@ def read(data: DataYaml, reading: Reading) -> Dataset:
     if not images:
         detail = f" ({images.problems[0].message})" if images.problems else ""
         raise FileError(data.file, f"leads to no images{detail}", "Correct `path` and `train`")
+    images.problems.extend(data.unknown_splits())
     return images.dataset("ultralytics", data.names(reading))
 
 

@@ -11,7 +11,8 @@ from boxwright.arrays import Array, offsets_of, owners
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import MAX_CLASSES, ClassNames
 from boxwright.datasets.discovery.folders import ImageFile
-from boxwright.datasets.formats.yolo_lines import LabelRows
+from boxwright.datasets.formats.yolo_lines import BOX_FIELDS, LabelRows
+from boxwright.datasets.formats.yolo_tails import NO_TRACK, Tails, read_tails
 from boxwright.datasets.image_table import Images
 from boxwright.datasets.problems import Problem, Severity
 from boxwright.detections.batch import DetectionsBatch
@@ -22,13 +23,16 @@ from boxwright.progress import Progress
 
 # A box may hang over the edge, but one that is twice the image is in another unit.
 _LARGEST_SHARE = 2
+_LARGEST_TRACK_ID = 2**53
 
 
 def read_labelled_images(
     root: Path, layout: str, files: Sequence[ImageFile], names: ClassNames, progress: Progress
 ) -> Dataset:
     """Read each image's size and its label file. What is unsound becomes a problem."""
-    rows, records, ends = LabelRows(), [], [0]
+    rows = LabelRows()
+    images = []
+    offsets = [0]
     for path, label, clip, split in progress(files, "Reading labels", len(files)):
         try:
             size_wh = image_size(path)
@@ -36,124 +40,174 @@ def read_labelled_images(
             rows.problems.append(Problem.from_error(error, "unreadable-image", path))
             continue
         labelled = bool(label) and rows.read(label, path)
-        records.append((path, label, clip, split, size_wh, labelled))
-        ends.append(len(rows.lines))
-    return checked_dataset(root, layout, Images.from_rows(records), np.array(ends), rows, names)
+        images.append((path, label, clip, split, size_wh, labelled))
+        offsets.append(len(rows.lines))
+    return checked_dataset(root, layout, Images.from_rows(images), np.array(offsets), rows, names)
 
 
 def checked_dataset(
-    root: Path, layout: str, images: Images, offsets: Array, rows: LabelRows, names: ClassNames
-) -> Dataset:
-    """The sound rows as a dataset, in which image i has the rows `offsets[i]:offsets[i + 1]`."""
-    rows.settle_seven_fields()
-    values, lines = np.array(rows.values).reshape(-1, 5), np.array(rows.lines, np.int64)
-    image_of = owners(offsets)
-    confidence = _column(rows.confidence, len(lines), 1.0)
-    problems = rows.problems
-
-    def report(row: int, kind: str, severity: Severity, message: str, cure: str) -> None:
-        label, image = images.label_path[image_of[row]], images.path[image_of[row]]
-        problems.append(Problem(label, int(lines[row]), kind, severity, message, cure, image))
-
-    sound, class_names = _sound_rows(values, confidence, rows, names, report)
-    if 2 * len(rows.polygons) <= len(lines):
-        message = "was read as a polygon, though most lines are boxes"
-        cure = "Check that it is not two lines run together"
-        for row in (row for row in rows.polygons if sound[row]):
-            report(row, "odd-polygon", "warning", message, cure)
-
-    class_id, centres, sizes = values[:, 0], values[:, 1:3], values[:, 3:]
-    size_wh = images.size_wh[image_of[sound]]
-    centre, half = centres[sound] * size_wh, sizes[sound] * size_wh / 2
-    tracker_id = _column(rows.tracker_id, len(lines), -1)
-    detections = Detections(
-        np.hstack([centre - half, centre + half]),
-        class_id[sound],
-        None if confidence is None else confidence[sound],
-        None if tracker_id is None else tracker_id[sound].clip(max=2**53).astype(np.int64),
-    )
-    labelled = images.labelled.copy()
-    labelled[image_of[~sound]] = False
-    batch = DetectionsBatch(detections, offsets_of(sound)[offsets])
-    images = replace(images, labelled=labelled)
-    shapes = None
-    if rows.polygons:
-        shapes = np.full(len(lines), None)
-        for row, points in rows.polygons.items():
-            if sound[row]:
-                ring = np.reshape(points, (-1, 2)) * images.size_wh[image_of[row]]
-                shapes[row] = [ring.ravel()]
-        shapes = shapes[sound]
-    return Dataset(root, layout, class_names, images, batch, lines[sound], problems, shapes)
-
-
-def _sound_rows(
-    values: Array,
-    confidence: Array | None,
+    root: Path,
+    layout: str,
+    images: Images,
+    offsets: Array,
     rows: LabelRows,
     names: ClassNames,
-    report: Callable[[int, str, Severity, str, str], None],
-) -> tuple[Array, list[str]]:
-    """Flags the rows that pass, and gives the class names. Each other row is reported once."""
-    sound = np.ones(len(values), bool)
+    tails: Tails | None = None,
+) -> Dataset:
+    """The sound rows as a dataset, in which image i has the rows `offsets[i]:offsets[i + 1]`.
 
-    def refuse(bad: Any, kind: str, message: Callable[[int], str], cure: str) -> None:
-        for row in np.flatnonzero(bad & sound).tolist():
-            report(row, kind, "error", message(row), cure)
-        sound[bad] = False
+    `tails` says what the further columns are, if that is known.
+    """
+    table = _Table(rows, images, offsets, tails)
+    table.refuse_bad_numbers()
+    class_names = table.refuse_unnamed_classes(names)
+    table.warn_of_doubtful_tails()
 
-    refuse(
-        ~np.isfinite(values).all(axis=1),
-        "bad-line",
-        lambda _: "has a value that is NaN or infinite",
-        "Correct or delete the line",
+    sound = table.sound
+    labelled = images.labelled.copy()
+    labelled[table.image_of[~sound]] = False
+    return Dataset(
+        root=root,
+        format=layout,
+        class_names=class_names,
+        images=replace(images, labelled=labelled),
+        batch=DetectionsBatch(table.detections(), offsets_of(sound)[offsets]),
+        lines=table.lines[sound],
+        problems=rows.problems,
+        segmentations=table.segmentations(),
     )
-    values[~sound] = 0
-    class_id, sizes = values[:, 0], values[:, 3:]
-    refuse(
-        np.isin(np.arange(len(values)), list(rows.undecided)),
-        "bad-line",
-        lambda _: "has 7 fields: either a triangle, or a box with a confidence and a track id",
-        "Repeat a triangle's last point, or remove the track id",
-    )
-    refuse(
-        (class_id % 1 != 0) | (class_id < 0) | (class_id >= MAX_CLASSES),
-        "bad-class",
-        lambda row: f"class {class_id[row]:g} is not a whole number from 0 to {MAX_CLASSES - 1:,}",
-        "Put the class id first on the line",
-    )
-    refuse(
-        (sizes <= 0).any(axis=1),
-        "bad-size",
-        lambda row: f"the box is {sizes[row, 0]:g} wide and {sizes[row, 1]:g} high",
-        "Draw it again with a size over 0, or delete the line",
-    )
-    refuse(
-        (np.abs(values[:, 1:]) >= _LARGEST_SHARE).any(axis=1),
-        "pixel-coordinates",
-        lambda row: f"{' '.join(f'{v:g}' for v in values[row, 1:])} looks like pixels",
-        "Divide x and width by the image's width, and y and height by its height",
-    )
-    if confidence is not None:
-        refuse(
-            (confidence < 0) | (confidence > 1),
+
+
+class _Table:
+    """All rows as columns. `sound` flags those that have passed every check so far."""
+
+    def __init__(
+        self, rows: LabelRows, images: Images, offsets: Array, tails: Tails | None
+    ) -> None:
+        self.lines = np.array(rows.lines, np.int64)
+        self.image_of = owners(offsets)
+        self.sound = np.ones(len(self.lines), bool)
+        self._images = images
+        self._problems = rows.problems
+        self._values = np.array(rows.values).reshape(-1, BOX_FIELDS)
+        self._tails = tails or read_tails(self._values, rows.tails, self.image_of)
+        self._confidence = self._column(self._tails.confidence, default=1.0)
+
+    def refuse_bad_numbers(self) -> None:
+        values = self._values
+        self._refuse(
+            ~np.isfinite(values).all(axis=1),
             "bad-line",
-            lambda row: f"ends in {confidence[row]:g}, which is not a confidence from 0 to 1",
-            "Remove the extra column",
+            lambda _: "has a value that is NaN or infinite",
+            "Correct or delete the line",
         )
-    class_names = names.resolved(np.unique(class_id[sound]).astype(np.int64), rows.problems)
-    refuse(
-        ~np.isin(class_id, [i for i, name in enumerate(class_names) if name]),
-        "bad-class",
-        lambda row: f"class {class_id[row]:g} is not among the {names.describe()}",
-        "Correct the id, counting from 0, or add the name",
-    )
-    return sound, class_names
+        values[~self.sound] = 0
+        class_id, sizes = values[:, 0], values[:, 3:]
+        self._refuse(
+            np.isin(np.arange(len(values)), self._tails.undecided),
+            "bad-line",
+            lambda _: "has 7 fields: either a triangle, or a box with a confidence and a track id",
+            "Repeat a triangle's last point, or remove the track id",
+        )
+        highest = MAX_CLASSES - 1
+        self._refuse(
+            (class_id % 1 != 0) | (class_id < 0) | (class_id > highest),
+            "bad-class",
+            lambda row: f"class {class_id[row]:g} is not a whole number from 0 to {highest:,}",
+            "Put the class id first on the line",
+        )
+        self._refuse(
+            (sizes <= 0).any(axis=1),
+            "bad-size",
+            lambda row: f"the box is {sizes[row, 0]:g} wide and {sizes[row, 1]:g} high",
+            "Draw it again with a size over 0, or delete the line",
+        )
+        self._refuse(
+            (np.abs(values[:, 1:]) >= _LARGEST_SHARE).any(axis=1),
+            "pixel-coordinates",
+            lambda row: "{:g} {:g} {:g} {:g} looks like pixels".format(*values[row, 1:]),
+            "Divide x and width by the image's width, and y and height by its height",
+        )
+        if (confidence := self._confidence) is not None:
+            self._refuse(
+                (confidence < 0) | (confidence > 1),
+                "bad-line",
+                lambda row: f"ends in {confidence[row]:g}, which is not a confidence from 0 to 1",
+                "Remove the extra column",
+            )
 
+    def refuse_unnamed_classes(self, names: ClassNames) -> list[str]:
+        """Returns the name of each class id."""
+        class_id = self._values[:, 0]
+        used = np.unique(class_id[self.sound]).astype(np.int64)
+        class_names = names.resolved(used, self._problems)
+        named = [number for number, name in enumerate(class_names) if name]
+        self._refuse(
+            ~np.isin(class_id, named),
+            "bad-class",
+            lambda row: f"class {class_id[row]:g} is not among the {names.describe()}",
+            "Correct the id, counting from 0, or add the name",
+        )
+        return class_names
 
-def _column(by_row: dict[int, float], count: int, default: float) -> Array | None:
-    if not by_row:
-        return None
-    column = np.full(count, default, np.float64)
-    column[list(by_row)] = list(by_row.values())
-    return column
+    def warn_of_doubtful_tails(self) -> None:
+        tails = self._tails
+        if 2 * len(tails.polygons) <= len(self.lines):
+            message = "was read as a polygon, though most lines are boxes"
+            cure = "Check that it is not two lines run together"
+            for row in tails.polygons:
+                if self.sound[row]:
+                    self._report(row, "odd-polygon", "warning", message, cure)
+        if tails.keypoints:
+            read_as = "boxes" if tails.keypoints == "read" else "polygons"
+            message = f"has lines that look like boxes with keypoints. All were read as {read_as}"
+            cure = "If they are keypoints, keep only the first five fields of each line"
+            self._report(next(iter(tails.polygons), 0), "keypoints", "warning", message, cure)
+        # Trackers count from 0 or 1, and scores in per cent seldom go so low.
+        if not tails.confidence and min(tails.tracker_id.values(), default=0) > 1:
+            message = "ends in a whole number, which was read as a track id, like all the others"
+            cure = "If they are confidences in per cent, divide them by 100"
+            self._report(next(iter(tails.tracker_id)), "track-column", "warning", message, cure)
+
+    def detections(self) -> Detections:
+        """The sound rows, in pixels."""
+        values = self._values[self.sound]
+        size_wh = self._images.size_wh[self.image_of[self.sound]]
+        centre = values[:, 1:3] * size_wh
+        half = values[:, 3:] * size_wh / 2
+        confidence = None if self._confidence is None else self._confidence[self.sound]
+        tracker_id = self._column(self._tails.tracker_id, default=NO_TRACK)
+        if tracker_id is not None:
+            tracker_id = tracker_id[self.sound].clip(max=_LARGEST_TRACK_ID).astype(np.int64)
+        xyxy = np.hstack([centre - half, centre + half])
+        return Detections(xyxy, values[:, 0], confidence, tracker_id)
+
+    def segmentations(self) -> Array | None:
+        """The polygons of the sound rows, in pixels, or None if no row has one."""
+        if not self._tails.polygons:
+            return None
+        shapes = np.full(len(self.lines), None)
+        for row, points in self._tails.polygons.items():
+            if self.sound[row]:
+                ring = np.reshape(points, (-1, 2)) * self._images.size_wh[self.image_of[row]]
+                shapes[row] = [ring.ravel()]
+        return shapes[self.sound]
+
+    def _refuse(self, bad: Any, kind: str, message: Callable[[int], str], cure: str) -> None:
+        """Report the flagged rows, unless an earlier check has done so."""
+        for row in np.flatnonzero(bad & self.sound).tolist():
+            self._report(row, kind, "error", message(row), cure)
+        self.sound[bad] = False
+
+    def _report(self, row: int, kind: str, severity: Severity, message: str, cure: str) -> None:
+        image = self.image_of[row]
+        label_path, path = self._images.label_path[image], self._images.path[image]
+        line = int(self.lines[row])
+        self._problems.append(Problem(label_path, line, kind, severity, message, cure, path))
+
+    def _column(self, by_row: dict[int, float], default: float) -> Array | None:
+        if not by_row:
+            return None
+        column = np.full(len(self.lines), default, np.float64)
+        column[list(by_row)] = list(by_row.values())
+        return column

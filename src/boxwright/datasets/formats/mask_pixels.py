@@ -1,0 +1,211 @@
+"""What the pixels of one mask image mark. Black is always the background.
+
+A mask is either exact, and then each value or colour in it is a class; or it is soft, because it
+was anti-aliased or has been a JPEG, and then it is cut at half its brightness.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from boxwright.arrays import Array
+from boxwright.datasets.formats.shapes import Shape, shapes_of
+from boxwright.errors import FileError
+from boxwright.masks.compact_mask import CompactMask
+from boxwright.media.images import opened, read_image, to_8bit
+
+# A class index or a grey level; or a colour, as "#rrggbb".
+Value: TypeAlias = int | str
+
+WHITE = 255
+# Values under this are class indices in an exact mask, and noise in a soft one.
+DIMMEST_MARK = 64
+MAX_PIECES = 10_000
+
+# A mask with more shades than this is taken to be soft.
+_MAX_SHADES = 32
+# JPEG's ripples reach no farther from an edge than its largest block.
+_RIPPLE_REACH = 16
+# A square of this side is a mark even if it is dim, unless a pixel of it is under this level.
+_SOLID_SIDE = 5
+_DIMMEST_SOLID = 24
+_BORDER_WIDTH = 8
+# In noise, more than this share of the marked pixels differ from a marked neighbour.
+_NOISY_SHARE = 0.25
+_FEWEST_NOISY_PIXELS = 20
+
+
+class Piece(NamedTuple):
+    """One connected area of a mask."""
+
+    value: Value
+    shape: Shape
+
+
+class Marks(NamedTuple):
+    """What a mask holds. `is_faint` if it is not black, yet too dim to tell marks from noise."""
+
+    size_wh: tuple[int, int]
+    pieces: list[Piece]
+    marked_share: float = 0.0
+    is_faint: bool = False
+
+
+def read_marks(path: str, *, one_class: bool = False) -> Marks:
+    """Decode a mask image. With `one_class`, touching areas of different values are one piece."""
+    pixels, are_indices, is_lossy = _decoded(path)
+    size_wh = (pixels.shape[1], pixels.shape[0])
+    if not pixels.any():
+        return Marks(size_wh, [])
+    is_colour = pixels.ndim == 3
+    codes = _packed(pixels) if is_colour else pixels
+    brightness = pixels.max(axis=2) if is_colour else pixels
+    values = np.unique(codes[codes != 0]).tolist()
+
+    if are_indices or (not is_lossy and _is_exact(codes, brightness, values)):
+        if not is_colour and _has_white_borders(codes, values):
+            values.remove(WHITE)
+        if one_class:
+            masks = CompactMask.from_dense(np.isin(codes, values)[None])
+        else:
+            masks = CompactMask.from_label_map(codes, values)
+        pieces, sources = _pieces(masks, path)
+        found = [values[source] for source in sources.tolist()]
+        names: list[Value] = [f"#{value:06x}" if is_colour else value for value in found]
+    else:
+        pieces, _ = _pieces(CompactMask.from_dense(_bright_half(brightness)[None]), path)
+        names = [_hue(pixels, pieces, i) if is_colour else WHITE for i in range(len(pieces))]
+    marked_share = float(pieces.area.sum() / codes.size)
+    return Marks(size_wh, list(map(Piece, names, shapes_of(pieces))), marked_share, not names)
+
+
+def _decoded(path: str) -> tuple[Array, bool, bool]:
+    """The pixels, grey unless colours differ; whether they are indices; whether they are lossy."""
+    with opened(path) as image:
+        is_lossy = image.format in ("JPEG", "MPO")
+        if image.mode == "P":
+            indices = np.array(image)
+            palette = np.array(image.getpalette() or [0, 0, 0]).reshape(-1, 3)
+            are_low = ((indices < DIMMEST_MARK) | (indices == WHITE)).all()
+            if are_low and not palette[0].any() and not _is_grey(palette):
+                return indices, True, False
+        has_alpha = image.mode in ("RGBA", "LA") or "transparency" in image.info
+        alpha = np.array(image.convert("RGBA").getchannel("A")) if has_alpha else None
+    pixels = read_image(path)
+    if pixels.dtype.kind == "f" or pixels.max() > WHITE:
+        pixels = _scaled(pixels)
+    pixels = pixels.astype(np.uint8, copy=False)
+    if alpha is not None and alpha.shape == pixels.shape[:2] and alpha.min() < alpha.max():
+        visible = (pixels.T * (alpha.T / WHITE)).T.round().astype(np.uint8)
+        pixels = visible if visible.any() else alpha  # Black paint on a clear sheet.
+    if pixels.ndim == 3 and _is_grey(pixels):
+        pixels = pixels[:, :, 0]
+    return pixels, False, is_lossy
+
+
+def _scaled(pixels: Array) -> Array:
+    """Deep or fractional pixels in 8 bits. Whatever is not black stays so."""
+    if pixels.dtype.kind == "f" and pixels.max() <= WHITE and not (pixels % 1).any():
+        return pixels
+    scaled: Array = np.maximum(to_8bit(pixels), pixels > 0)
+    return scaled
+
+
+def _is_grey(colours: Array) -> bool:
+    return bool((colours[..., 1:] == colours[..., :1]).all())
+
+
+def _packed(pixels: Array) -> Array:
+    """Each colour as the number 0xrrggbb."""
+    red, green, blue = np.moveaxis(pixels.astype(np.int32), 2, 0)
+    packed: Array = red << 16 | green << 8 | blue
+    return packed
+
+
+def _is_exact(codes: Array, brightness: Array, values: list[int]) -> bool:
+    """Whether each of the values was put there on purpose."""
+    if len(values) == 1:
+        return True
+    if all(value < DIMMEST_MARK or value == WHITE for value in values):
+        dim = np.where(codes == WHITE, 0, codes)
+        # Beside white, dim pixels that form no areas are its blended rim, or specks of noise.
+        return _forms_areas(dim) if WHITE in values else not _is_noise(dim)
+    if len(values) > _MAX_SHADES:
+        return False
+    # A blended edge is a thin rim, so most of its pixels lie next to a brighter one.
+    from scipy import ndimage
+
+    is_on_a_slope = ndimage.maximum_filter(brightness, 3) > brightness
+    return all(is_on_a_slope[codes == value].mean() < 0.5 for value in values)
+
+
+def _forms_areas(dim: Array) -> bool:
+    """Whether most marked pixels equal those to their right and below."""
+    here = dim[:-1, :-1]
+    is_inside = (here != 0) & (here == dim[:-1, 1:]) & (here == dim[1:, :-1])
+    return bool(2 * np.count_nonzero(is_inside) > np.count_nonzero(dim))
+
+
+def _has_white_borders(codes: Array, values: list[int]) -> bool:
+    """Whether 255 only outlines class indices, which is how VOC marks pixels to ignore."""
+    if values[0] >= DIMMEST_MARK or values[-1] != WHITE:
+        return False
+    from scipy import ndimage
+
+    is_white = codes == WHITE
+    is_near_a_class = ndimage.maximum_filter((codes != 0) & ~is_white, 2 * _BORDER_WIDTH + 1)
+    return bool(is_near_a_class[is_white].mean() > 0.9)
+
+
+def _is_noise(dim: Array) -> bool:
+    left, right = dim[:, :-1], dim[:, 1:]
+    changes = np.count_nonzero((left != right) & (left != 0) & (right != 0))
+    return bool(changes > max(_NOISY_SHARE * np.count_nonzero(dim), _FEWEST_NOISY_PIXELS))
+
+
+def _bright_half(brightness: Array) -> Array:
+    """The pixels that are at least half as bright as the brightest one near them.
+
+    One cut for the whole mask would lose a hairline, which anti-aliasing leaves dim.
+    """
+    from scipy import ndimage
+
+    marked = np.zeros(brightness.shape, bool)
+    for window in ndimage.find_objects((brightness >= _DIMMEST_SOLID).view(np.uint8)):
+        patch = brightness[window]
+        peak = ndimage.maximum_filter(patch, 2 * _RIPPLE_REACH + 1)
+        is_solid = ndimage.grey_opening(patch, _SOLID_SIDE, mode="constant") >= _DIMMEST_SOLID
+        marked[window] = (patch > peak // 2) & ((peak >= DIMMEST_MARK) | is_solid)
+    return marked
+
+
+def _pieces(masks: CompactMask, path: str) -> tuple[CompactMask, Array]:
+    pieces, sources = masks.connected_components()
+    if len(pieces) > MAX_PIECES:
+        cause = f"has {len(pieces):,} separate marks, over the limit of {MAX_PIECES:,}"
+        raise FileError(path, cause, "Check that it is a mask, and not a photograph")
+    return pieces, sources
+
+
+def _hue(pixels: Array, pieces: CompactMask, index: int) -> Value:
+    """The pure colour that is nearest to a soft piece's mean."""
+    marked = pieces.crop(index)
+    left, top = pieces.offsets[index]
+    patch = pixels[top : top + marked.shape[0], left : left + marked.shape[1]]
+    mean = patch[marked].mean(axis=0)
+    is_lit = mean > mean.max() / 2
+    return WHITE if is_lit.all() else "#" + "".join("ff" if lit else "00" for lit in is_lit)
+
+
+def looks_like_a_mask(path: str, photograph: str) -> bool:
+    """Whether a file is mostly flat black, and is no copy of the photograph beside it."""
+    try:
+        mask, picture = (to_8bit(read_image(file)) for file in (path, photograph))
+    except FileError:
+        return False
+    mask, picture = (
+        pixels.max(axis=2) if pixels.ndim == 3 else pixels for pixels in (mask, picture)
+    )
+    if mask.shape == picture.shape and np.abs(mask.astype(np.int16) - picture).mean() < 4:
+        return False
+    return bool(np.mean(mask < 8) > 0.5)

@@ -1,0 +1,148 @@
+"""Putting predictions that have been read onto the images and class ids of the truth."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxwright.arrays import Array, gather_ranges, offsets_of
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.discovery.class_names import listed_by_id
+from boxwright.datasets.formats.reading import PixelBoxes
+from boxwright.datasets.formats.records import add_detections
+from boxwright.datasets.image_table import Images
+from boxwright.datasets.predictions.matching import NO_MATCH, match_images
+from boxwright.datasets.problems import Problem
+from boxwright.detections.batch import DetectionsBatch
+from boxwright.detections.container import Detections
+from boxwright.errors import InputError, MissingFieldError, WrongTypeError
+
+_NO_IMAGE_CURE = "Pass the whole dataset that the model was run on; --split picks a part of it"
+
+
+def aligned(found: Dataset, truth: Dataset) -> Dataset:
+    """Put a dataset that has images of its own onto the images of `truth`."""
+    if truth.format == "masks":
+        found = _without_masks_of(truth, found)
+    paths = found.images.path.tolist()
+    matches = match_images(truth, paths)
+    is_matched = matches != NO_MATCH
+    kept = replace(found, problems=found.problems + unmatched(paths, matches))[is_matched]
+    matches = matches[is_matched]
+
+    differs = (kept.images.size_wh != truth.images.size_wh[matches]).any(axis=1)
+    for path in kept.images.path[differs]:
+        message = "differs in size from the image of that name in the truth"
+        kept.problems.append(Problem(path, None, "size-mismatch", "error", message, _NO_IMAGE_CURE))
+    kept.images.labelled[differs] = False
+    return placed(kept, matches, truth, found.root, covers_all=False)
+
+
+def from_frames(frames: Iterable[Detections], truth: Dataset) -> Dataset:
+    """Make a dataset of one `Detections` for each image of `truth`, in its order."""
+    given = list(frames)
+    if not all(isinstance(frame, Detections) for frame in given):
+        raise WrongTypeError("predictions must be a path, a Dataset, or Detections for each image")
+    if len(given) != len(truth):
+        raise InputError(f"there are detections for {len(given):,} images, not {len(truth):,}")
+    source = Path("the detections")
+    boxes = PixelBoxes()
+    names: dict[int, str] = {}
+    for image, frame in enumerate(given):
+        if frame and frame.class_id is None:
+            raise MissingFieldError("predictions need a class_id")
+        add_detections(boxes, image, frame, names, str(source), None)
+    if boxes.problems:
+        raise boxes.problems[0].as_error()
+    found = boxes.dataset(truth.root, "detections", listed_by_id(names), images_of(truth, source))
+    return placed(found, np.arange(len(truth)), truth, source, covers_all=True)
+
+
+def placed(
+    found: Dataset, matches: Array, truth: Dataset, source: Path, covers_all: bool
+) -> Dataset:
+    """Give `found`, whose image i is the truth's `matches[i]`, the truth's images and class ids.
+
+    Unless the format `covers_all` images by leaving out those without detections, an image that
+    it does not mention was not looked at, and is not `labelled`.
+    """
+    images = images_of(truth, source)
+    images.labelled[:] = covers_all
+    images.labelled[matches] = found.images.labelled
+    images.label_path[matches] = found.images.label_path
+    counts = np.zeros(len(truth), np.int64)
+    counts[matches] = found.batch.counts
+    rows, _ = gather_ranges(found.batch.offsets, np.argsort(matches))
+    batch = DetectionsBatch(found.batch.detections[rows], offsets_of(counts))
+    on_images = replace(found._with_rows(batch, rows), root=truth.root, images=images)
+    return _with_classes_of(truth, on_images, source)
+
+
+def images_of(truth: Dataset, source: Path) -> Images:
+    """The truth's images, as labelled by `source`."""
+    label_paths = np.full(len(truth), str(source), object)
+    return replace(truth.images, label_path=label_paths, labelled=np.ones(len(truth), bool))
+
+
+def is_numbered(dataset: Dataset) -> bool:
+    """Whether its classes have only stand-ins for names, and so can be matched only by id."""
+    return all(name == f"class_{class_id}" for class_id, name in dataset.classes.items())
+
+
+def unmatched(names: list[str], matches: Array) -> list[Problem]:
+    """An error for each name that matched no image."""
+    message = "matches no image of the truth by clip and file name, or more than one"
+    return [
+        Problem(names[row], None, "unknown-image", "error", message, _NO_IMAGE_CURE)
+        for row in np.flatnonzero(matches == NO_MATCH).tolist()
+    ]
+
+
+def absent_clips(truth: Dataset, mentioned: Array, source: Path) -> list[Problem]:
+    """Warn of clips not mentioned, in formats where an image never run looks like a good one."""
+    an_image_of = dict(zip(truth.images.clip.tolist(), truth.images.path.tolist(), strict=True))
+    cure = "Check that it was run. The detections.jsonl of `boxwright detect` leaves no doubt"
+    problems = []
+    for clip in sorted(an_image_of.keys() - set(mentioned.tolist())):
+        message = f"has nothing for the clip {clip}, so all its images count as without detections"
+        problems.append(
+            Problem(str(source), None, "absent-clip", "warning", message, cure, an_image_of[clip])
+        )
+    return problems
+
+
+def problems_for(found: Dataset, clips: Iterable[str]) -> list[Problem]:
+    """The problems of `found`, without the absence of clips other than these."""
+    wanted = set(clips)
+    images = zip(found.images.path, found.images.clip, strict=True)
+    wanted_paths = {path for path, clip in images if clip in wanted}
+    return [
+        problem
+        for problem in found.problems
+        if problem.kind != "absent-clip" or problem.image in wanted_paths
+    ]
+
+
+def _with_classes_of(truth: Dataset, found: Dataset, source: Path) -> Dataset:
+    """Match the classes by name, or by id if either side has no names."""
+    if is_numbered(found) or is_numbered(truth):
+        pairs = itertools.zip_longest(truth.class_names, found.class_names, fillvalue="")
+        return replace(found, class_names=[true_name or name for true_name, name in pairs])
+    found = found.with_class_ids_of(truth.class_names)
+    is_new = found.class_id >= len(truth.class_names)
+    for class_id in np.unique(found.class_id[is_new]).tolist():
+        message = f"has the class {found.class_names[class_id]!r}, which the truth lacks"
+        found.problems.append(
+            Problem(str(source), None, "unknown-class", "warning", message, "Check the names")
+        )
+    return found
+
+
+def _without_masks_of(truth: Dataset, found: Dataset) -> Dataset:
+    """A run over a whole folder has also seen the truth's masks, which are no parts."""
+    masks = set(map(truth.name_of, truth.images.label_path))
+    parts = set(map(truth.name_of, truth.images.path))
+    names = map(found.name_of, found.images.path)
+    return found[np.array([name in parts or name not in masks for name in names], bool)]
