@@ -45,47 +45,69 @@ def read_lists(lists: list[Path], reading: Reading) -> Dataset:
 
 def read_data(file: Path, reading: Reading) -> Dataset:
     """What a `.data` file points at."""
-    options: dict[str, tuple[str, int]] = {}
-    for line, text in enumerate(read_text(file, MB).splitlines(), 1):
-        key, _, value = text.partition("=")
-        if value.strip() and not key.lstrip().startswith(("#", ";")):
-            options.setdefault(key.strip().lower(), (value.strip(), line))
+    data = _DataFile(file)
     images = SplitImages(file.parent, reading)
-    bases = [file.parent, file.parent.parent, Path.cwd()]
-
-    def find(key: str) -> Path | None:
-        found = locate(options[key][0], bases) if key in options else None
-        if key in options and found is None:
-            message, line = f"{key} is {options[key][0]}, which is not there", options[key][1]
-            images.problems.append(
-                Problem(str(file), line, "missing-file", "warning", message, "Correct the path")
-            )
-        return found
-
     for key, split in SPLITS.items():
-        if listed := find(key):
+        if listed := data.path_of(key):
             images.add(listed, split)
-    for key, (value, line) in options.items():
-        if key in SPLITS and key not in _DARKNET_KEYS and "valid" not in options:
-            message = f"has `{key}`, which was loaded, but which Darknet ignores"
-            cure = "Write it as `valid`"
-        elif key not in (*SPLITS, *_DARKNET_KEYS) and value.lower().endswith(".txt"):
-            message = f"has the unknown key `{key[:30]}`, so {value[:200]} was not loaded"
-            cure = "Name it `train`, `valid` or `test`"
-        else:
-            continue
-        images.problems.append(Problem(str(file), line, "unknown-key", "warning", message, cure))
     names = reading.names
     if names is None:
-        found = find("names")
+        found = data.path_of("names")
         names = ClassNames.from_files([str(found)]) if found else _names_in(file.parent, reading)
-    stated, at = options.get("classes", ("", 0))
-    if stated and names.names and stated.split()[0] != str(len(names.names)):
-        message = f"says classes = {stated}, but there are {names.describe()}"
-        images.problems.append(
-            Problem(str(file), at, "names", "warning", message, "Make them agree")
-        )
+    data.check_keys()
+    data.check_class_count(names)
+    images.problems.extend(data.problems)
     return _dataset(file, images, names)
+
+
+class _DataFile:
+    """The `key = value` lines of a `.data` file. Of a repeated key, the first counts."""
+
+    def __init__(self, file: Path) -> None:
+        self.problems: list[Problem] = []
+        self._file = file
+        self._values: dict[str, str] = {}
+        self._lines: dict[str, int] = {}
+        for line, text in enumerate(read_text(file, MB).splitlines(), 1):
+            key, _, value = text.partition("=")
+            key = key.strip().lower()
+            if value.strip() and not key.startswith(("#", ";")) and key not in self._values:
+                self._values[key] = value.strip()
+                self._lines[key] = line
+
+    def path_of(self, key: str) -> Path | None:
+        """The file that a key names, if the key is given and the file is there."""
+        if key not in self._values:
+            return None
+        folder = self._file.parent
+        found = locate(self._values[key], [folder, folder.parent, Path.cwd()])
+        if found is None:
+            message = f"{key} is {self._values[key]}, which is not there"
+            self._warn(key, "missing-file", message, "Correct the path")
+        return found
+
+    def check_keys(self) -> None:
+        """Warn of lists of images under keys that Darknet does not know."""
+        for key, value in self._values.items():
+            if key in _DARKNET_KEYS:
+                continue
+            if key in SPLITS and "valid" not in self._values:
+                message = f"has `{key}`, which was loaded, but which Darknet ignores"
+                self._warn(key, "unknown-key", message, "Write it as `valid`")
+            elif key not in SPLITS and value.lower().endswith(".txt"):
+                message = f"has the unknown key `{key[:30]}`, so {value[:200]} was not loaded"
+                self._warn(key, "unknown-key", message, "Name it `train`, `valid` or `test`")
+
+    def check_class_count(self, names: ClassNames) -> None:
+        """Warn if `classes` is not the number of names."""
+        stated = self._values.get("classes")
+        if stated and names.names and stated.split()[0] != str(len(names.names)):
+            message = f"says classes = {stated}, but there are {names.describe()}"
+            self._warn("classes", "names", message, "Make them agree")
+
+    def _warn(self, key: str, kind: str, message: str, cure: str) -> None:
+        line = self._lines[key]
+        self.problems.append(Problem(str(self._file), line, kind, "warning", message, cure))
 
 
 def _names_in(root: Path, reading: Reading) -> ClassNames:

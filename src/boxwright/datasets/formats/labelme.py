@@ -74,7 +74,7 @@ def read(root: Path, files: list[str], reading: Reading, *, whole_folder: bool =
 def _untouched_images(root: Path, reader: "_Reader", reading: Reading) -> list[str]:
     """The images of folders in which nobody has labelled anything yet."""
     begun = {os.path.dirname(row[0]) for row in reader.gathered.rows}
-    paths = []
+    paths: list[str] = []
     for folder in reading.listings.walk(str(reading.images_folder or root)):
         names = Path(os.path.relpath(folder.path, reading.images_folder or root)).parts
         is_derived = any(is_masks_folder(name) or _OWN_OUTPUT.search(name) for name in names)

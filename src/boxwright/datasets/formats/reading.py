@@ -24,6 +24,8 @@ from boxwright.progress import Progress, silent
 
 LabelFormat = Literal["yolo", "coco", "voc", "cvat", "labelme", "masks"]
 
+# Its image, its class id, its line, and four coordinates.
+_VALUES_PER_BOX = 7
 # For the boxes that lack a value which others have. A flag is False.
 _DEFAULTS = {"confidence": 1.0, "segmentation": None, "tracker_id": -1}
 
@@ -114,14 +116,16 @@ class PixelBoxes:
             raise BadRecord("bad-size", cause, "Draw it again, or delete it")
         for key, value in extra.items():
             if value is not None:
-                self._optional.setdefault(key, {})[len(self._values) // 7] = value
+                self._optional.setdefault(key, {})[len(self._values) // _VALUES_PER_BOX] = value
         self._values.fromlist([image, class_id, line, *xyxy])
 
     def add_columns(
         self, image: Array, class_id: Array, xyxy: Array, extra: dict[str, Array]
     ) -> None:
         """All boxes at once, in place of `add`. They are not checked."""
-        self._columns, self._whole = (image, class_id, np.zeros(len(image), np.int64), xyxy), extra
+        no_lines = np.zeros(len(image), np.int64)
+        self._columns = (image, class_id, no_lines, xyxy)
+        self._whole = extra
 
     def refuse(self, bad: BadRecord, file: str, where: str, line: int | None = None) -> None:
         """Record an error about one record."""
@@ -130,12 +134,9 @@ class PixelBoxes:
 
     def dataset(self, root: Path, layout: str, class_names: list[str], images: Images) -> Dataset:
         """The boxes by image, in the order that they came. `spoilt` images are not `labelled`."""
-        values = np.array(self._values).reshape(-1, 7)
-        image, class_id, lines, xyxy = self._columns or (
-            *values[:, :3].T.astype(np.int64),
-            values[:, 3:],
-        )
-        order, columns = np.argsort(image, kind="stable"), dict(self._whole)
+        image, class_id, lines, xyxy = self._columns or self._added_columns()
+        order = np.argsort(image, kind="stable")
+        columns = dict(self._whole)
         for key, by_row in self._optional.items():
             columns[key] = _default_column(key, xyxy)
             columns[key][list(by_row)] = objects(list(by_row.values()))
@@ -155,6 +156,12 @@ class PixelBoxes:
         return Dataset(
             root, layout, class_names, images, batch, lines[order], self.problems, shapes
         )
+
+    def _added_columns(self) -> tuple[Array, Array, Array, Array]:
+        """The image, class id, line and box of everything that came by `add`."""
+        values = np.array(self._values).reshape(-1, _VALUES_PER_BOX)
+        image, class_id, lines = values[:, :3].T.astype(np.int64)
+        return image, class_id, lines, values[:, 3:]
 
 
 def _default_column(key: str, xyxy: Array) -> Array:

@@ -14,7 +14,9 @@ from boxwright.storage.run_records import read_frame_records, read_run_json
 
 def read(file: Path, reading: Reading) -> Dataset:
     """The frames as a dataset. A video's are named `<video>/<frame>.jpg`."""
-    boxes, rows, names = PixelBoxes(), list[ImageRow](), dict[int, str]()
+    boxes = PixelBoxes()
+    rows: list[ImageRow] = []
+    names: dict[int, str] = {}
     for line, record in enumerate(
         reading.progress(read_frame_records(file), "Reading records", None), 1
     ):

@@ -58,17 +58,27 @@ class LabelRows:
         return self._add_any(lines, path, image, translate)
 
     def _add_plain(self, lines: list[str]) -> bool:
-        """Nearly every file is five numbers on every line, and is taken in one step."""
+        """Nearly every file is five numbers on every line, or six, and is taken in one step."""
+        width = len(lines[0].split()) if lines else BOX_FIELDS
+        if width not in (BOX_FIELDS, BOX_FIELDS + 1):
+            return False
         fields = []
         for line in lines:
             row = line.split()
-            if len(row) != BOX_FIELDS:
+            if len(row) != width:
                 return False
             fields += row
         try:
-            self.values.fromlist(list(map(float, fields)))
+            numbers = list(map(float, fields))
         except ValueError:
             return False
+        if width > BOX_FIELDS:
+            if not all(map(math.isfinite, numbers)):
+                return False
+            for at, last in enumerate(numbers[BOX_FIELDS::width], len(self.lines)):
+                self.tails[at] = array("d", [last])
+            del numbers[BOX_FIELDS::width]
+        self.values.fromlist(numbers)
         self.lines.extend(range(1, len(lines) + 1))
         return True
 

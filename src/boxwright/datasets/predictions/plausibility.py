@@ -27,6 +27,8 @@ _IMAGES_SAMPLED = 40
 _BOXES_SAMPLED = 100
 _SAME_OBJECT_IOU = 0.5
 _FAR_BETTER = 3
+# Once so many labels have their own class predicted, a shift is not worth looking for.
+_AGREEING_LABELS = 20
 # A box that passes the edge by this share of the image is not just rounded.
 _FAR_OUTSIDE = 0.05
 _USUAL_COLUMNS = [
@@ -145,6 +147,8 @@ def class_offsets(found: Dataset, truth: Dataset) -> Counter[int]:
         surest = np.where(is_on_it, scores, -np.inf).argmax(axis=1)
         differences = found.class_id[rows][surest] - truth.class_id[true_rows]
         offsets.update(differences[is_on_it.any(axis=1)].tolist())
+        if offsets[0] >= _AGREEING_LABELS:
+            break
     return offsets
 
 
