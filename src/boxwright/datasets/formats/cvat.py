@@ -189,9 +189,9 @@ def _whole(text: str, what: str, file: Path) -> int:
 
 def _paths_of(frames: list[_Frame], file: Path, reading: Reading) -> list[str | None]:
     """Where each frame's image is on disk, if it is."""
-    folder = reading.images_folder or file.parent
-    if not reading.images_folder and folder.name.lower() == "annotations":
-        folder = folder.parent
+    home = file.parent.parent if file.parent.name.lower() == "annotations" else file.parent
+    usual = home / "images"
+    folder = reading.images_folder or (usual if usual.is_dir() else home)
     search = ImageSearch(reading.listings, below=[folder])
     return search.find_all([f"{frame.subset}/{frame.name}" for frame in frames])
 

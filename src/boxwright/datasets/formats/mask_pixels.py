@@ -10,7 +10,7 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.datasets.formats.shapes import Shape, shapes_of
-from boxwright.errors import FileError
+from boxwright.errors import FileError, NotFoundError
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.media.images import opened, read_image, to_8bit
 
@@ -201,7 +201,7 @@ def looks_like_a_mask(path: str, photograph: str) -> bool:
     """Whether a file is mostly flat black, and is no copy of the photograph beside it."""
     try:
         mask, picture = (to_8bit(read_image(file)) for file in (path, photograph))
-    except FileError:
+    except (FileError, NotFoundError):
         return False
     mask, picture = (
         pixels.max(axis=2) if pixels.ndim == 3 else pixels for pixels in (mask, picture)
