@@ -122,7 +122,8 @@ def test_darknet_gets_all_that_it_needs(cli, tmp_path):
     assert all((tmp_path / path).exists() for path in options.values())
     assert (tmp_path / "out/train.txt").read_text() == f"{tmp_path}/out/obj/a.png\n"
     assert "filters=21" in (tmp_path / "out/n.cfg").read_text()
-    assert cli("check", "out", "--for", "darknet", "--json").json["problems"] == []
+    problems = cli("check", "out", "--for", "darknet", "--json").json["problems"]
+    assert [problem["kind"] for problem in problems] == ["empty-class"]
 
 
 def test_nothing_is_replaced_unasked_and_the_source_never(cli, tmp_path):

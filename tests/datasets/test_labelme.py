@@ -126,12 +126,13 @@ def test_the_image_is_found(tmp_path, image, written):
     assert ([sample.path for sample in dataset], dataset.problems) == ([tmp_path / image], [])
 
 
-def test_an_embedded_image_is_read_and_can_be_written_out(tmp_path):
+@pytest.mark.parametrize("to", ["clips", "darknet", "labelme"])
+def test_an_embedded_image_is_read_and_can_be_written_out(tmp_path, to):
     embedded = base64.b64encode(image_bytes()).decode()
     write(tmp_path, {"in/a.json": labelme_json(shape(), imageData=embedded, imageWidth=None)})
     dataset = bw.load_dataset(tmp_path / "in/a.json")
     assert (dataset[0].read_image().shape, kinds(dataset)) == ((80, 100, 3), ["embedded-image"])
-    bw.export_dataset(dataset, tmp_path / "out", "clips")
+    bw.export_dataset(dataset, tmp_path / "out", to)
     assert bw.load_dataset(tmp_path / "out")[0].path.read_bytes() == image_bytes()
 
 

@@ -29,6 +29,7 @@ def anchors(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -40,7 +41,7 @@ def anchors(
     size_wh = options.parse_size(size)
     if write_cfg:
         check_cfg_destination(cfg, write_cfg, force)
-    dataset = options.load(project, names, skip_errors, images, one_based)
+    dataset = options.load(project, names, skip_errors, images, one_based, label_format)
     result = calculate_anchors(dataset, size_wh, k, cfg=cfg, letterbox=letterbox)
     if write_cfg:
         write_file(write_cfg, result.fitted_cfg())

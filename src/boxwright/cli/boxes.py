@@ -27,6 +27,7 @@ def boxes(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -37,7 +38,7 @@ def boxes(
 
     Example: boxwright boxes project --class scratch -o out
     """
-    dataset = options.load(project, names, skip_errors, images, one_based).filter(
+    dataset = options.load(project, names, skip_errors, images, one_based, label_format).filter(
         clips=clips, classes=classes
     )
     stats = box_statistics(dataset)

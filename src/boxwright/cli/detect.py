@@ -11,6 +11,7 @@ from boxwright.arrays import Array
 from boxwright.cli import model_options, options
 from boxwright.cli.output import complain, progress, say, show_json, show_table
 from boxwright.cluster import on_ray
+from boxwright.datasets.discovery.folders import refuse_drawn_pictures
 from boxwright.drawing.draw import draw_detections
 from boxwright.media.images import encode_picture
 from boxwright.media.video import VideoWriter
@@ -54,6 +55,7 @@ def detect(
     force: options.Force = False,
     split: options.Split = None,
     images: options.ImagesFolder = None,
+    label_format: options.FormatRead = None,
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
@@ -70,7 +72,7 @@ def detect(
 
     Example: boxwright detect line.mp4 --model defects.cfg --combine 8 --draw -o out
     """
-    frames = model_options.open_source(source, split, images)
+    frames = model_options.open_source(source, split, images, label_format)
     least = model_options.parse_confidence(confidence, DEFAULT_CONFIDENCE)
     settings = DetectorSettings.checked(
         size=options.parse_size(size),
@@ -84,7 +86,9 @@ def detect(
     detector = ModelDetector.open(
         ModelFile(model, weights, names, layout, provider), settings, least
     )
-    if labels:  # Somebody may have corrected them since.
+    if labels:
+        refuse_drawn_pictures(source)
+        # Somebody may have corrected them since.
         refuse_to_replace(output / "model-labelled", force)
     with on_ray(ray) as mapper:
         totals = run_detection(

@@ -26,6 +26,7 @@ def grid(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -35,7 +36,7 @@ def grid(
     Example: boxwright grid project --size 416x416 --strides 8,16,32
     """
     size_wh, steps = options.parse_size(size), options.parse_strides(strides)
-    dataset = options.load(project, names, skip_errors, images, one_based)
+    dataset = options.load(project, names, skip_errors, images, one_based, label_format)
     result = analyze_grid(dataset, size_wh, strides=steps, cfg=cfg, letterbox=letterbox)
     drawn = write_grid_pictures(dataset, result, output / "grids", image)
     page = write_report(Report(dataset, grid=result), output, progress)

@@ -62,6 +62,7 @@ def inspect(
     ] = False,
     split: options.Split = None,
     images: options.ImagesFolder = None,
+    label_format: options.FormatRead = None,
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
@@ -83,7 +84,7 @@ def inspect(
         raise InputError("--watch needs a folder and --model, and no --ray, --split or --images")
     if not watch and (idle_exit is not None or poll or rejudge):
         raise InputError("--idle-exit, --poll and --rejudge go with --watch")
-    frames = None if watch else model_options.open_source(source, split, images)
+    frames = None if watch else model_options.open_source(source, split, images, label_format)
     detector: ModelFile | Detecting
     if model and not detections:
         # A watched part has all cores to itself. In a batch, several frames share them.

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from boxwright.cli.output import complain
+from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.errors import InputError
 from boxwright.models.layouts import LAYOUTS
 from boxwright.sources import files as frames
@@ -60,9 +61,14 @@ Combine = Annotated[
 ]
 
 
-def open_source(path: Path, split: str | None = None, images: Path | None = None) -> frames.Source:
+def open_source(
+    path: Path,
+    split: str | None = None,
+    images: Path | None = None,
+    label_format: LabelFormat | None = None,
+) -> frames.Source:
     """The source, with a word on stderr about what is in it and will not be looked at."""
-    source = frames.Source(path, split, images)
+    source = frames.Source(path, split, images, label_format)
     if source.skipped:
         complain(
             f"Note: {len(source.skipped):,} file(s) or export(s) are not looked at, "

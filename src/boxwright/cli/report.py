@@ -23,6 +23,7 @@ def report(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
@@ -34,7 +35,7 @@ def report(
     Example: boxwright report project --cfg yolov4-tiny.cfg -o out
     """
     size_wh, steps = options.parse_size(size), options.parse_strides(strides)
-    dataset = options.load_leniently(project, names, images, one_based)
+    dataset = options.load_leniently(project, names, images, one_based, label_format)
     result = build_report(
         dataset,
         size_wh,

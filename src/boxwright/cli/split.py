@@ -41,6 +41,7 @@ def split(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
 ) -> None:
@@ -52,7 +53,7 @@ def split(
     tiling = Tiling.from_arguments(tile_wh, overlap_xy, empty_tiles, seed)
     export = ExportOptions(to, tiling=tiling, bits=bits, copy=copy, boxes_only=boxes_only)
     training_set = TrainingSet(destination, export, force, cfg, options.parse_size(size))
-    dataset = options.load(source, names, skip_errors, images, one_based)
+    dataset = options.load(source, names, skip_errors, images, one_based, label_format)
     training_set.check_destination(dataset)
     result = split_dataset(
         dataset,

@@ -53,6 +53,8 @@ def tune(
     names: options.Names = None,
     images: options.ImagesFolder = None,
     one_based: options.OneBased = False,
+    label_format: options.FormatRead = None,
+    columns: options.Columns = None,
     skip_errors: options.SkipErrors = False,
     as_json: options.Json = False,
     show: options.Show = False,
@@ -67,8 +69,8 @@ def tune(
         if output.suffix.lower() != ".toml":
             raise InputError(f"-o names the recipe, and {output} must end in .toml")
         refuse_to_replace(output, force)
-    labels = options.load(truth, names, skip_errors, images, one_based)
-    found = options.load_found(predictions, labels, skip_errors)
+    labels = options.load(truth, names, skip_errors, images, one_based, label_format)
+    found = options.load_found(predictions, labels, skip_errors, columns)
     result = tuning.tune(
         labels,
         found,

@@ -56,7 +56,7 @@ def plan_export(dataset: Dataset, options: ExportOptions, progress: Progress) ->
 
     # An image without sound labels must not pass for a good part. Clips can say "unlabelled".
     never_labelled = dataset.images.label_path == ""
-    is_usable = dataset.images.labelled | (never_labelled & (options.to == "clips"))
+    is_usable = dataset.images.labelled | (never_labelled & (options.to in ("clips", "labelme")))
     left_out = int((~is_usable).sum())
     dataset = dataset[is_usable]
 

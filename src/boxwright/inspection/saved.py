@@ -11,7 +11,7 @@ import numpy as np
 
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import load_dataset, load_predictions
-from boxwright.datasets.predictions.read import aligned, is_numbered, problems_for
+from boxwright.datasets.predictions.placing import aligned, is_numbered, problems_for
 from boxwright.errors import FileError, InputError
 from boxwright.inspection.causes import Cause, FaultError
 from boxwright.inspection.detectors import Detecting, ModelIdentity

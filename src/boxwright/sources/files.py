@@ -12,6 +12,7 @@ from typing import NamedTuple
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.folders import Listings
 from boxwright.datasets.discovery.pairing import clip_of, without_split_folders
+from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import load_dataset
 from boxwright.errors import FileError, NotFoundError
@@ -61,10 +62,16 @@ def read_again(frame: Frame) -> Frame:
 class Source:
     """What a path holds: a video, or `stills` in a fixed order. `count` is None if not known.
 
-    With `split`, or the folder of its `images`, the path is read as a dataset.
+    With `split`, `label_format`, or the folder of its `images`, the path is read as a dataset.
     """
 
-    def __init__(self, path: StrPath, split: str | None = None, images: Path | None = None) -> None:
+    def __init__(
+        self,
+        path: StrPath,
+        split: str | None = None,
+        images: Path | None = None,
+        label_format: LabelFormat | None = None,
+    ) -> None:
         self.path = Path(os.path.abspath(path))
         self.stills: list[Still] = []
         self.skipped: list[str] = []
@@ -74,8 +81,8 @@ class Source:
         suffix = self.path.suffix.lower()
         if not self.path.exists():
             raise NotFoundError(f"{path}: no such file or folder")
-        if split or images:
-            self._list_dataset(split, images)
+        if split or images or label_format:
+            self._list_dataset(split, images, label_format)
         elif self.path.is_dir():
             self._list_folder()
         elif suffix in VIDEO_SUFFIXES:
@@ -85,7 +92,7 @@ class Source:
             clip = clip_of(str(self.path.parent), self.path.parent)
             self.stills = [Still(str(self.path), self.path.name, clip)]
         else:
-            self._list_dataset(None, None)
+            self._list_dataset(None, None, None)
         self.count = len(self.stills)
         if not self.stills:
             raise FileError(
@@ -102,8 +109,10 @@ class Source:
             clips = dict(zip(images.path, images.clip, strict=True))
             self.stills = [s._replace(clip=clips.get(s.path, s.clip)) for s in self.stills]
 
-    def _list_dataset(self, split: str | None, images: Path | None) -> None:
-        dataset = load_dataset(self.path, strict=False, images=images)
+    def _list_dataset(
+        self, split: str | None, images: Path | None, label_format: LabelFormat | None
+    ) -> None:
+        dataset = load_dataset(self.path, strict=False, images=images, format=label_format)
         for problem in dataset.problems:
             if (problem.kind, problem.severity) == ("missing-image", "error"):
                 raise problem.as_error()

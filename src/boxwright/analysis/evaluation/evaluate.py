@@ -143,6 +143,7 @@ def evaluate(
     masks: bool = False,
     confidence: float | None = None,
     max_detections: int | None = COCO_CAP,
+    columns: str | None = None,
 ) -> Evaluation:
     """Score predictions against labels, as pycocotools does.
 
@@ -154,12 +155,13 @@ def evaluate(
         masks: compare masks instead of boxes.
         confidence: where precision, recall and mistakes are counted. By default, at the best F1.
         max_detections: COCO's cap for each image and class; None lifts it.
+        columns: the fields of predictions in text files, as in `load_predictions`.
     """
     if not (confidence is None or 0 <= confidence <= 1):
         raise InputError(f"confidence must be from 0 to 1, such as 0.5, not {confidence:g}")
     if not (max_detections is None or max_detections > 0):
         raise InputError("max_detections must be over 0, or None for no cap")
-    truth, found, warnings = paired(truth, predictions, split)
+    truth, found, warnings = paired(truth, predictions, split, columns)
     if not (labelled := truth.images.labelled).all():
         truth, found = truth[labelled], found[labelled]
     if not len(truth):

@@ -10,14 +10,21 @@ import numpy as np
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import as_dataset, load_predictions
-from boxwright.datasets.predictions.read import aligned, from_frames, problems_for
+from boxwright.datasets.predictions.placing import aligned, from_frames, problems_for
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.storage.files import StrPath
 
 Predictions: TypeAlias = Dataset | StrPath | Iterable[Detections]
 
-_ABOUT_PAIRING = ("unknown-image", "absent-clip", "failed-frame", "size-mismatch")
+_ABOUT_PAIRING = (
+    "unknown-image",
+    "absent-clip",
+    "failed-frame",
+    "size-mismatch",
+    "implausible-columns",
+    "shifted-classes",
+)
 
 
 class Paired(NamedTuple):
@@ -28,10 +35,15 @@ class Paired(NamedTuple):
     warnings: list[str]
 
 
-def paired(truth: Dataset | StrPath, predictions: Predictions, split: str | None) -> Paired:
+def paired(
+    truth: Dataset | StrPath,
+    predictions: Predictions,
+    split: str | None,
+    columns: str | None = None,
+) -> Paired:
     """The images of `split`, or all, in the order of their ids if they have any."""
     truth = as_dataset(truth)
-    found = _on_images_of(truth, predictions)
+    found = _on_images_of(truth, predictions, columns)
     if truth.batch.detections.confidence is not None and has_no_scores(found):
         raise InputError("the truth has scores and the predictions have none: swap the two")
     warnings = []
@@ -50,9 +62,11 @@ def paired(truth: Dataset | StrPath, predictions: Predictions, split: str | None
     return Paired(truth, found, warnings)
 
 
-def _on_images_of(truth: Dataset, predictions: Predictions) -> Dataset:
+def _on_images_of(truth: Dataset, predictions: Predictions, columns: str | None) -> Dataset:
     if isinstance(predictions, str | os.PathLike):
-        return load_predictions(predictions, truth)
+        return load_predictions(predictions, truth, columns=columns)
+    if columns is not None:
+        raise InputError("columns describes text files, and these predictions are already read")
     if not isinstance(predictions, Dataset):
         return from_frames(predictions, truth)
     if len(predictions) != len(truth) or (predictions.images.path != truth.images.path).any():

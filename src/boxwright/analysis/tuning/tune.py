@@ -91,6 +91,7 @@ def tune(
     per_class: bool = False,
     by: Literal["image", "clip"] = "image",
     pattern: str | None = None,
+    columns: str | None = None,
     image_limits: bool = False,
     progress: Progress = silent,
 ) -> Tuning:
@@ -110,11 +111,12 @@ def tune(
         by: whether a part is an image or a clip.
         pattern: in place of `by`: a part is the images of a clip whose names give the same first
             group of this regular expression.
+        columns: the fields of predictions in text files, as in `load_predictions`.
         image_limits: also learn the recipe's `[image]` table from these images, as `teach` does.
         progress: wraps the images as they are read for that, as `rich.progress.track` would.
     """
     goal = _checked(Goal(max_escape, max_false_reject, escape_cost, false_reject_cost))
-    truth, found, warnings = paired(truth, predictions, split)
+    truth, found, warnings = paired(truth, predictions, split, columns)
     if has_no_scores(found):
         raise InputError("the predictions have no scores: save them with their confidences")
     truth, found, part = _judgeable(truth, found, by, pattern, warnings)

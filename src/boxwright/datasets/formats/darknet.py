@@ -15,7 +15,6 @@ from boxwright.errors import FileError
 from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.storage.files import MB, read_start, read_text
 
-
 # The keys of a `.data` file that may name a text file.
 _DARKNET_KEYS = ("train", "valid", "test", "names", "labels", "map", "difficult")
 

@@ -7,12 +7,14 @@ was anti-aliased or has been a JPEG, and then it is cut at half its brightness.
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from PIL import Image, UnidentifiedImageError
 
 from boxwright.arrays import Array
 from boxwright.datasets.formats.shapes import Shape, shapes_of
 from boxwright.errors import FileError, NotFoundError
 from boxwright.masks.compact_mask import CompactMask
-from boxwright.media.images import opened, read_image, to_8bit
+from boxwright.media.images import large_images_allowed, read_image, to_8bit
+from boxwright.storage.files import read_start
 
 # A class index or a grey level; or a colour, as "#rrggbb".
 Value: TypeAlias = int | str
@@ -22,6 +24,8 @@ WHITE = 255
 DIMMEST_MARK = 64
 MAX_PIECES = 10_000
 
+_JPEG_START = b"\xff\xd8"
+_WITH_PALETTE_OR_ALPHA = ("PNG", "TIFF", "BMP", "WEBP")
 # A mask with more shades than this is taken to be soft.
 _MAX_SHADES = 32
 # JPEG's ripples reach no farther from an edge than its largest block.
@@ -81,17 +85,11 @@ def read_marks(path: str, *, one_class: bool = False) -> Marks:
 
 def _decoded(path: str) -> tuple[Array, bool, bool]:
     """The pixels, grey unless colours differ; whether they are indices; whether they are lossy."""
-    with opened(path) as image:
-        is_lossy = image.format in ("JPEG", "MPO")
-        if image.mode == "P":
-            indices = np.array(image)
-            palette = np.array(image.getpalette() or [0, 0, 0]).reshape(-1, 3)
-            are_low = ((indices < DIMMEST_MARK) | (indices == WHITE)).all()
-            if are_low and not palette[0].any() and not _is_grey(palette):
-                return indices, True, False
-        has_alpha = image.mode in ("RGBA", "LA") or "transparency" in image.info
-        alpha = np.array(image.convert("RGBA").getchannel("A")) if has_alpha else None
     pixels = read_image(path)
+    is_lossy = read_start(path, len(_JPEG_START)) == _JPEG_START
+    indices, alpha = (None, None) if is_lossy else _indices_and_alpha(path)
+    if indices is not None:
+        return indices, True, False
     if pixels.dtype.kind == "f" or pixels.max() > WHITE:
         pixels = _scaled(pixels)
     pixels = pixels.astype(np.uint8, copy=False)
@@ -101,6 +99,25 @@ def _decoded(path: str) -> tuple[Array, bool, bool]:
     if pixels.ndim == 3 and _is_grey(pixels):
         pixels = pixels[:, :, 0]
     return pixels, False, is_lossy
+
+
+def _indices_and_alpha(path: str) -> tuple[Array | None, Array | None]:
+    """What `read_image` leaves out: the class indices of a palette, or else the transparency."""
+    try:
+        with large_images_allowed, Image.open(path, formats=_WITH_PALETTE_OR_ALPHA) as image:
+            if image.mode == "P":
+                indices = np.array(image)
+                palette = np.array(image.getpalette() or [0, 0, 0]).reshape(-1, 3)
+                are_low = ((indices < DIMMEST_MARK) | (indices == WHITE)).all()
+                if are_low and not palette[0].any() and not _is_grey(palette):
+                    return indices, None
+            if image.mode in ("RGBA", "LA") or "transparency" in image.info:
+                return None, np.array(image.convert("RGBA").getchannel("A"))
+    except UnidentifiedImageError:
+        pass  # A format that has neither.
+    except (OSError, ValueError, SyntaxError) as error:
+        raise FileError(path, f"cannot be decoded ({error})", "Save it as an 8-bit PNG") from error
+    return None, None
 
 
 def _scaled(pixels: Array) -> Array:

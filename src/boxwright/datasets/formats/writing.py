@@ -9,6 +9,7 @@ from typing import TypeVar
 from boxwright.darknet.names import names_text
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import filled
+from boxwright.datasets.formats.embedded_images import embedded_image
 from boxwright.datasets.formats.image_files import ImageFiles
 from boxwright.progress import Progress
 from boxwright.storage.files import made_unique, safe_name
@@ -104,6 +105,13 @@ class Export:
 
         Unless it is `required`, an image that is not on disk only gets its name.
         """
+        source = Path(self.dataset.images.path[image])
+        is_whole = self.image_files.cutouts is None
+        may_be_embedded = self.dataset.format == "labelme" and is_whole and not source.exists()
+        if may_be_embedded and (content := embedded_image(self.dataset.images.label_path[image])):
+            path = stem.with_name(stem.name + source.suffix.lower())
+            self.write(path, content)
+            return path
         suffix = self.image_files.place(image, self.folder / stem, required=required)
         return stem.with_name(stem.name + suffix)
 
