@@ -25,6 +25,7 @@ def detect(
     force: options.Force = False,
     split: options.Split = None,
     images: options.ImagesFolder = None,
+    label_format: options.FormatRead = None,
     flags: model_options.ModelFlags = model_options.NO_FLAGS,
     ray: options.Ray = None,
     as_json: options.Json = False,
@@ -36,7 +37,7 @@ def detect(
 
     Example: boxwright detect line.mp4 --model defects.cfg --combine 8 --draw -o out
     """
-    frames = model_options.open_source(source, split, images)
+    frames = model_options.open_source(source, split, images, label_format)
     job = DetectJob(frames, flags.open(model), model.name, output, progress)
     totals, written = job.run(
         draw=draw, labels=labels, coco=coco, resume=resume, force=force, ray=ray

@@ -12,6 +12,7 @@ import typer
 
 from boxwright.cli import options
 from boxwright.cli.output import complain
+from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.errors import InputError
 from boxwright.models import network, prepare
 from boxwright.models.detector import ModelDetector
@@ -194,9 +195,14 @@ def _parse_fraction(text: str) -> float:
     return float(numerator) / float(denominator) if is_fraction else float(text)
 
 
-def open_source(path: Path, split: str | None = None, images: Path | None = None) -> frames.Source:
+def open_source(
+    path: Path,
+    split: str | None = None,
+    images: Path | None = None,
+    label_format: LabelFormat | None = None,
+) -> frames.Source:
     """The source, with a word on stderr about what is in it and will not be looked at."""
-    source = frames.Source(path, split, images)
+    source = frames.Source(path, split, images, label_format)
     if source.skipped:
         complain(
             f"Note: {len(source.skipped):,} file(s) or export(s) are not looked at, "

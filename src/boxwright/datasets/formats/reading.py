@@ -4,7 +4,7 @@ import math
 from array import array
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,6 +22,13 @@ from boxwright.masks.runs import MAX_SIDE
 from boxwright.media.image_size import image_size
 from boxwright.progress import Progress, silent
 
+LabelFormat = Literal["yolo", "coco", "voc", "cvat", "labelme", "masks"]
+
+# Its image, its class id, its line, and four coordinates.
+_VALUES_PER_BOX = 7
+# For the boxes that lack a value which others have. A flag is False.
+_DEFAULTS = {"confidence": 1.0, "segmentation": None, "tracker_id": -1}
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -31,6 +38,7 @@ class Reading:
     images_folder: Path | None = None
     one_based: bool = False
     progress: Progress = silent
+    format: LabelFormat | None = None
     listings: Listings = field(default_factory=Listings)
 
 
@@ -102,20 +110,22 @@ class PixelBoxes:
     def add(
         self, image: int, class_id: int, xyxy: list[float], line: int = 0, **extra: Any
     ) -> None:
-        """`extra` may have confidence, segmentation, area, and flags such as iscrowd."""
+        """`extra` may have confidence, tracker_id, segmentation, area, and flags like iscrowd."""
         if xyxy[2] < xyxy[0] or xyxy[3] < xyxy[1]:
             cause = f"the box is {xyxy[2] - xyxy[0]:g} wide and {xyxy[3] - xyxy[1]:g} high"
             raise BadRecord("bad-size", cause, "Draw it again, or delete it")
         for key, value in extra.items():
             if value is not None:
-                self._optional.setdefault(key, {})[len(self._values) // 7] = value
+                self._optional.setdefault(key, {})[len(self._values) // _VALUES_PER_BOX] = value
         self._values.fromlist([image, class_id, line, *xyxy])
 
     def add_columns(
         self, image: Array, class_id: Array, xyxy: Array, extra: dict[str, Array]
     ) -> None:
         """All boxes at once, in place of `add`. They are not checked."""
-        self._columns, self._whole = (image, class_id, np.zeros(len(image), np.int64), xyxy), extra
+        no_lines = np.zeros(len(image), np.int64)
+        self._columns = (image, class_id, no_lines, xyxy)
+        self._whole = extra
 
     def refuse(self, bad: BadRecord, file: str, where: str, line: int | None = None) -> None:
         """Record an error about one record."""
@@ -124,18 +134,19 @@ class PixelBoxes:
 
     def dataset(self, root: Path, layout: str, class_names: list[str], images: Images) -> Dataset:
         """The boxes by image, in the order that they came. `spoilt` images are not `labelled`."""
-        values = np.array(self._values).reshape(-1, 7)
-        image, class_id, lines, xyxy = self._columns or (
-            *values[:, :3].T.astype(np.int64),
-            values[:, 3:],
-        )
-        order, columns = np.argsort(image, kind="stable"), dict(self._whole)
+        image, class_id, lines, xyxy = self._columns or self._added_columns()
+        order = np.argsort(image, kind="stable")
+        columns = dict(self._whole)
         for key, by_row in self._optional.items():
             columns[key] = _default_column(key, xyxy)
             columns[key][list(by_row)] = objects(list(by_row.values()))
         columns = {key: column[order] for key, column in columns.items()}
-        confidence, shapes = columns.pop("confidence", None), columns.pop("segmentation", None)
-        detections = Detections(xyxy.take(order, 0), class_id[order], confidence, data=columns)
+        confidence = columns.pop("confidence", None)
+        tracker_id = columns.pop("tracker_id", None)
+        shapes = columns.pop("segmentation", None)
+        detections = Detections(
+            xyxy.take(order, 0), class_id[order], confidence, tracker_id, data=columns
+        )
         batch = DetectionsBatch(
             detections, offsets_of(np.bincount(image, minlength=len(images.path)))
         )
@@ -146,9 +157,15 @@ class PixelBoxes:
             root, layout, class_names, images, batch, lines[order], self.problems, shapes
         )
 
+    def _added_columns(self) -> tuple[Array, Array, Array, Array]:
+        """The image, class id, line and box of everything that came by `add`."""
+        values = np.array(self._values).reshape(-1, _VALUES_PER_BOX)
+        image, class_id, lines = values[:, :3].T.astype(np.int64)
+        return image, class_id, lines, values[:, 3:]
+
 
 def _default_column(key: str, xyxy: Array) -> Array:
     """For the boxes that lack a value which others have."""
     if key == "area":
         return box_area(xyxy)
-    return np.full(len(xyxy), {"confidence": 1.0, "segmentation": None}.get(key, False))
+    return np.full(len(xyxy), _DEFAULTS.get(key, False))
