@@ -1,0 +1,1 @@
+"""The running line: cameras in, verdicts out."""

@@ -1,0 +1,62 @@
+"""Tokens and passwords. The settings say where one is kept, and never hold it."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
+
+from boxwright.errors import FileError, InputError
+from boxwright.storage.files import MB, decode_text, read_bytes
+from boxwright.storage.tables import SettingError, Table
+
+_CURE = 'Write { env = "NAME" } or { file = "path" }, so that the secret stays out of this file'
+
+
+class Secret(Table):
+    """Where a secret is kept: `{ env = "NAME" }` or `{ file = "path" }`.
+
+    >>> folder = getfixture("tmp_path")
+    >>> _ = (folder / "token.txt").write_text("open sesame\\n")
+    >>> Secret.checked(file="token.txt").read(folder)
+    'open sesame'
+    """
+
+    env: str | None = None
+    file: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_one_place(cls, values: Any) -> Any:
+        """The message leaves the value out, since it may be the secret itself."""
+        if isinstance(values, dict) and len(values) == 1:
+            ((key, place),) = values.items()
+            if key in ("env", "file") and isinstance(place, str) and place:
+                return values
+        raise SettingError("must say where the secret is kept", _CURE)
+
+    def read(self, folder: Path) -> str:
+        """Return the secret, without the space around it. A file's path starts at `folder`."""
+        if self.file is not None:
+            path = folder / self.file
+            secret = decode_text(read_bytes(path, 1 * MB), path).strip()
+            if not secret:
+                raise FileError(path, "is empty", "Write the secret into it")
+            return secret
+        secret = os.environ.get(self.env or "", "").strip()
+        if not secret:
+            raise InputError(f"the environment variable {self.env} is not set. Put the secret in it")
+        return secret
+
+
+def is_loopback(host: str) -> bool:
+    """Whether only this computer can reach a listener on the host.
+
+    >>> is_loopback("localhost"), is_loopback("127.0.0.1"), is_loopback("0.0.0.0")
+    (True, True, False)
+    """
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
