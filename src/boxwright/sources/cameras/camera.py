@@ -1,0 +1,166 @@
+"""`Camera`: what the station needs of any camera, ours or a user's."""
+
+import logging
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import TracebackType
+from typing import Literal, Self, TypeAlias, final
+
+from boxwright.arrays import Array
+from boxwright.errors import BoxwrightError
+from boxwright.sources.frame import Frame
+from boxwright.sources.given import given_view
+
+logger = logging.getLogger(__name__)
+
+Trigger: TypeAlias = Literal["software", "hardware", "free"]
+
+
+class CameraError(BoxwrightError, RuntimeError):
+    """One frame failed or did not come. The next one may be good."""
+
+
+class CameraLost(CameraError):
+    """The camera is gone. It must be closed and opened again."""
+
+
+@dataclass
+class CameraCounts:
+    """What a camera has done since it was made. Opening it again resets nothing.
+
+    Attributes:
+        triggers: frames that were asked for, or that came by themselves.
+        frames: those that gave an image.
+        failed: those that did not.
+    """
+
+    triggers: int = 0
+    frames: int = 0
+    failed: int = 0
+
+
+class Camera(ABC):
+    """A source of frames for the station. Implement `capture`, and the rest if you need it.
+
+    The station calls `take` and `take_next`, which name, copy and count what `capture` and
+    `next_frame` give. It calls a camera from one thread at a time.
+
+    >>> import numpy as np
+    >>> class GreyCard(Camera):
+    ...     name = "top"
+    ...
+    ...     def capture(self, timeout):
+    ...         return np.full((480, 640), 128, np.uint8)
+    >>> with GreyCard() as camera:
+    ...     frame = camera.take(timeout=1.0)
+    >>> frame.name, frame.image.shape, camera.counts.frames
+    ('top', (480, 640), 1)
+
+    Attributes:
+        name: the camera's name in records and on the page.
+        trigger: "software" if the station asks for each frame with `capture`. With "hardware",
+            `next_frame` gives one frame for each part, and with "free" a steady flow of them.
+        bits: the depth of the pixels, if the open camera states one. Values are never scaled:
+            12 bits come as uint16 from 0 to 4095, so the recipe's `bits` must be the same.
+        warning: something that the operator should know, though the camera works.
+    """
+
+    name: str = "camera"
+    trigger: Trigger = "software"
+    bits: int | None = None
+    warning: str | None = None
+
+    @cached_property
+    def counts(self) -> CameraCounts:
+        """How many frames were asked for, came and failed."""
+        return CameraCounts()
+
+    def open(self) -> None:  # noqa: B027
+        """Connect to the camera, or raise an error that says why that cannot be done."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the camera. It may be lost, or closed already."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `CameraLost` if the camera is gone. It is called about once a second."""
+
+    @abstractmethod
+    def capture(self, timeout: float) -> Frame | Array:
+        """Return an RGB or grey image that was taken after this call began.
+
+        Raise `CameraError` if none comes in `timeout` seconds, and `CameraLost` if the camera
+        is gone. Never return an older image in its place.
+        """
+
+    def next_frame(self, timeout: float) -> Frame | Array | None:
+        """Return the next frame that came by itself, or None if none comes in `timeout` seconds.
+
+        For each frame that failed or was lost, raise `CameraError` or return a frame with an
+        `error`, so that no part vanishes.
+        """
+        raise CameraLost(f"camera {self.name} has the trigger {self.trigger!r}, but no next_frame")
+
+    def preview(self) -> Frame | None:
+        """Return an image for the set-up view, if one can be had without using up a part's."""
+        return None
+
+    @final
+    def take(self, timeout: float) -> Frame:
+        """Trigger the camera. A failure gives a frame with an `error`; `CameraLost` is raised."""
+        try:
+            frame = self._as_frame(self.capture(timeout))
+        except CameraLost:
+            self._count(self.failed_frame("the camera was lost"))
+            raise
+        except Exception as error:  # Whatever a camera's library raises, the part gets an ERROR.
+            frame = self._frame_for(error)
+        return self._count(frame)
+
+    @final
+    def take_next(self, timeout: float) -> Frame | None:
+        """Wait for a frame that comes by itself. A failed one has an `error`, as in `take`."""
+        try:
+            image = self.next_frame(timeout)
+        except CameraLost:
+            raise
+        except CameraError as error:
+            return self._count(self._frame_for(error))
+        except Exception as error:  # It may come again at once, and it stands for no part.
+            raise CameraLost(f"camera {self.name}: {type(error).__name__}: {error}") from error
+        return None if image is None else self._count(self._as_frame(image))
+
+    def frame_of(self, pixels: Array) -> Frame:
+        """Wrap pixels that nothing else will write to."""
+        return Frame(0, None, self.name, self.name, None, pixels)
+
+    def failed_frame(self, error: str) -> Frame:
+        """Make the frame that stands for one which failed."""
+        return Frame(0, None, self.name, self.name, None, None, error)
+
+    def _as_frame(self, image: Frame | Array) -> Frame:
+        return replace(given_view(image, self.name), clip=self.name)
+
+    def _frame_for(self, error: Exception) -> Frame:
+        if isinstance(error, CameraError):
+            return self.failed_frame(str(error) or f"camera {self.name} gave no image")
+        logger.debug("Camera %s failed", self.name, exc_info=True)
+        return self.failed_frame(f"camera {self.name}: {type(error).__name__}: {error}")
+
+    def _count(self, frame: Frame) -> Frame:
+        numbered = replace(frame, index=self.counts.triggers)
+        self.counts.triggers += 1
+        if frame.image is None:
+            self.counts.failed += 1
+        else:
+            self.counts.frames += 1
+        return numbered
+
+    def __enter__(self) -> Self:
+        self.open()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self.close()

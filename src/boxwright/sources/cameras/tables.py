@@ -1,0 +1,142 @@
+"""`[[cameras]]`: one camera's settings in station.toml."""
+
+import re
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, model_validator
+
+from boxwright.sources.cameras.camera import Trigger
+from boxwright.storage.tables import Flag, SettingError, Table, Text, between, one_of
+
+EXAMPLE = """\
+[[cameras]]         # Optional. Several cameras give one part several views.
+name = "top"
+kind = "replay"     # A folder's images in name order. Also: folder, stream, genicam, basler.
+path = "samples"
+# loop = true       # Start again after the last image.
+"""
+
+Kind: TypeAlias = Literal["replay", "folder", "stream", "genicam", "basler"]
+FeatureValue: TypeAlias = bool | int | float | str
+
+_INDUSTRIAL_KEYS = ("serial", "trigger_source", "features")
+# For each kind: the keys that it needs, and those that it may have.
+_NEEDED_KEYS = {"replay": ("path",), "folder": ("path",), "stream": ("address", "delay")} | {
+    "genicam": ("producer",),
+    "basler": (),
+}
+_OPTIONAL_KEYS = {
+    "replay": ("loop", "interval"),
+    "folder": ("poll",),
+    "stream": ("user", "password", "stall", "options"),
+    "genicam": _INDUSTRIAL_KEYS,
+    "basler": _INDUSTRIAL_KEYS,
+}
+_TRIGGERS = {
+    "replay": ("software", "hardware", "free"),
+    "folder": ("hardware", "software"),
+    "stream": ("software", "free"),
+    "genicam": ("software", "hardware", "free"),
+    "basler": ("software", "hardware", "free"),
+}
+_NAME = re.compile(r"\w[\w .-]{0,63}")
+
+
+def _as_settings_in_order(value: Any) -> tuple[tuple[str, FeatureValue], ...]:
+    """A list of tables lets one name be set twice, as a selector must be."""
+    settings = []
+    for table in value if isinstance(value, list) else [value]:
+        if not isinstance(table, dict):
+            raise SettingError(f"is {value!r}", "Write a table, such as { ExposureTime = 2000 }")
+        for name, setting in table.items():
+            if not isinstance(setting, FeatureValue):
+                cure = "Write a number, true, false or text in quotes"
+                raise SettingError(f"is {setting!r}", cure, name)
+            settings.append((name, setting))
+    return tuple(settings)
+
+
+SettingsInOrder: TypeAlias = Annotated[
+    tuple[tuple[str, FeatureValue], ...], BeforeValidator(_as_settings_in_order)
+]
+
+
+class PasswordTable(Table):
+    """Where a password is kept: in an environment variable, or in a file."""
+
+    env: Text | None = None
+    file: Text | None = None
+
+
+def _refuse_plain_password(value: Any) -> Any:
+    """The usual message would repeat the wrong value, which here is likely the password."""
+    if isinstance(value, PasswordTable):
+        return value
+    if not isinstance(value, dict) or list(value) not in (["env"], ["file"]):
+        cure = 'Write { env = "NAME" } or { file = "path" }, and keep the password there'
+        raise SettingError("must say where the password is kept", cure)
+    return value
+
+
+class CameraTable(Table):
+    """One camera. Which keys it takes depends on its `kind`."""
+
+    name: Text
+    kind: Annotated[Kind, one_of(*_TRIGGERS)]
+    trigger: Annotated[Trigger, one_of("software", "hardware", "free")] | None = None
+
+    path: Text | None = None
+    loop: Flag = False
+    interval: Annotated[float, between(0.001, 86_400)] | None = None
+    poll: Flag = False
+
+    address: Text | None = None
+    user: Text | None = None
+    password: Annotated[PasswordTable, BeforeValidator(_refuse_plain_password)] | None = None
+    delay: Annotated[float, between(0, 60)] | None = None
+    stall: Annotated[float, between(0.1, 600)] = 2.0
+    options: SettingsInOrder = ()
+
+    producer: Text | None = None
+    serial: Text | None = None
+    trigger_source: Text | None = None
+    features: SettingsInOrder = ()
+
+    @property
+    def trigger_in_use(self) -> Trigger:
+        """The trigger that is written, or else the one that is usual for such a camera."""
+        if self.trigger is not None:
+            return self.trigger
+        comes_by_itself = self.kind == "folder" or self.interval or self.trigger_source
+        return "hardware" if comes_by_itself else "software"
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if not _NAME.fullmatch(self.name):
+            cure = "Use up to 64 letters, digits, spaces, dots and dashes"
+            raise SettingError(f"is {self.name!r}", cure, "name")
+        self._check_keys()
+        self._check_trigger()
+        return self
+
+    def _check_keys(self) -> None:
+        own_keys = (*_NEEDED_KEYS[self.kind], *_OPTIONAL_KEYS[self.kind])
+        for key in sorted(self.model_fields_set - {"name", "kind", "trigger", *own_keys}):
+            cure = f"Remove it. Such a camera takes: {', '.join(own_keys)}"
+            raise SettingError(f"is not a key of a {self.kind} camera", cure, key)
+        for key in _NEEDED_KEYS[self.kind]:
+            if getattr(self, key) in (None, ""):
+                raise SettingError("is missing", f"A {self.kind} camera needs it", key)
+
+    def _check_trigger(self) -> None:
+        trigger = self.trigger_in_use
+        if trigger not in _TRIGGERS[self.kind]:
+            cure = f"A {self.kind} camera takes {' or '.join(map(repr, _TRIGGERS[self.kind]))}"
+            raise SettingError(f"is {trigger!r}", cure, "trigger")
+        if self.kind == "replay" and trigger != "software" and self.interval is None:
+            raise SettingError("is missing", "Give the seconds between two images", "interval")
+        if self.interval is not None and trigger == "software":
+            raise SettingError("has no use with a software trigger", "Remove one", "interval")
+        if self.trigger_source is not None and trigger != "hardware":
+            cure = 'Remove it, or write trigger = "hardware"'
+            raise SettingError("is for a hardware trigger", cure, "trigger_source")
