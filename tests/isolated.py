@@ -1,0 +1,49 @@
+"""A network that has nothing but loopback, for libraries that look around for cameras.
+
+    from isolated import only_loopback
+
+    def test_a_camera():
+        with only_loopback():
+            ...
+
+The calling thread moves into a new network namespace, and so does every thread and program that it
+starts meanwhile. Those that were started earlier stay outside, and cannot reach its servers.
+"""
+
+import ctypes
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+_CLONE_NEWNET = 0x40000000
+
+
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@contextmanager
+def only_loopback():
+    if sys.platform != "linux" or shutil.which("ip") is None:
+        skip_outside_ci("needs Linux and iproute2")
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open("/proc/thread-self/ns/net") as outside:
+        if libc.unshare(_CLONE_NEWNET) != 0:
+            skip_outside_ci("needs the right to make network namespaces")
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            assert _interfaces_that_are_up() == ["lo"]
+            yield
+        finally:
+            if libc.setns(outside.fileno(), _CLONE_NEWNET) != 0:
+                raise OSError(ctypes.get_errno(), "cannot leave the network namespace")
+
+
+def _interfaces_that_are_up():
+    """Some kernels give each new namespace a few tunnel devices, which are down."""
+    listed = subprocess.run(["ip", "-brief", "link", "show", "up"], capture_output=True, text=True)
+    return [line.split()[0] for line in listed.stdout.splitlines() if line.strip()]
