@@ -1,0 +1,1 @@
+"""The station over HTTP: its routes, its guards and the operator's page."""
