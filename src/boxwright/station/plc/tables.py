@@ -1,0 +1,148 @@
+"""The `[modbus]`, `[opcua]` and `[mqtt]` tables of a station's file.
+
+`docs/plc.md` and `docs/protocols.md` say what each key means.
+"""
+
+import ipaddress
+from typing import Annotated, Self, TypeAlias
+
+from pydantic import AfterValidator, Field, model_validator
+
+from boxwright.station.secrets import Secret, is_loopback
+from boxwright.storage.tables import ONE_OR_MANY, Flag, SettingError, Table, Text, between
+
+EXAMPLE = """\
+# The PLC's handshake over Modbus TCP. Try it with: boxwright plc-test 127.0.0.1:5020
+# [modbus]
+# port = 5020
+# host = "0.0.0.0"                    # lets other machines in, and then needs allowed_clients
+# allowed_clients = ["192.168.0.10"]  # the PLC's address
+
+# The same handshake over OPC UA.
+# [opcua]
+# port = 4840
+# host = "0.0.0.0"                    # lets other machines in, and then needs the four keys below
+# certificate = "opcua.crt"
+# private_key = "opcua.key"
+# user = "plc"
+# password = { env = "OPCUA_PASSWORD" }
+
+# Every record, and the station's state, for the plant's other systems.
+# [mqtt]
+# host = "broker.example.com"
+# topic = "plant/line1"
+# tls = true
+# user = "line1"
+# password = { env = "MQTT_PASSWORD" }
+"""
+
+_MAX_TOPIC_LENGTH = 1000
+
+
+def _check_address_or_network(text: str) -> str:
+    try:
+        network = ipaddress.ip_network(text.strip(), strict=False)
+    except ValueError:
+        cure = 'Write an address such as "192.168.0.10", or a network such as "192.168.0.0/24"'
+        raise SettingError(f"has {text!r}", cure) from None
+    if network.prefixlen == 0:
+        raise SettingError(f"has {text!r}, which lets every machine in", "Write the PLC's address")
+    return str(network)
+
+
+def _check_topic(topic: str) -> str:
+    has_wildcard = "+" in topic or "#" in topic
+    is_plain = topic.isprintable() and not has_wildcard and not topic.startswith("$")
+    if not is_plain or not topic.strip("/ ") or len(topic) > _MAX_TOPIC_LENGTH:
+        cure = 'Write a topic such as "plant/line1", without +, # or a leading $'
+        raise SettingError(f"is {topic!r}", cure)
+    return topic.rstrip("/")
+
+
+def _check_pair(table: Table, first: str, second: str) -> None:
+    """Each of the two keys is of no use without the other."""
+    for given, other in ((first, second), (second, first)):
+        if getattr(table, given) is not None and getattr(table, other) is None:
+            raise SettingError("is missing", f"Add it, since there is a {given}", other)
+
+
+_Port: TypeAlias = Annotated[int, between(0, 65535, whole=True)]
+_QueueSize: TypeAlias = Annotated[int, between(1, 1000, whole=True)]
+_Seconds: TypeAlias = Annotated[float, between(0.1, 3600)]
+_Network: TypeAlias = Annotated[Text, AfterValidator(_check_address_or_network)]
+
+
+class ModbusTable(Table):
+    """`[modbus]`: where the station listens for the PLC, and who may connect."""
+
+    host: Text = "127.0.0.1"
+    port: _Port = 5020
+    allowed_clients: Annotated[list[_Network], ONE_OR_MANY] = Field(default_factory=list)
+    queue_size: _QueueSize = 16
+    takeover_seconds: _Seconds = 2.0
+
+    @model_validator(mode="after")
+    def _check_other_machines_are_listed(self) -> Self:
+        if not is_loopback(self.host) and not self.allowed_clients:
+            cause = f"is {self.host!r}, which other machines can reach, and Modbus has no passwords"
+            cure = 'List the PLC in allowed_clients, or write "127.0.0.1"'
+            raise SettingError(cause, cure, "host")
+        return self
+
+
+class OpcUaTable(Table):
+    """`[opcua]`: where the OPC UA server listens, its certificate, and its one user."""
+
+    host: Text = "127.0.0.1"
+    port: _Port = 4840
+    certificate: Text | None = None
+    private_key: Text | None = None
+    user: Text | None = None
+    password: Secret | None = None
+    queue_size: _QueueSize = 16
+    takeover_seconds: _Seconds = 2.0
+
+    @model_validator(mode="after")
+    def _check_other_machines_need_security(self) -> Self:
+        _check_pair(self, "certificate", "private_key")
+        _check_pair(self, "user", "password")
+        if not is_loopback(self.host) and (self.certificate is None or self.user is None):
+            cause = f"is {self.host!r}, which other machines can reach"
+            cure = 'Add a certificate, private_key, user and password, or write "127.0.0.1"'
+            raise SettingError(cause, cure, "host")
+        if self.user is not None and self.certificate is None:
+            cure = "Add it and a private_key, so that the password travels encrypted"
+            raise SettingError("is missing", cure, "certificate")
+        return self
+
+
+class MqttTable(Table):
+    """`[mqtt]`: the broker, how to sign in to it, and the topic under which to publish."""
+
+    host: Text = "127.0.0.1"
+    port: Annotated[int, between(1, 65535, whole=True)] | None = None
+    topic: Annotated[Text, AfterValidator(_check_topic)] = "boxwright"
+    tls: Flag = False
+    ca_certificate: Text | None = None
+    certificate: Text | None = None
+    private_key: Text | None = None
+    user: Text | None = None
+    password: Secret | None = None
+
+    @property
+    def broker_port(self) -> int:
+        """The port that was given, or else the usual one."""
+        if self.port is not None:
+            return self.port
+        return 8883 if self.tls else 1883
+
+    @model_validator(mode="after")
+    def _check_keys_fit_together(self) -> Self:
+        _check_pair(self, "certificate", "private_key")
+        if self.password is not None and self.user is None:
+            raise SettingError("is missing", "Add it, since there is a password", "user")
+        if not self.tls and (self.ca_certificate is not None or self.certificate is not None):
+            raise SettingError("is false, though there is a certificate", "Write tls = true", "tls")
+        if not self.host.strip():
+            raise SettingError("is empty", "Write the broker's name or address", "host")
+        return self
