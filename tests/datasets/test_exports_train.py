@@ -39,8 +39,6 @@ def test_12_bit_frames_are_scaled_by_one_depth(tmp_path, to, suffix):
 
 def test_12_bit_colour_is_scaled_like_grey(tmp_path):
     dataset = bw.load_dataset(deep_project(tmp_path / "p", channels=[3]))
-    if dataset[0].read_image().dtype != np.uint16:
-        pytest.skip("the decoder does not keep 16-bit colour")
     bw.export_dataset(dataset, tmp_path / "out", "darknet")
     assert brightest_for_a_trainer(tmp_path / "out") == [249, 62]
 

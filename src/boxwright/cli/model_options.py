@@ -10,6 +10,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from boxwright.boxes.tile_grid import DEFAULT_OVERLAP
 from boxwright.cli import options
 from boxwright.cli.output import complain
 from boxwright.datasets.formats.reading import LabelFormat
@@ -18,7 +19,7 @@ from boxwright.models import network, prepare
 from boxwright.models.detector import ModelDetector
 from boxwright.models.layouts import LAYOUTS
 from boxwright.models.model import DEFAULT_CONFIDENCE
-from boxwright.models.settings import DEFAULT_OVERLAP, DetectorSettings
+from boxwright.models.settings import DetectorSettings
 from boxwright.sources import files as frames
 
 Source = Annotated[

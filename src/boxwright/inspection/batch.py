@@ -109,7 +109,7 @@ class Batch:
         earlier = self.resume_from.history.latest_of_part(part, [frame.sha256 for frame in frames])
         if earlier is None or not self.engine.has_judged(earlier):
             return False
-        self.resume_from.pictures.draw_missing(earlier, frames)
+        self.resume_from.pictures.draw_missing(earlier, frames, self.engine.rules.regions)
         return True
 
 

@@ -12,13 +12,16 @@ from typing import NamedTuple, Self
 from boxwright.frozen_mapping import FrozenMapping
 from boxwright.inspection.causes import Cause, Fault, FaultError
 from boxwright.inspection.detectors import Detecting, ModelIdentity
+from boxwright.inspection.locating.pose import Pose
 from boxwright.inspection.parts import Part, View, image_count_fault
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.inspection.repeated_frames import RepeatedFrames
 from boxwright.inspection.result import ImageRecord, PartResult
 from boxwright.inspection.stages.checking import CheckImage
 from boxwright.inspection.stages.coverage import CheckCoverage
+from boxwright.inspection.stages.developing import DevelopRawFrame
 from boxwright.inspection.stages.judging import defects_in, judge
+from boxwright.inspection.stages.locating import LocatePart
 from boxwright.inspection.stages.measuring import Measure
 from boxwright.inspection.stages.stage import InspectedImage, Stage
 from boxwright.sources.files import Still
@@ -40,9 +43,14 @@ class Outcome(NamedTuple):
 def stages_for(rules: Rules, detect: Stage) -> tuple[Stage, ...]:
     """List the stages that each image goes through, in order."""
     stages: list[Stage] = []
+    if rules.model.bayer is not None:
+        stages.append(DevelopRawFrame(rules.model.bayer))
     if rules.image is not None:
         stages.append(CheckImage(rules.image, rules.model.bits))
-    stages.append(CheckCoverage(is_frame_whole=rules.states_frame_size))
+    if rules.reference is not None:
+        stages.append(LocatePart(rules.reference))
+    else:
+        stages.append(CheckCoverage(is_frame_whole=rules.states_frame_size))
     return (*stages, detect, Measure(rules))
 
 
@@ -135,7 +143,9 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
 
 def _record_of(image: InspectedImage) -> ImageRecord:
     measures = None if image.check is None else FrozenMapping(image.check.measures_as_json())
-    return ImageRecord(image.frame.name, image.frame.sha256, measures=measures)
+    # The pose is rounded as it is stored, so that a record equals itself when it is read back.
+    pose = None if image.pose is None else Pose.from_json(image.pose.as_json())
+    return ImageRecord(image.frame.name, image.frame.sha256, measures=measures, pose=pose)
 
 
 def _run_stage(stage: Stage, image: InspectedImage) -> InspectedImage:

@@ -15,6 +15,7 @@ from boxwright.inspection.stages.coverage import coverage_doubt
 from boxwright.inspection.stages.judging import judge
 from boxwright.inspection.stages.measuring import Measure, are_defects
 from boxwright.inspection.stages.stage import InspectedImage
+from boxwright.media.bayer import demosaic
 from boxwright.media.images import checked_image
 from boxwright.models.darknet_model import Names
 from boxwright.models.detector import ModelDetector, ModelFile
@@ -60,8 +61,12 @@ class RecipeModel:
     def __call__(self, image: Array, *, bgr: bool = False) -> Detections:
         """Find the detections for `Recipe.judge`."""
         pixels = checked_image(image)
-        if doubt := coverage_doubt(self._rules.regions, pixels.shape):
+        rules = self._rules
+        # Under a fixture the regions have no place until `judge` has located the part.
+        if rules.reference is None and (doubt := coverage_doubt(rules.regions, pixels.shape)):
             warnings.warn(doubt, BoxwrightWarning, stacklevel=2)
+        if rules.model.bayer is not None:
+            return self._detector(demosaic(pixels, rules.model.bayer))
         return self._detector(pixels, bgr=bgr)
 
 
@@ -90,7 +95,7 @@ class Recipe:
 
     @property
     def sha256(self) -> str:
-        """The hash of its file."""
+        """The hash of its file, and with `[fixture]` of its reference too."""
         return self._rules.sha256
 
     @property
@@ -130,8 +135,9 @@ class Recipe:
                 BoxwrightWarning,
                 stacklevel=2,
             )
-        if image is None and rules.image is not None:
-            raise InputError("this recipe has [image], so pass the image: judge(found, image)")
+        if image is None and (rules.image is not None or rules.reference is not None):
+            table = "[fixture]" if rules.image is None else "[image]"
+            raise InputError(f"this recipe has {table}, so pass the image: judge(found, image)")
         if image is None:
             no_frame = Frame(0, None, "", "", None, None)
             unseen = InspectedImage(no_frame, regions=rules.regions, found=detections)

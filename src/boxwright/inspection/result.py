@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias
 
 from boxwright.frozen_mapping import FrozenMapping
+from boxwright.inspection.locating.pose import Pose
 
 VERSION = 1
 VERDICTS = ("PASS", "FAIL", "ERROR")
@@ -108,23 +109,30 @@ class ImageRecord:
         sha256: the hash of its file, or of its pixels if it has no file of its own.
         picture: where its picture lies in the output folder, if the part failed.
         measures: its brightness, sharpness and so on, if the recipe has `[image]`.
+        pose: where the part lay, if the recipe has `[fixture]` and the part was located.
     """
 
     file: str
     sha256: str | None
     picture: str | None = None
     measures: Mapping[str, float] | None = None
+    pose: Pose | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return the stored form."""
-        stored = {"file": self.file, "sha256": self.sha256, "picture": self.picture}
-        return stored if self.measures is None else {**stored, "measures": dict(self.measures)}
+        stored: dict[str, Any] = {"file": self.file, "sha256": self.sha256, "picture": self.picture}
+        if self.measures is not None:
+            stored["measures"] = dict(self.measures)
+        if self.pose is not None:
+            stored["pose"] = self.pose.as_json()
+        return stored
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Read the stored form."""
         measures = FrozenMapping(stored["measures"]) if "measures" in stored else None
-        return cls(str(stored["file"]), stored["sha256"], stored.get("picture"), measures)
+        pose = Pose.from_json(stored["pose"]) if "pose" in stored else None
+        return cls(str(stored["file"]), stored["sha256"], stored.get("picture"), measures, pose)
 
 
 @dataclass(frozen=True)

@@ -60,9 +60,15 @@ def check_run_fits(run: RunSettings, rules: Rules, source: Source, path: Path) -
     """Raise if the run was made in another way than the recipe asks, or on another video."""
     for cause, how in _differences(run, rules):
         raise FileError(path, cause, f"Run `boxwright detect` again {how}")
-    if source.fps and run.video_bytes not in (None, source.path.stat().st_size):
+    if source.fps and _is_other_video(run, source):
         cause = f"was made from another {source.path.name} than this one"
         raise FileError(path, cause, "Run `boxwright detect` again")
+
+
+def _is_other_video(run: RunSettings, source: Source) -> bool:
+    if run.video_sha256 is not None:
+        return run.video_sha256 != source.video_sha256()
+    return run.video_bytes not in (None, source.path.stat().st_size)
 
 
 def warn_if_cut_high(found: Dataset, rules: Rules, path: Path) -> None:

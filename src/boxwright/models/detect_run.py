@@ -122,6 +122,7 @@ def _settings_of(source: Source, detector: ModelDetector) -> RunSettings:
         detector=detector.settings_in_effect,
         built_in_cut=model.built_in_cut,
         layout_stated=detector.settings.layout is not None,
+        video_sha256=source.video_sha256(),
     )
 
 
@@ -130,6 +131,8 @@ def _check_same(earlier: RunSettings | None, now: RunSettings) -> None:
     changed = [key for key, value in now.as_json().items() if stored.get(key) != value]
     # These two change no detection, and older runs did not record them.
     changed = [key for key in changed if key not in ("built_in_cut", "layout_stated")]
+    if stored.get("video_sha256") is None:  # A run of 0.1 knows its video by its size alone.
+        changed = [key for key in changed if key != "video_sha256"]
     if changed:
         raise InputError(
             f"the earlier run had another {', '.join(changed)}. Use the same, "

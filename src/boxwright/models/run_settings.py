@@ -19,6 +19,7 @@ class RunSettings:
     `confidence` has the least score that was kept for each class, and under "*" for the rest.
     `built_in_cut` is the score under which the model itself drops boxes, if it does.
     `layout_stated` means that the user named the layout, so a recipe has to name it too.
+    `video_sha256` tells apart two videos of one size, as uncompressed ones of one length are.
     """
 
     source: str
@@ -29,6 +30,7 @@ class RunSettings:
     detector: DetectorSettings
     built_in_cut: float | None = None
     layout_stated: bool = False
+    video_sha256: str | None = None
 
     @classmethod
     def beside(cls, predictions: Path) -> Self | None:
@@ -47,6 +49,7 @@ class RunSettings:
                 DetectorSettings.checked(**given),
                 _checked_cut(stored.get("built_in_cut")),
                 stored.get("layout_stated") is True,
+                stored.get("video_sha256"),
             )
         except (KeyError, SettingError) as error:
             cause = f"has a damaged {SETTINGS_NAME} ({error})"

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from boxwright.boxes.tile_grid import DEFAULT_OVERLAP
 from boxwright.models.class_slots import SlotRule
 from boxwright.models.layouts import LAYOUTS
 from boxwright.models.prepare import ChannelOrder, Resize
@@ -23,8 +24,6 @@ from boxwright.storage.tables import (
     one_of,
     with_cure,
 )
-
-DEFAULT_OVERLAP = 64
 
 BayerPattern: TypeAlias = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 

@@ -16,14 +16,19 @@ from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import load_dataset
 from boxwright.errors import FileError, NotFoundError
-from boxwright.media.images import IMAGE_SUFFIXES, decode_image
+from boxwright.media.images import (
+    IMAGE_SUFFIXES,
+    UNREAD_IMAGE_SUFFIXES,
+    decode_image,
+    read_image_bytes,
+)
 from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
 from boxwright.sources.frame import Frame
-from boxwright.storage.files import StrPath, read_bytes
+from boxwright.storage.files import StrPath
 from boxwright.threads import read_ahead
 
 # Pictures that we do not inspect, and that must not go unmentioned.
-UNREAD_SUFFIXES = (*VIDEO_SUFFIXES, ".gif", ".jp2", ".jfif", ".heic", ".avif", ".raw", ".dng")
+UNREAD_SUFFIXES = (*VIDEO_SUFFIXES, *UNREAD_IMAGE_SUFFIXES)
 
 
 class Still(NamedTuple):
@@ -38,7 +43,7 @@ class Still(NamedTuple):
         started = time.perf_counter()
         sha256 = image = error = None
         try:
-            content = read_bytes(self.path, 4_000_000_000)
+            content = read_image_bytes(self.path)
             sha256 = hashlib.sha256(content).hexdigest()
             if decode:
                 image = decode_image(content, self.path)
@@ -122,6 +127,13 @@ class Source:
         # An image that could not be loaded still needs its error on record.
         clips |= {p.file: "" for p in dataset.problems if p.kind == "unreadable-image"}
         self.stills = [Still(file, dataset.name_of(file), clip) for file, clip in clips.items()]
+
+    def video_sha256(self) -> str | None:
+        """Hash the video's file. Stills have no such hash, since each has its own."""
+        if self.fps is None:
+            return None
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
         """The frames from number `start` on. The next few are decoded while one is in use."""

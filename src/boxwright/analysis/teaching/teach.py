@@ -18,7 +18,9 @@ from boxwright.inspection.fitness.limits import FrameLimits, ImageLimits
 from boxwright.inspection.fitness.measures import ImageMeasures
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.inspection.recipe.tables import Parts
+from boxwright.media.bayer import demosaic
 from boxwright.media.images import full_scale
+from boxwright.models.settings import DetectorSettings
 from boxwright.progress import Progress, silent
 from boxwright.sources.files import Source, Still
 from boxwright.sources.frame import Frame
@@ -73,9 +75,7 @@ def teach(
     rules = Rules.read(recipe)
     source = Source(images, split)
     if source.stills:
-        teaching = learn_from_stills(
-            source.stills, rules.parts, rules.image, rules.model.bits, progress
-        )
+        teaching = learn_from_stills(source.stills, rules.parts, rules.image, rules.model, progress)
     else:
         teaching = _learn_from_video(source, rules, progress)
     # The file is read again, since it may have been edited while a long video was measured.
@@ -88,27 +88,45 @@ def learn_from_stills(
     stills: Sequence[Still],
     parts: Parts,
     stated: ImageLimits | None = None,
-    bits: int | None = None,
+    model: DetectorSettings | None = None,
     progress: Progress = silent,
 ) -> Teaching:
-    """Learn from image files. If `stated` has no views, those of the parts are found."""
+    """Learn from image files. If `stated` has no views, those of the parts are found.
+
+    `model` says how the frames are read: their depth, and their pattern if they are raw.
+    """
+    settings = model or DetectorSettings()
     layout = stated or ImageLimits()
     positions = positions_in_parts(stills, parts)
     if not layout.views:
         layout = layout.model_copy(update={"views": find_views(stills, parts)})
 
+    def read_frame(index: int) -> Frame:
+        return _developed(stills[index].read(index), settings.bayer)
+
     def read_frames() -> Iterator[tuple[int, Frame]]:
-        frames = map_ahead(lambda index: stills[index].read(index), range(len(stills)))
+        frames = map_ahead(read_frame, range(len(stills)))
         return zip(positions, progress(frames, "Measuring", len(stills)), strict=True)
 
-    return learn_from_frames(read_frames, layout, bits)
+    return learn_from_frames(read_frames, layout, settings.bits)
+
+
+def _developed(frame: Frame, bayer: str | None) -> Frame:
+    """Limits are learnt on what they are checked on, which for a raw frame is its colour image."""
+    if bayer is None or frame.image is None:
+        return frame
+    try:
+        return replace(frame, image=demosaic(frame.image, bayer))
+    except InputError as error:
+        return replace(frame, image=None, error=f"{frame.name}: {error}")
 
 
 def _learn_from_video(source: Source, rules: Rules, progress: Progress) -> Teaching:
     def read_frames() -> Iterator[tuple[int, Frame]]:
         for frame in progress(source.frames(), "Measuring", source.count):
             position = frame.index if rules.parts.by == "clip" else 0
-            yield position, replace(frame, name=f"{frame.name}#{frame.index}")
+            named = replace(frame, name=f"{frame.name}#{frame.index}")
+            yield position, _developed(named, rules.model.bayer)
 
     return learn_from_frames(read_frames, rules.image or ImageLimits(), rules.model.bits)
 

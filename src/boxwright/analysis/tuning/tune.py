@@ -203,8 +203,8 @@ def _learn_image_limits(truth: Dataset, tuned_on: TunedOn, progress: Progress) -
         Still(path, truth.name_of(path), clip)
         for path, clip in zip(truth.images.path, truth.images.clip, strict=True)
     ]
-    bits = tuned_on.run.detector.bits if tuned_on.run else None
-    return learn_from_stills(stills, tuned_on.parts, bits=bits, progress=progress)
+    model = tuned_on.run.detector if tuned_on.run else None
+    return learn_from_stills(stills, tuned_on.parts, model=model, progress=progress)
 
 
 def _cautions(details: dict[str, Any], goal_met: bool, tuned_on: TunedOn) -> Iterator[str]:

@@ -13,6 +13,7 @@ import numpy as np
 from boxwright.detections.container import Detections
 from boxwright.drawing.pictures import labelled_picture
 from boxwright.inspection.engine import MAX_PICTURES, Outcome
+from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.result import PartResult
 from boxwright.inspection.stages.stage import InspectedImage
 from boxwright.media.images import encode_picture
@@ -82,13 +83,20 @@ class PictureWriter:
             if record.picture:
                 self._queue(_Job(self.path_of(record.picture), image))
 
-    def draw_missing(self, result: PartResult, frames: Sequence[Frame]) -> None:
+    def draw_missing(
+        self, result: PartResult, frames: Sequence[Frame], regions: Sequence[PlacedRegion]
+    ) -> None:
         """Queue the pictures that an earlier record names and that a kill kept from being drawn."""
         by_content = {(frame.name, frame.sha256): frame for frame in frames}
         for record in result.images:
             frame = by_content.get((record.file, record.sha256))
             if record.picture and frame and not self.path_of(record.picture).exists():
-                image = InspectedImage(frame, counted=_recorded_defects(result, record.file))
+                placed = [
+                    region if record.pose is None else region.moved_to(record.pose)
+                    for region in regions
+                ]
+                counted = _recorded_defects(result, record.file)
+                image = InspectedImage(frame, regions=tuple(placed), counted=counted)
                 self._queue(_Job(self.path_of(record.picture), image))
 
     def close(self) -> None:
@@ -135,7 +143,8 @@ def encoded_picture(image: InspectedImage, longest_side: int = _LONGEST_SIDE) ->
         raise OSError(frame.error)
     counted = Detections.empty() if image.counted is None else image.counted
     outlines = [(region.points, _REGION_COLORS[region.mode]) for region in image.regions]
-    return encode_picture(labelled_picture(frame.image, counted, longest_side, outlines))[0]
+    pixels = frame.image if image.developed is None else image.developed
+    return encode_picture(labelled_picture(pixels, counted, longest_side, outlines))[0]
 
 
 def _recorded_defects(result: PartResult, file: str) -> Detections:

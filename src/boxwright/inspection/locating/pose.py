@@ -1,7 +1,8 @@
 """What a fixture answers: the part's pose, or why there is none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -55,6 +56,12 @@ class Pose:
             "score": round(self.score, 4),
             "matrix": self.matrix.round(7).tolist(),
         }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Read what `as_json` gave."""
+        (shift_x, shift_y), (centre_x, centre_y) = stored["shift"], stored["centre"]
+        return cls(stored["angle"], (shift_x, shift_y), (centre_x, centre_y), stored["score"])
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """Regions as they lie in one image, and which detections they let count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
+from boxwright.inspection.locating.pose import Pose
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
 
@@ -26,6 +27,10 @@ class PlacedRegion:
     def applies_to(self, class_name: str) -> bool:
         """Whether the region is for this class."""
         return not self.classes or class_name in self.classes
+
+    def moved_to(self, pose: Pose) -> Self:
+        """Return where this region of a reference lies on a part with that pose."""
+        return replace(self, points=pose.to_frame(self.points))
 
     def lies_within(self, image_shape: tuple[int, ...]) -> bool:
         """Whether all of the region is in the image. Less than half a pixel holds no pixel."""

@@ -1,5 +1,6 @@
 """A recipe's rules as they are applied: every default filled in, and every size in pixels."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from boxwright.errors import InputError, did_you_mean
 from boxwright.inspection.fitness.limits import ImageLimits
+from boxwright.inspection.recipe.reference import Reference
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.recipe.tables import VERSION, ClassTable, ModelTable, Parts, RecipeTable
 from boxwright.models.settings import DetectorSettings
@@ -48,12 +50,16 @@ class Rules:
     model: ModelTable
     parts: Parts
     image: ImageLimits | None
+    reference: Reference | None = None
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
         """Read and check a recipe file."""
         file = TomlFile.read(path)
         recipe = file.parse(RecipeTable, VERSION)
+        reference = None
+        if recipe.fixture is not None:
+            reference = Reference.read(recipe.fixture, file, recipe.model.bayer)
         return cls(
             file=file,
             threshold=recipe.threshold,
@@ -66,12 +72,15 @@ class Rules:
             model=recipe.model,
             parts=recipe.parts,
             image=recipe.image,
+            reference=reference,
         )
 
     @property
     def sha256(self) -> str:
-        """The recipe's identity, which is the hash of its file."""
-        return self.file.sha256
+        """The recipe's identity: the hash of its file, or of that and its reference's together."""
+        if self.reference is None:
+            return self.file.sha256
+        return hashlib.sha256((self.file.sha256 + self.reference.sha256).encode()).hexdigest()
 
     @property
     def lowest_threshold(self) -> float:
@@ -106,8 +115,8 @@ class Rules:
 
     @property
     def detector_settings(self) -> DetectorSettings:
-        """How a model is run for this recipe. Combining is left out, since it follows regions."""
-        changes = {"every_class": self.needs_every_class, "combine_gap": None}
+        """How a model is run for this recipe. Developing and combining are stages of their own."""
+        changes = {"every_class": self.needs_every_class, "combine_gap": None, "bayer": None}
         return DetectorSettings.checked(**self.model.model_dump(exclude={"sha256"}) | changes)
 
     def check_classes(self, class_names: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from boxwright.errors import did_you_mean
 from boxwright.inspection.fitness.limits import ImageLimits
+from boxwright.inspection.locating.table import FixtureTable
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
 from boxwright.models.settings import DetectorSettings
@@ -120,6 +121,7 @@ class RecipeTable(Table):
     model: ModelTable = Field(default_factory=ModelTable)
     parts: Parts = Field(default_factory=Parts)
     image: ImageLimits | None = None
+    fixture: FixtureTable | None = None
 
     @model_validator(mode="after")
     def _check_thresholds(self) -> Self:
@@ -151,6 +153,13 @@ class RecipeTable(Table):
                 self._check_is_class(name, "regions", number, "classes")
         if self.parts.track_class:
             self._check_is_class(self.parts.track_class, "parts", "track_class")
+        return self
+
+    @model_validator(mode="after")
+    def _check_one_part_in_view(self) -> Self:
+        if self.fixture is not None and self.parts.track_class:
+            cure = "A fixture locates one part in each image, so remove one of the two"
+            raise SettingError("cannot be used with track_class", cure, "fixture")
         return self
 
     def _check_is_class(self, name: str, *place: str | int) -> None:

@@ -12,9 +12,8 @@ from boxwright.inspection.stages.stage import InspectedImage
 class CheckCoverage:
     """What lies outside the image has no defects, so it would pass unseen.
 
-    A region that is only partly in the image is an ERROR if it follows a located part. Otherwise
-    either the frame was cut or the region was drawn too large, so it gets a warning, unless the
-    frame is known to be whole.
+    If a region is only partly in the image, either the frame was cut or the region was drawn too
+    large. So it gets a warning, unless the frame is known to be whole.
     """
 
     is_frame_whole: bool = False
@@ -28,9 +27,7 @@ class CheckCoverage:
         return replace(image, warnings=(*image.warnings, doubt))
 
 
-def coverage_doubt(
-    regions: Sequence[PlacedRegion], image_shape: tuple[int, ...], *, is_strict: bool = False
-) -> str | None:
+def coverage_doubt(regions: Sequence[PlacedRegion], image_shape: tuple[int, ...]) -> str | None:
     """Return a warning if a region to inspect is not covered, or raise if that is an ERROR."""
     height, width = image_shape[:2]
     doubt = None
@@ -41,7 +38,5 @@ def coverage_doubt(
             message = f"a region to inspect lies outside this {width}x{height} image"
             raise FaultError(Cause.REGION_OUTSIDE_IMAGE, message)
         message = f"a region to inspect is not covered by this {width}x{height} image"
-        if is_strict:
-            raise FaultError(Cause.REGION_OUTSIDE_IMAGE, message)
         doubt = f"{message}. State the frame's size under [image] to make a cut frame an ERROR"
     return doubt

@@ -8,6 +8,7 @@ from boxwright.arrays import Array
 from boxwright.detections.container import Detections
 from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.fitness.check import ImageCheck
+from boxwright.inspection.locating.pose import Pose
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.sources.frame import Frame
 
@@ -20,6 +21,8 @@ class InspectedImage:
         frame: the image as its source gave it.
         view: its position among the images of its part, from 0.
         regions: the recipe's regions, where they lie in this image.
+        developed: the colour image, if the frame is a raw Bayer mosaic.
+        pose: where the part lies, if the recipe has `[fixture]`.
         check: its measures and how near they are to their limits, if the recipe has `[image]`.
         found: all that the detector gave.
         counted: the detections that count, with their sizes. None until they have been measured.
@@ -31,6 +34,8 @@ class InspectedImage:
     frame: Frame
     view: int = 0
     regions: tuple[PlacedRegion, ...] = ()
+    developed: Array | None = None
+    pose: Pose | None = None
     check: ImageCheck | None = None
     found: Detections | None = None
     counted: Detections | None = None
@@ -42,11 +47,11 @@ class InspectedImage:
     def pixels(self) -> Array:
         """The image itself. A stage is only ever given an image that has been read."""
         assert self.frame.image is not None
-        return self.frame.image
+        return self.frame.image if self.developed is None else self.developed
 
     def without_pixels(self) -> Self:
         """Return a copy that takes little memory."""
-        return replace(self, frame=replace(self.frame, image=None), found=None)
+        return replace(self, frame=replace(self.frame, image=None), developed=None, found=None)
 
 
 class Stage(Protocol):
