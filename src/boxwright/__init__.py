@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
     from boxwright.sources.files import read_frames
+    from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
     from boxwright.tracking.tracker import Tracker
@@ -57,6 +58,7 @@ __all__ = [
     "PolygonZone",
     "Position",
     "Recipe",
+    "Station",
     "Tracker",
     "Trails",
     "VideoWriter",
@@ -93,6 +95,7 @@ _LAZY = {
     "LineZone": "tracking.line_zone",
     "PolygonZone": "tracking.polygon_zone",
     "Recipe": "inspection.public_recipe",
+    "Station": "station.station",
     "Tracker": "tracking.tracker",
     "Trails": "drawing.zones",
     "VideoWriter": "media.video",

@@ -24,6 +24,13 @@ class Cause(StrEnum):
     NO_SAVED_DETECTIONS = "no_saved_detections"
     SEEN_TOO_BRIEFLY = "seen_too_briefly"
     DEFECTS_ON_NO_PART = "defects_on_no_part"
+    CAMERA_FAILED = "camera_failed"
+    DEADLINE_MISSED = "deadline_missed"
+    OUT_OF_STEP = "out_of_step"
+    NOT_READY = "not_ready"
+    OVERLOADED = "overloaded"
+    NOT_RECORDED = "not_recorded"
+    STATION_STOPPED = "station_stopped"
 
     @property
     def number(self) -> int:

@@ -110,6 +110,7 @@ class ImageRecord:
         picture: where its picture lies in the output folder, if the part failed.
         measures: its brightness, sharpness and so on, if the recipe has `[image]`.
         pose: where the part lay, if the recipe has `[fixture]` and the part was located.
+        original: where the station kept the image itself in the output folder, if it did.
     """
 
     file: str
@@ -117,6 +118,7 @@ class ImageRecord:
     picture: str | None = None
     measures: Mapping[str, float] | None = None
     pose: Pose | None = None
+    original: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return the stored form."""
@@ -125,6 +127,8 @@ class ImageRecord:
             stored["measures"] = dict(self.measures)
         if self.pose is not None:
             stored["pose"] = self.pose.as_json()
+        if self.original is not None:
+            stored["original"] = self.original
         return stored
 
     @classmethod
@@ -132,7 +136,8 @@ class ImageRecord:
         """Read the stored form."""
         measures = FrozenMapping(stored["measures"]) if "measures" in stored else None
         pose = Pose.from_json(stored["pose"]) if "pose" in stored else None
-        return cls(str(stored["file"]), stored["sha256"], stored.get("picture"), measures, pose)
+        picture, original = stored.get("picture"), stored.get("original")
+        return cls(str(stored["file"]), stored["sha256"], picture, measures, pose, original)
 
 
 @dataclass(frozen=True)

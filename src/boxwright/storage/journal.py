@@ -63,6 +63,19 @@ def read_entries(path: Path, version: int, start: Position | None = None) -> Ite
             start = end
 
 
+def read_records_backwards(path: Path, version: int) -> Iterator[dict[str, Any]]:
+    """Read each record that ends with a newline, the newest first."""
+    with path.open("rb", buffering=0) as file:
+        end, rest = _end_of_last_newline(file), b""
+        while end:
+            start = file.seek(max(end - _SEARCH_BYTES, 0))
+            lines = (file.read(end - start) + rest).split(b"\n")
+            rest = lines.pop(0) if start else b""  # It may begin in the block before.
+            for line in filter(bytes.strip, reversed(lines)):
+                yield _parsed(line, version, path, None)
+            end = start
+
+
 def contains_text(path: Path, text: str) -> bool:
     """Whether the text is anywhere in the file. This is far quicker than reading the records."""
     wanted = text.encode()
@@ -74,7 +87,7 @@ def contains_text(path: Path, text: str) -> bool:
     return False
 
 
-def _parsed(line: bytes, version: int, path: Path, number: int) -> dict[str, Any]:
+def _parsed(line: bytes, version: int, path: Path, number: int | None) -> dict[str, Any]:
     try:
         record = json.loads(line)
         stated = record["version"]

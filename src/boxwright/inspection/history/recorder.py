@@ -2,12 +2,14 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from boxwright.errors import InputError
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.history.history import History
 from boxwright.inspection.history.journal_file import FILE_NAME
+from boxwright.inspection.history.originals import Keeping, OriginalKeeper
 from boxwright.inspection.history.pictures import PictureWriter, with_picture_names
 from boxwright.inspection.result import PartResult
 from boxwright.storage.journal import Journal
@@ -21,16 +23,18 @@ _INDEX_DELAY_SECONDS = 1.0
 class Recorder:
     """Only the journal is written while the caller waits. The pictures and the index follow.
 
-    It is safe from several threads. One process at a time may record in a folder.
+    It is safe from several threads. One process at a time may record in a folder. With
+    `keeping`, the images themselves are kept too.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, keeping: Keeping | None = None) -> None:
         self._journal = Journal(folder / FILE_NAME, durable=True)
         try:
             self.pictures = PictureWriter(folder)
         except OSError:
             self._journal.close()
             raise
+        self.originals = None if keeping is None else OriginalKeeper(folder, keeping)
         self.history = History(folder)
         self._lock = threading.Lock()
         self._has_news = threading.Event()
@@ -38,16 +42,29 @@ class Recorder:
         self._indexer = threading.Thread(target=self._index, name="boxwright-index", daemon=True)
         self._indexer.start()
 
-    def record(self, outcome: Outcome) -> PartResult:
-        """Return the result as it was recorded, once it is on the disk. Raise if it cannot be."""
+    def record(self, outcome: Outcome, files: Mapping[int, bytes] | None = None) -> PartResult:
+        """Return the result as it was recorded, once it is on the disk. Raise if it cannot be.
+
+        `files` has the bytes of the images that came as files, by their place in the part.
+        """
         result = with_picture_names(outcome)
         with self._lock:
             if self._is_closing.is_set():
                 raise InputError("the output has been closed, so the part cannot be recorded")
+            if self.originals is not None:
+                result = self.originals.with_names(result, outcome.images, files or {})
             self._journal.append(result.as_json())
+            if self.originals is not None:
+                self.originals.keep(result, outcome.images, files or {})
             self.pictures.draw(result, outcome.images)
         self._has_news.set()
         return result
+
+    def record_alone(self, result: PartResult) -> None:
+        """Put a result on record whose images are no longer at hand."""
+        with self._lock:
+            self._journal.append(result.as_json())
+        self._has_news.set()
 
     def close(self) -> None:
         """Finish the pictures, and let go of the folder."""
@@ -57,6 +74,8 @@ class Recorder:
             self._is_closing.set()
         self._has_news.set()
         self.pictures.close()
+        if self.originals is not None:
+            self.originals.close()
         self._indexer.join()
         self.history.close()
         self._journal.close()

@@ -1,0 +1,142 @@
+"""`Run`: all that exists only between a station's start and its close, wired together."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from boxwright.inspection.result import PartResult
+from boxwright.sources.cameras.camera import Camera
+from boxwright.station.alarms import Alarms
+from boxwright.station.audience import Audience
+from boxwright.station.changes import Changes
+from boxwright.station.counts import ShiftCounter
+from boxwright.station.feeds.feed import Feed
+from boxwright.station.feeds.hardware import HardwareFeed
+from boxwright.station.feeds.software import SoftwareFeed
+from boxwright.station.intake import Intake
+from boxwright.station.job_changer import JobChanger
+from boxwright.station.ledger import Ledger
+from boxwright.station.line import Line
+from boxwright.station.settings import Settings
+from boxwright.station.tickets import Ticket
+from boxwright.station.trends import Trends
+from boxwright.station.views import RecentPictures
+from boxwright.station.workers import Worker
+
+logger = logging.getLogger(__name__)
+
+_DISK_CHECK_SECONDS = 0.5
+_DISK_HANG_SECONDS = 30.0
+
+
+class Run:
+    """Opens the output folder and loads the job. `stack` gets what must be undone at the end."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        cameras: Sequence[Camera],
+        jobs: JobChanger,
+        alarms: Alarms,
+        counter: ShiftCounter,
+        audience: Audience,
+        why_not_ready: Callable[[], str | None],
+        stack: ExitStack,
+    ) -> None:
+        self._jobs, self._alarms, self._counter, self._audience = jobs, alarms, counter, audience
+        self._is_ending = threading.Event()
+        self._disk_watch = Worker("the disk", self._watch_disk)
+        self.last_result: PartResult | None = None
+        self.pictures = RecentPictures()
+        self.line = Line(settings.deadline, self._deliver)
+        self.changes = Changes(settings.output)
+        stack.callback(self.changes.close)
+        jobs.start(self.changes)
+        self.ledger = Ledger(settings, alarms)
+        stack.callback(self._close_ledger)
+        counter.restore(self.ledger.newest_first())
+        self.trends = Trends(settings.alarms, alarms, self.changes)
+        open_parts = self.ledger.open_parts
+        self.intake = Intake(
+            settings, self.line, open_parts, jobs, self.changes, counter, alarms, why_not_ready
+        )
+        self.feed = _feed_for(cameras)(cameras, self.intake)
+        self.line.start()
+        self._disk_watch.start()
+
+    @property
+    def trouble(self) -> str | None:
+        """What is wrong with the first worker that has hung or died."""
+        loading = [] if self._jobs.worker is None else [self._jobs.worker]
+        workers = (*self.line.workers, *self.feed.workers, self._disk_watch, *loading)
+        return next(filter(None, (worker.trouble for worker in workers)), None)
+
+    def depth_misfit(self) -> str | None:
+        """A camera may come back with another pixel format than it had."""
+        job = self._jobs.job
+        if job is None:
+            return None
+        return next(filter(None, (job.depth_misfit(c.camera) for c in self.feed.cameras)), None)
+
+    def update_alarms(self) -> None:
+        """Raise and clear the alarms that follow from the state of the workers and cameras."""
+        self.feed.tick()
+        cure = "If it does not come back, start the station again"
+        self._set_or_clear("worker_hung", self.trouble, cure, stops_line=True)
+        cure = "Change the camera's pixel format, or the recipe's model.bits"
+        self._set_or_clear("wrong_bits", self.depth_misfit(), cure, stops_line=True)
+        for worker in self.feed.cameras:
+            camera = worker.camera
+            self._set_or_clear(f"camera_warning:{camera.name}", camera.warning, "See to the camera")
+
+    def finish_parts(self) -> None:
+        """Give every part that has been taken its result."""
+        with self.intake.lock:  # A part that is just being taken gets in first.
+            pass
+        if self._jobs.worker is not None:
+            self._jobs.worker.join()
+        self.feed.close()
+        self.line.close()
+
+    def _set_or_clear(
+        self, code: str, message: str | None, cure: str, *, stops_line: bool = False
+    ) -> None:
+        if message:
+            self._alarms.set(code, message[0].upper() + message[1:], cure, stops_line=stops_line)
+        else:
+            self._alarms.clear(code)
+
+    def _deliver(self, ticket: Ticket) -> None:
+        """Put a result on record, and only then tell anybody."""
+        outcome = ticket.final_outcome()
+        result = self.ledger.record(ticket, outcome)
+        self.pictures.add(result.id, outcome.images)
+        self._counter.add(result)
+        self.last_result = result
+        self.trends.add(ticket.job, result, outcome.images)
+        self._audience.tell_result(result)
+        ticket.future.set_result(result)
+
+    def _watch_disk(self) -> None:
+        while not self._is_ending.wait(_DISK_CHECK_SECONDS):
+            with self._disk_watch.busy(_DISK_HANG_SECONDS):
+                self.ledger.look_after_disk()
+
+    def _close_ledger(self) -> None:
+        self._is_ending.set()
+        self._disk_watch.join()
+        if self.line.workers[1].trouble or self._disk_watch.trouble:
+            logger.error("The disk does not answer, so the output folder was not closed")
+        else:
+            self.ledger.close()
+
+
+def _feed_for(cameras: Sequence[Camera]) -> type[Feed]:
+    if not cameras:
+        return Feed
+    if cameras[0].trigger == "free":
+        from boxwright.station.feeds.tracking import TrackingFeed  # SciPy is slow to import.
+
+        return TrackingFeed
+    return HardwareFeed if cameras[0].trigger == "hardware" else SoftwareFeed

@@ -1,0 +1,167 @@
+"""The tables of `station.toml`, key by key. `docs/station.md` says what each key means."""
+
+import re
+from collections.abc import Hashable, Sequence
+from datetime import time
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+
+from boxwright.sources.cameras.tables import CameraTable
+from boxwright.station.plc.tables import ModbusTable, MqttTable, OpcUaTable
+from boxwright.station.web.table import HttpTable
+from boxwright.storage.files import StrPath
+from boxwright.storage.tables import (
+    ONE_OR_MANY,
+    Amount,
+    Count,
+    SettingError,
+    Share,
+    Table,
+    Text,
+    between,
+)
+from boxwright.storage.toml_file import TomlFile
+
+VERSION = 1
+MAX_QUEUE_SIZE = 128
+
+
+def _as_time_of_day(value: Any) -> time:
+    if isinstance(value, time):
+        return value
+    if isinstance(value, str) and (found := re.fullmatch(r"\s*(\d\d?):([0-5]\d)\s*", value)):
+        hour, minute = int(found[1]), int(found[2])
+        if hour < 24:
+            return time(hour, minute)
+    raise SettingError(f"is {value!r}", 'Write a time of day in quotes, such as "06:00"')
+
+
+def _check_is_filled(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        cure = "Write text on one line. Put a path with backslashes in single quotes"
+        raise SettingError(f"is {text!r}", cure)
+    return text
+
+
+Filled = Annotated[Text, AfterValidator(_check_is_filled)]
+
+
+class JobTable(Table):
+    """`[[jobs]]`: a recipe and its model, under a number that fits a PLC's register."""
+
+    number: Annotated[int, between(1, 65535, whole=True)]
+    name: Text = ""
+    recipe: Filled
+    model: Filled | None = None
+    weights: Filled | None = None
+    names: Filled | None = None
+    provider: Filled = "cpu"
+    usual_yield: Annotated[float, between(0.001, 0.999999)] | None = None
+
+    @property
+    def title(self) -> str:
+        """The job as messages name it."""
+        return f"job {self.number} ({self.name})" if self.name else f"job {self.number}"
+
+
+class ShiftTable(Table):
+    """`[[shifts]]`: a shift lasts from its start until the next one's."""
+
+    name: Filled
+    start: Annotated[time, BeforeValidator(_as_time_of_day)]
+
+
+class AlarmsTable(Table):
+    """`[alarms]`: when the station calls for a person. A 0 turns an alarm off."""
+
+    errors_in_a_row: Count = 3
+    fails_in_a_row: Count = 10
+    near_limit: Share = 0.8
+    yield_window: Annotated[int, between(0, 10_000, whole=True)] = 200
+
+
+class OriginalsTable(Table):
+    """`[originals]`: which images are kept as they came, and in how much space."""
+
+    budget_mb: Amount = 10_000
+    pass_share: Share = 0.01
+
+
+class DiskTable(Table):
+    """`[disk]`: the free space under which there is an alarm, and under which the line stops."""
+
+    warn_mb: Amount = 1000
+    stop_mb: Amount = 50
+
+
+class Settings(Table):
+    """The whole file. `folder` is where it lies, and paths in it start there."""
+
+    output: Annotated[Path, BeforeValidator(lambda text: _as_path(text))]
+    deadline: Annotated[float, between(0.001, 3600)] = 10.0
+    queue_size: Annotated[int, between(1, MAX_QUEUE_SIZE, whole=True)] = 32
+    view_window: Annotated[float, between(0.001, 60)] = 0.1
+    resync_pause: Annotated[float, between(0.01, 3600)] = 1.0
+    jobs: Annotated[list[JobTable], ONE_OR_MANY]
+    cameras: Annotated[list[CameraTable], ONE_OR_MANY] = Field(default_factory=list)
+    shifts: Annotated[list[ShiftTable], ONE_OR_MANY] = Field(default_factory=list)
+    alarms: AlarmsTable = Field(default_factory=AlarmsTable)
+    originals: OriginalsTable = Field(default_factory=OriginalsTable)
+    disk: DiskTable = Field(default_factory=DiskTable)
+    http: HttpTable | None = None
+    modbus: ModbusTable | None = None
+    opcua: OpcUaTable | None = None
+    mqtt: MqttTable | None = None
+
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        """Read and check a station's file. Its `output` becomes an absolute path."""
+        stated = TomlFile.read(path).parse(cls, VERSION)
+        folder = Path(path).absolute().parent
+        settings = stated.model_copy(update={"output": folder / stated.output})
+        settings._folder = folder
+        return settings
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the file."""
+        return self._folder
+
+    def job(self, number: object) -> JobTable | None:
+        """Find the job with this number."""
+        return next((job for job in self.jobs if job.number == number), None)
+
+    @model_validator(mode="after")
+    def _check_lists(self) -> Self:
+        if not self.jobs:
+            raise SettingError("is empty", "Add [[jobs]] with a number, recipe and model", "jobs")
+        _refuse_repeats([job.number for job in self.jobs], "jobs", "number")
+        _refuse_repeats([camera.name for camera in self.cameras], "cameras", "name")
+        _refuse_repeats([str(shift.start) for shift in self.shifts], "shifts", "start")
+        return self
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        hardware = [camera for camera in self.cameras if camera.trigger_in_use == "hardware"]
+        if len(hardware) > 1 and self.view_window >= min(self.deadline, self.resync_pause):
+            cure = "Make it shorter than both deadline and resync_pause"
+            raise SettingError(f"is {self.view_window}", cure, "view_window")
+        return self
+
+
+def _as_path(text: Any) -> Path:
+    if not isinstance(text, str):
+        raise SettingError(f"is {text!r}", "Write a folder's name in quotes")
+    return Path(_check_is_filled(text))
+
+
+def _refuse_repeats(values: Sequence[Hashable], table: str, key: str) -> None:
+    seen = set()
+    for place, value in enumerate(values):
+        if value in seen:
+            raise SettingError(f"is {value!r} twice", "Give each its own", table, place, key)
+        seen.add(value)

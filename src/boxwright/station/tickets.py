@@ -1,0 +1,162 @@
+"""`Ticket`: one part on its way from the trigger to its result."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from boxwright.errors import InputError, WrongTypeError
+from boxwright.inspection.causes import Cause, Fault
+from boxwright.inspection.engine import Outcome
+from boxwright.inspection.parts import Part
+from boxwright.inspection.repeated_frames import RepeatedFrames
+from boxwright.inspection.result import PartResult, TagValue
+from boxwright.inspection.stages.stage import InspectedImage
+from boxwright.media.images import decode_image
+from boxwright.sources.frame import Frame, pixel_hash
+from boxwright.sources.given import given_view
+from boxwright.station.jobs import Job
+
+
+class ImageFile(NamedTuple):
+    """The bytes of an image file that was handed in. They are decoded when their turn comes."""
+
+    name: str
+    content: bytes
+
+    def decoded(self) -> Frame:
+        """Whatever the bytes are, the frame has either pixels or an error."""
+        started = time.perf_counter()
+        pixels = error = None
+        try:
+            pixels = decode_image(self.content, self.name)
+        except Exception as failure:
+            error = str(failure) or f"{self.name}: {type(failure).__name__}"
+        sha256 = hashlib.sha256(self.content).hexdigest()
+        read_ms = (time.perf_counter() - started) * 1000
+        return Frame(0, None, self.name, "", None, pixels, error, sha256, read_ms)
+
+
+def submitted_views(images: Any) -> list[Frame | ImageFile | None]:
+    """Copy one image, each in a list, or each in a dict by its name."""
+    if not isinstance(images, Mapping):
+        listed = images if isinstance(images, list | tuple) else [images]
+        images = {f"view{number}": image for number, image in enumerate(listed)}
+    if not images:
+        raise InputError("a part needs at least one image")
+    views: list[Frame | ImageFile | None] = []
+    for name, image in images.items():
+        if isinstance(image, bytes | bytearray | memoryview):
+            views.append(ImageFile(str(name), bytes(image)))
+        elif isinstance(view := given_view(image, str(name)), Frame):
+            views.append(view)
+        else:
+            raise WrongTypeError("the station opens no files for a caller. Pass the file's bytes")
+    return views
+
+
+@dataclass(eq=False)
+class Ticket:
+    """Only the `Line` changes a ticket that it holds.
+
+    Attributes:
+        part: its name.
+        job: the job that was in use when it came, which alone judges it.
+        tags: for its record.
+        due: the `time.monotonic()` of its deadline.
+        views: its images, with None for each that has yet to come.
+        cameras: the name of each view's camera. It is empty if the images were handed in.
+        id: that of its record.
+        fault: makes it an ERROR, whatever the `outcome`.
+        outcome: what the job made of it.
+        held_until: it gets no result before this time, in case a frame too many comes.
+        is_done: whether its result is settled.
+    """
+
+    part: str
+    job: Job | None
+    tags: Mapping[str, TagValue]
+    due: float
+    views: list[Frame | ImageFile | None]
+    cameras: tuple[str, ...] = ()
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    future: Future[PartResult] = field(default_factory=Future)
+    fault: Fault | None = None
+    outcome: Outcome | None = None
+    held_until: float = 0.0
+    is_done: bool = False
+
+    @property
+    def missing_cameras(self) -> list[str]:
+        """The cameras whose frames have yet to come."""
+        return [name for name, view in zip(self.cameras, self.views, strict=False) if view is None]
+
+    @property
+    def files(self) -> dict[int, bytes]:
+        """The bytes of the images that came as files, by their place in the part."""
+        numbered = enumerate(self.views)
+        return {number: view.content for number, view in numbered if isinstance(view, ImageFile)}
+
+    def judged(self, repeats: RepeatedFrames) -> Outcome:
+        """Take the part through its job's engine."""
+        assert self.job is not None
+        frames = [view.decoded() if isinstance(view, ImageFile) else view for view in self.views]
+        part = Part(self.part, [frame for frame in frames if frame is not None])
+        if not self.cameras:
+            return self.job.engine.inspect(part)
+        for frame in frames:
+            if frame is not None and frame.image is None and part.fault is None:
+                fault = Fault(Cause.CAMERA_FAILED, frame.error or f"{frame.name} gave no image")
+                part = replace(part, fault=fault)
+        return self.job.engine.inspect(part, repeats)
+
+    def final_outcome(self) -> Outcome:
+        """Return the outcome, or an ERROR with whatever evidence there is."""
+        if self.outcome is not None:
+            result, images = self.outcome
+            return Outcome(result if self.fault is None else as_error(result, self.fault), images)
+        assert self.fault is not None
+        if self.job is None:
+            return Outcome(bare_error(self.part, self.fault), [])
+        unexamined = [_unexamined(view, n) for n, view in enumerate(self.views) if view is not None]
+        return self.job.engine.conclude(self.part, unexamined, self.fault)
+
+
+def as_error(result: PartResult, fault: Fault) -> PartResult:
+    """Turn a result into an ERROR. What was found stays in it."""
+    return replace(result, verdict="ERROR", rules=(), error=fault.message, cause=fault.cause.value)
+
+
+def bare_error(part: str, fault: Fault) -> PartResult:
+    """Make the ERROR of a part that no job has seen."""
+    now = datetime.now().astimezone()
+    return PartResult(
+        id=uuid.uuid4().hex,
+        part=part,
+        verdict="ERROR",
+        time=now.replace(microsecond=now.microsecond // 1000 * 1000),
+        rules=(),
+        defects=(),
+        error=fault.message,
+        cause=fault.cause.value,
+        images=(),
+        model="",
+        model_sha256="",
+        model_setup="",
+        model_matches_recipe=None,
+        recipe_sha256="",
+        live=True,
+    )
+
+
+def _unexamined(view: Frame | ImageFile, number: int) -> InspectedImage:
+    if isinstance(view, ImageFile):
+        sha256 = hashlib.sha256(view.content).hexdigest()
+        view = Frame(0, None, view.name, "", None, None, sha256=sha256)
+    elif view.sha256 is None and view.image is not None:
+        view = replace(view, sha256=pixel_hash(view.image))
+    return InspectedImage(view, number)
