@@ -7,12 +7,13 @@ from boxwright.analysis.evaluation.evaluate import evaluate as score
 from boxwright.analysis.report import build_report
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.analysis.tuning.tune import tune as choose_threshold
-from boxwright.cli import evaluate, inspect, options, report, tune
+from boxwright.cli import inspect, options, report
 from boxwright.cli.output import open_result, progress, say, show_json
 from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.inspection.inspector import Inspector
 from boxwright.inspection.public_recipe import Recipe, rules_of
 from boxwright.inspection.saved import detecting_from_saved
+from boxwright.render.publish import publish_evaluation, publish_report, publish_tuning
 from boxwright.render.verdicts_page import publish_verdicts
 from boxwright.sources.files import Source
 from boxwright.storage.files import new_pictures_folder
@@ -36,16 +37,16 @@ def demo(
     write_project(project, progress)
     dataset = load_dataset(project)
     result = build_report(dataset, cfg=project / CFG_NAME)
-    page = report.publish(result, output, NOTICE)
+    page = publish_report(result, output, NOTICE, progress)
 
     notice = f"{NOTICE} {predictions.NOTICE}"
     with new_pictures_folder(decisions) as folder:
         predictions.write_predictions(dataset, folder / FILE_NAME)
     found = load_predictions(decisions / FILE_NAME, dataset)
     evaluation, tuning = score(dataset, found), choose_threshold(dataset, found, max_escape=0.05)
-    review_page = evaluate.publish(evaluation, decisions / "review", notice)
+    review_page = publish_evaluation(evaluation, decisions / "review", notice, progress)
     replace(tuning, warnings=[*tuning.warnings, notice]).save_recipe(decisions / "recipe.toml")
-    tuning_page = tune.publish(tuning, dataset, decisions / "recipe.html", notice)
+    tuning_page = publish_tuning(tuning, decisions / "recipe.html", project.name, notice)
     source, recipe = Source(project), Recipe.load(decisions / "recipe.toml")
     saved = detecting_from_saved(rules_of(recipe), source, decisions, None)
     with Inspector(recipe, saved, decisions / "verdicts") as inspector:

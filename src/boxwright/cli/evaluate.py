@@ -1,6 +1,5 @@
 """`boxwright evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,9 +7,8 @@ import typer
 from boxwright.analysis.evaluation import evaluate as evaluation
 from boxwright.analysis.evaluation.coco_figures import COCO_CAP
 from boxwright.cli import options
-from boxwright.cli.output import as_json_text, open_result, progress, say, show_json, show_table
-from boxwright.render.page_files import write_index
-from boxwright.storage.files import write_file
+from boxwright.cli.output import open_result, progress, say, show_json, show_table
+from boxwright.render.publish import publish_evaluation
 
 
 def evaluate(
@@ -54,7 +52,8 @@ def evaluate(
     )
     page = None
     if output or show:
-        page = publish(result, output or options.DEFAULT_OUTPUT / "evaluate")
+        folder = output or options.DEFAULT_OUTPUT / "evaluate"
+        page = publish_evaluation(result, folder, progress=progress)
     figures = result.as_json()
     if as_json:
         show_json(figures)
@@ -87,12 +86,3 @@ def evaluate(
     if page and show:
         open_result(page)
     options.exit_if_unmatched(found)
-
-
-def publish(result: evaluation.Evaluation, folder: Path, notice: str = "") -> Path:
-    """Write `index.html` and `evaluation.json`. Returns the page."""
-    from boxwright.render.review_page import review_page
-
-    page = write_index(folder, review_page(result, notice=notice, progress=progress))
-    write_file(folder / "evaluation.json", as_json_text(result.as_json()) + "\n")
-    return page

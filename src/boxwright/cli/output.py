@@ -1,6 +1,5 @@
 """Showing results: text or JSON on stdout; progress and complaints on stderr."""
 
-import json
 import logging
 import sys
 import time
@@ -18,6 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from boxwright.errors import BoxwrightWarning
+from boxwright.storage.json_text import as_json_text
 
 T = TypeVar("T")
 
@@ -90,15 +90,6 @@ def messages_on_stderr() -> Iterator[None]:
 def show_json(result: Any) -> None:
     """The result, and nothing else, on stdout."""
     print(as_json_text(result))
-
-
-def as_json_text(result: Any) -> str:
-    """One top-level key per line. Indenting all of it would take Python's slow encoder."""
-    lines = (
-        f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
-        for key, value in result.items()
-    )
-    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -6,9 +6,8 @@ import typer
 
 from boxwright.analysis.report import Report, build_report
 from boxwright.cli import options
-from boxwright.cli.output import as_json_text, open_result, progress, say, show_json
-from boxwright.render.page_files import write_report
-from boxwright.storage.files import write_file
+from boxwright.cli.output import open_result, progress, say, show_json
+from boxwright.render.publish import publish_report
 
 
 def report(
@@ -46,7 +45,7 @@ def report(
         deep=deep,
         progress=progress,
     )
-    page = publish(result, output)
+    page = publish_report(result, output, progress=progress)
     if as_json:
         show_json(result.as_json())
     else:
@@ -55,13 +54,6 @@ def report(
         open_result(page)
     if any(problem.severity == "error" for problem in result.problems):
         raise typer.Exit(1)
-
-
-def publish(result: Report, folder: Path, notice: str = "") -> Path:
-    """Write `index.html` and `report.json`. Returns the page."""
-    page = write_report(result, folder, progress, with_charts=False, notice=notice)
-    write_file(folder / "report.json", as_json_text(result.as_json()) + "\n")
-    return page
 
 
 def show_findings(result: Report, page: Path) -> None:

@@ -10,9 +10,8 @@ from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.cli import options
 from boxwright.cli.output import open_result, progress, say, show_json, show_table
 from boxwright.cli.teach import show_limits
-from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
-from boxwright.render.page_files import write_own_page
+from boxwright.render.publish import publish_tuning
 from boxwright.storage.files import refuse_to_replace
 
 
@@ -89,10 +88,10 @@ def tune(
     if output:
         result.save_recipe(output, force=force)
     if output or show:
-        page = publish(
+        page = publish_tuning(
             result,
-            labels,
             output.with_suffix(".html") if output else options.DEFAULT_OUTPUT / "tune/index.html",
+            labels.root.name,
         )
     if as_json:
         show_json(result.as_json())
@@ -105,13 +104,6 @@ def tune(
     options.exit_if_unmatched(found)
     if not result.goal_met:
         raise typer.Exit(1)
-
-
-def publish(result: tuning.Tuning, labels: Dataset, page: Path, notice: str = "") -> Path:
-    """Write the page with the charts."""
-    from boxwright.render.decision_pages import tuning_page
-
-    return write_own_page(page, tuning_page(result, labels.root.name, notice))
 
 
 def _show(result: tuning.Tuning) -> None:

@@ -1,0 +1,42 @@
+"""The files that `report`, `evaluate` and `tune` leave for a person to open.
+
+Pages are imported where they are used, because Matplotlib takes longer to import than most
+commands take to run. A `notice` is a sentence for the top of the page.
+"""
+
+from pathlib import Path
+
+from boxwright.analysis.evaluation.evaluate import Evaluation
+from boxwright.analysis.report import Report
+from boxwright.analysis.tuning.tune import Tuning
+from boxwright.progress import Progress, silent
+from boxwright.render.page_files import write_index, write_own_page, write_report
+from boxwright.storage.files import write_file
+from boxwright.storage.json_text import as_json_text
+
+
+def publish_report(
+    report: Report, folder: Path, notice: str = "", progress: Progress = silent
+) -> Path:
+    """Write `index.html` and `report.json`, and return the page's path."""
+    page = write_report(report, folder, progress, with_charts=False, notice=notice)
+    write_file(folder / "report.json", as_json_text(report.as_json()) + "\n")
+    return page
+
+
+def publish_evaluation(
+    evaluation: Evaluation, folder: Path, notice: str = "", progress: Progress = silent
+) -> Path:
+    """Write `index.html` and `evaluation.json`, and return the page's path."""
+    from boxwright.render.review_page import review_page
+
+    page = write_index(folder, review_page(evaluation, notice=notice, progress=progress))
+    write_file(folder / "evaluation.json", as_json_text(evaluation.as_json()) + "\n")
+    return page
+
+
+def publish_tuning(tuning: Tuning, page: Path, title: str, notice: str = "") -> Path:
+    """Write the page with the threshold's charts, and return its path."""
+    from boxwright.render.decision_pages import tuning_page
+
+    return write_own_page(page, tuning_page(tuning, title, notice))
