@@ -174,6 +174,18 @@ def test_stream_prints_the_records_and_nothing_else(cli, tmp_path, command):
     assert verdicts(tmp_path)[0]["tags"] == {"lot": "A=7"}
 
 
+def test_another_video_of_the_same_size_is_not_taken_for_the_one_that_was_detected(
+    cli, tmp_path, command
+):
+    with bw.VideoWriter(tmp_path / "v.mp4") as video:
+        video.write(spot_image())
+    cli("detect", "v.mp4", "--model", "spots.cfg", "-o", "d")
+    content = (tmp_path / "v.mp4").read_bytes()
+    (tmp_path / "v.mp4").write_bytes(content.replace(b"Lavf", b"Last"))
+    ran = cli("inspect", "v.mp4", "--recipe", "r.toml", "--detections", "d", "-o", "o")
+    assert (ran.code, "was made from another v.mp4" in ran.err) == (2, True)
+
+
 def test_a_pattern_is_refused_on_a_video(cli, tmp_path, command):
     with bw.VideoWriter(tmp_path / "v.mp4") as video:
         video.write(spot_image())
