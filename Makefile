@@ -9,7 +9,7 @@ WITHOUT_DEPS_bench := trackers
 
 .PHONY: demo test lint bench sanitize test-frameworks test-lowest
 
-demo: $(VENV)/.built
+demo: $(VENV)/.with-detect
 	$(BIN)/boxwright demo
 
 test: $(VENV)/.with-test
@@ -75,11 +75,7 @@ test-lowest:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
-
 $(VENV)/.with-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	$(if $(WITHOUT_DEPS_$*),$(BIN)/python -m pip install --quiet --no-deps $(WITHOUT_DEPS_$*))
-	touch $@ $(VENV)/.built
+	touch $@

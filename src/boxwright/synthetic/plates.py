@@ -7,6 +7,8 @@ from boxwright.arrays import Array
 
 SIZE_WH = (960, 600)
 CLASS_NAMES = ("scratch", "pit", "stain")
+# The demo's network learnt from this seed, so plates that are shown or scored must have others.
+TRAINING_SEED = 1000
 
 _PLATE = np.array([110, 70, 850, 530])
 _HOLES = [(160, 120), (800, 120), (160, 480), (800, 480)]

@@ -1,4 +1,4 @@
-"""Made-up predictions for the synthetic project: what a fair detector might have given."""
+"""Simulated predictions for the synthetic project, for an installation that runs no models."""
 
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from boxwright.storage.run_records import FrameRecord
 from boxwright.synthetic.plates import CLASS_NAMES
 
 NOTICE = (
-    "These predictions are synthetic: Boxwright made them up from the labels. No model was run."
+    "These predictions are simulated: Boxwright made them up from the labels. No model was run, "
+    "because that needs the `detect` extra."
 )
 
 _MISSED, _MISNAMED, _FALSE_ALARMS_PER_IMAGE = 0.04, 0.04, 0.5

@@ -1,0 +1,1 @@
+"""What a newcomer runs first: a tour of the commands, and a simulated line."""

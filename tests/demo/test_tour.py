@@ -1,0 +1,52 @@
+import sys
+
+import pytest
+
+import boxwright as bw
+from boxwright.demo.tour import run_tour
+from boxwright.synthetic import project
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _fewer_plates():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(project, "_PARTS_PER_CLIP", 4)
+        yield
+
+
+@pytest.fixture(scope="module")
+def tour(tmp_path_factory, _fewer_plates):
+    return run_tour(tmp_path_factory.mktemp("tour"))
+
+
+def test_it_leaves_a_model_a_recipe_and_clips_that_give_its_verdicts(tour, cli, caplog):
+    files = tour.files
+    ran = cli("inspect", files.project, "--recipe", files.recipe, "--model", files.model, "--json")
+    verdicts = tour.verdicts.as_json()
+    assert (ran.json["pass"], ran.json["fail"]) == (verdicts["pass"], verdicts["fail"])
+    assert (ran.json["error"], caplog.messages) == (0, [])
+
+
+def test_its_predictions_are_the_network_s(tour):
+    saved = bw.load_dataset(tour.files.decisions / "detections.jsonl")
+    model = bw.load_model(tour.files.model, confidence=0.05)
+    found = [model(sample.read_image()) for sample in bw.load_dataset(tour.files.project)]
+    assert [len(sample.detections) for sample in saved] == list(map(len, found))
+    assert tour.as_json()["simulated_predictions"] is False
+
+
+def test_only_the_image_limits_stop_bad_plates_under_a_dim_lamp(tour):
+    assert tour.dim_lamp.escapes_without_limits == tour.dim_lamp.bad_parts > 0
+    assert tour.dim_lamp.escapes_with_limits == 0
+
+
+def test_without_the_detect_extra_it_says_that_predictions_are_simulated(
+    cli, tmp_path, monkeypatch
+):
+    for module in ("onnxruntime", "onnx", "av"):
+        monkeypatch.setitem(sys.modules, module, None)
+    ran = cli("demo", "-o", "d")
+    assert ran.code == 0
+    assert "predictions are simulated" in ran.out
+    for file in ("review/index.html", "verdicts/index.html", "recipe.html"):
+        assert "predictions are simulated" in (tmp_path / "d/decisions" / file).read_text()
