@@ -1,8 +1,8 @@
 """A small station for tests: two jobs with a toy model that finds bright spots in 64x64 images.
 
-    with bw.Station(write_station(tmp_path, "[http]\\nport = 0")) as station:
-        station.submit(BAD).result(WAIT)    # FAIL under job 1, and PASS under job 2
-        station.trigger().result(WAIT)      # The replay camera gives PASS, FAIL, PASS, FAIL, ...
+with bw.Station(write_station(tmp_path, "[http]\\nport = 0")) as station:
+    station.submit(BAD).result(WAIT)    # FAIL under job 1, and PASS under job 2
+    station.trigger().result(WAIT)      # The replay camera gives PASS, FAIL, PASS, FAIL, ...
 """
 
 import json

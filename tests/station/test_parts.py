@@ -72,7 +72,8 @@ def test_the_record_is_on_disk_before_a_subscriber_hears(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("image", "verdict"), [(BAD_PNG, "FAIL"), (BAD_PNG[:60], "ERROR"), (b"", "ERROR"), (None, "ERROR")]
+    ("image", "verdict"),
+    [(BAD_PNG, "FAIL"), (BAD_PNG[:60], "ERROR"), (b"", "ERROR"), (None, "ERROR")],
 )
 def test_what_is_handed_in_gets_a_record_whatever_it_is(tmp_path, image, verdict):
     with bw.Station(write_station(tmp_path)) as station:

@@ -81,7 +81,9 @@ class Audience:
     def control_for(self, name: str, value: float) -> Control:
         """Return the control, or raise unless it can be set to this value."""
         if name not in self.controls:
-            raise InputError(f"there is no control {name!r}. {did_you_mean(name, [*self.controls])}")
+            raise InputError(
+                f"there is no control {name!r}. {did_you_mean(name, [*self.controls])}"
+            )
         if not isinstance(value, int | float) or not 0 <= value <= 1:
             raise InputError(f"{name} cannot be {value!r}. Give a number from 0 to 1")
         return self.controls[name]

@@ -68,7 +68,9 @@ class JobChanger:
             message = f"Job {changes.job_number} was last in use, and cannot be loaded: {error}"
             self._alarms.set("no_job", message, "Mend it, and choose a job", stops_line=True)
             return
-        with contextlib.suppress(OSError):  # On a full disk it starts, and says why it is not ready.
+        with contextlib.suppress(
+            OSError
+        ):  # On a full disk it starts, and says why it is not ready.
             _put_on_record(changes, "start", _STATION, job)
         self._use(job)
 

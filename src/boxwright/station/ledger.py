@@ -77,7 +77,9 @@ class Ledger:
         originals = self.recorder.originals
         if originals is None:
             return
-        originals.is_paused = free_mb < max(self._settings.disk.warn_mb, self._settings.disk.stop_mb)
+        originals.is_paused = free_mb < max(
+            self._settings.disk.warn_mb, self._settings.disk.stop_mb
+        )
         if originals.missed > self._originals_missed:
             self._originals_missed = originals.missed
             message = "Some images were not kept, since they could not be written in time"
@@ -131,7 +133,9 @@ class Ledger:
 
     def _raise_unwritable(self, error: Exception) -> None:
         cure = "Make room on the disk, or mend it. The station goes on by itself"
-        self._alarms.set("cannot_record", f"Records cannot be written: {error}", cure, stops_line=True)
+        self._alarms.set(
+            "cannot_record", f"Records cannot be written: {error}", cure, stops_line=True
+        )
 
     def _judge_space(self, free_mb: float) -> None:
         limits, output = self._settings.disk, self._settings.output

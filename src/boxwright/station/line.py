@@ -136,7 +136,9 @@ class Line:
             if ticket.outcome is None or ticket.outcome.result.passed:
                 ticket.fault = self._lateness(ticket)
             return 0
-        return ticket.due - now if ticket.outcome is None else min(ticket.held_until, ticket.due) - now
+        return (
+            ticket.due - now if ticket.outcome is None else min(ticket.held_until, ticket.due) - now
+        )
 
     def _lateness(self, ticket: Ticket) -> Fault:
         within = f"within the deadline of {self._deadline:g} s"

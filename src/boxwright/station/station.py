@@ -158,7 +158,9 @@ class Station:
         """
         return self._jobs.change(self._running().changes, number, by)
 
-    def save_regions(self, regions: Iterable[Region | Mapping[str, Any]], *, by: str) -> Future[None]:
+    def save_regions(
+        self, regions: Iterable[Region | Mapping[str, Any]], *, by: str
+    ) -> Future[None]:
         """Replace the `[[regions]]` in the recipe of the job in use, and go on as `change_job`."""
         return self._jobs.save_regions(self._running().changes, checked_regions(regions), by)
 
@@ -265,12 +267,16 @@ class Station:
         """
         run, names = self._running(), [camera.name for camera in self.cameras]
         if camera_name is not None and camera_name not in names:
-            raise InputError(f"there is no camera {camera_name!r}. {did_you_mean(camera_name, names)}")
+            raise InputError(
+                f"there is no camera {camera_name!r}. {did_you_mean(camera_name, names)}"
+            )
         view = 0 if camera_name is None else names.index(camera_name)
         frame = run.feed.cameras[view].fresh_frame() if names else run.pictures.latest_frame()
         job = self._jobs.job
         rules = None if job is None else job.rules
-        return frame and LiveView.of(names[view] if names else None, frame, view, rules)
+        if frame is None:
+            return None
+        return LiveView.of(names[view] if names else None, frame, view, rules)
 
     def recipe(self) -> RecipeTable | None:
         """Return the tables of the recipe in use, as they were when it was loaded."""
@@ -340,7 +346,9 @@ class Station:
 
     def _own_status(self) -> Status:
         run, job, reason = self._run, self._jobs.job, self._why_not_ready()
-        listed = {t.number: JobStatus(t.number, t.name, t.recipe, t.model) for t in self.settings.jobs}
+        listed = {
+            t.number: JobStatus(t.number, t.name, t.recipe, t.model) for t in self.settings.jobs
+        }
         in_use = None
         if job is not None:
             hashes = {"recipe_sha256": job.rules.sha256, "model_sha256": job.engine.model.sha256}

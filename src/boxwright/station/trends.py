@@ -91,7 +91,9 @@ class Trends:
                 code = f"near_limit:{image.view}:{measure}"
                 if mean >= self._limits.near_limit:
                     source = image.frame.clip or f"view {image.view}"
-                    message = f"The {measure} of {source} is near its limit, past which parts are ERRORs"
+                    message = (
+                        f"The {measure} of {source} is near its limit, past which parts are ERRORs"
+                    )
                     cure = "Clean the lens, and check the lamp and the focus"
                     self._alarms.set(code, message, cure)
                 elif mean < self._limits.near_limit * _RECOVERY:

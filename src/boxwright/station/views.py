@@ -45,13 +45,19 @@ class RecentPictures:
         with self._lock:
             self._parts[result_id] = part
             self._size += part.size
-            while len(self._parts) > _MAX_PARTS or (self._size > _MAX_BYTES and len(self._parts) > 1):
+            while len(self._parts) > _MAX_PARTS or (
+                self._size > _MAX_BYTES and len(self._parts) > 1
+            ):
                 self._size -= self._parts.pop(next(iter(self._parts))).size
 
     def picture(self, result_id: str, view: int) -> bytes | None:
         """Draw one view. Screens take turns, and share what has been drawn."""
         part = self._parts.get(result_id)
-        if part is None or not 0 <= view < len(part.images) or part.images[view].frame.image is None:
+        if (
+            part is None
+            or not 0 <= view < len(part.images)
+            or part.images[view].frame.image is None
+        ):
             return None
         with self._drawing:
             if view not in part.pictures:
@@ -61,7 +67,9 @@ class RecentPictures:
     def latest_frame(self) -> Frame | None:
         """Return the first image of the latest part that has one."""
         with self._lock:
-            frames = (image.frame for part in reversed(self._parts.values()) for image in part.images)
+            frames = (
+                image.frame for part in reversed(self._parts.values()) for image in part.images
+            )
             return next((frame for frame in frames if frame.image is not None), None)
 
 

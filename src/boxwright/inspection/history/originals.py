@@ -64,7 +64,9 @@ def original_path(folder: Path, image: ImageRecord) -> Path | None:
     if image.original is None:
         return None
     path = (folder / image.original).resolve()
-    return path if path.is_relative_to((folder / FOLDER_NAME).resolve()) and path.is_file() else None
+    return (
+        path if path.is_relative_to((folder / FOLDER_NAME).resolve()) and path.is_file() else None
+    )
 
 
 def read_original(folder: Path, image: ImageRecord) -> Frame | None:

@@ -86,7 +86,9 @@ class CameraWorker:
         """Describe the camera as it is now."""
         camera, counts = self.camera, self.camera.counts
         numbers = counts.triggers, counts.frames, counts.failed, self._reconnections
-        return CameraStatus(camera.name, camera.trigger, self.is_connected, *numbers, camera.warning)
+        return CameraStatus(
+            camera.name, camera.trigger, self.is_connected, *numbers, camera.warning
+        )
 
     def _work(self) -> None:
         try:

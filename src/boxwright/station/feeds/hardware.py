@@ -68,7 +68,9 @@ class HardwareFeed(Feed):
     def on_lost(self, view: int, failed: Frame) -> None:
         with self._lock:
             if self._announced is not None:
-                self.intake.line.fail(self._announced, Fault(Cause.CAMERA_FAILED, failed.error or ""))
+                self.intake.line.fail(
+                    self._announced, Fault(Cause.CAMERA_FAILED, failed.error or "")
+                )
                 self._lose_step(f"camera {self.names[view]} was lost after a trigger")
 
     def tick(self) -> None:
@@ -105,7 +107,9 @@ class HardwareFeed(Feed):
     def _lose_step(self, reason: str, ticket: Ticket | None = None) -> None:
         self._disturbed_at = time.monotonic()
         if self._out_of_step is None:
-            self._out_of_step = Fault(Cause.OUT_OF_STEP, f"frames and parts are out of step: {reason}")
+            self._out_of_step = Fault(
+                Cause.OUT_OF_STEP, f"frames and parts are out of step: {reason}"
+            )
             self.intake.alarms.set(
                 "out_of_step",
                 f"Frames and parts are out of step: {reason}",
