@@ -9,6 +9,7 @@ from benchmarks.timing import HEADING
 
 TOPICS = (
     "nms",
+    "oriented",
     "core",
     "masks",
     "datasets",

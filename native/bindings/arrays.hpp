@@ -61,6 +61,7 @@ void bind_evaluate(nb::module_& module);
 void bind_fitness(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_masks(nb::module_& module);
+void bind_oriented(nb::module_& module);
 void bind_pixels(nb::module_& module);
 
 }  // namespace bw

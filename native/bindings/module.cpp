@@ -17,5 +17,6 @@ NB_MODULE(_native, module) {
     bw::bind_fitness(module);
     bw::bind_images(module);
     bw::bind_masks(module);
+    bw::bind_oriented(module);
     bw::bind_pixels(module);
 }

@@ -17,6 +17,13 @@
 #define BW_MULTIVERSION
 #endif
 
+// Stops GCC from unrolling a short loop before it has turned it into vector instructions.
+#if defined(__GNUC__) && !defined(__clang__)
+#define BW_KEEP_LOOP _Pragma("GCC unroll 1")
+#else
+#define BW_KEEP_LOOP
+#endif
+
 namespace bw {
 
 // Position of the lowest set bit. `word` must not be 0.

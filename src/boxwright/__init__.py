@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from boxwright.boxes.formats import convert_boxes
 from boxwright.boxes.geometry import Position
+from boxwright.boxes.oriented import oriented_box_iou
 from boxwright.boxes.overlap import box_iou
 from boxwright.boxes.suppress import non_max_suppression
 from boxwright.detections.batch import DetectionsBatch
@@ -77,6 +78,7 @@ __all__ = [
     "load_model",
     "load_predictions",
     "non_max_suppression",
+    "oriented_box_iou",
     "read_frames",
     "read_image",
     "split_dataset",

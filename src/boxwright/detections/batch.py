@@ -17,7 +17,9 @@ from boxwright.arrays import (
     owners,
     selected_rows,
 )
+from boxwright.boxes.oriented import oriented_nms_keep
 from boxwright.boxes.suppress import nms_keep
+from boxwright.detections import corner_column
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 
@@ -77,6 +79,12 @@ class DetectionsBatch:
         flat = self.detections
         scores, classes = flat._ranking(class_agnostic)
         return self.filter(nms_keep(flat.xyxy, scores, classes, threshold, self.offsets))
+
+    def with_oriented_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """`Detections.with_oriented_nms` on every frame, in one call."""
+        corners = corner_column.required(self.detections, "oriented NMS")
+        scores, classes = self.detections._ranking(class_agnostic)
+        return self.filter(oriented_nms_keep(corners, scores, classes, threshold, self.offsets))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

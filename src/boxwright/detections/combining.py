@@ -10,6 +10,8 @@ import numpy as np
 from boxwright.arrays import Array, owners
 from boxwright.boxes.combine import Groups, Pooling, enclosing, pooled, ranked_groups
 from boxwright.boxes.geometry import box_area
+from boxwright.boxes.oriented import enclosing_corners, extent_of
+from boxwright.detections import corner_column
 from boxwright.masks.compact_mask import CompactMask
 
 # A data column breaks ties only if it has at most this many values a row, as a box does.
@@ -24,6 +26,7 @@ class Columns(Protocol):
     confidence: Array | None
     tracker_id: Array | None
     mask: CompactMask | None
+    corners: Array | None
     data: dict[str, Array]
 
     def __getitem__(self, rows: Array, /) -> Self: ...
@@ -49,6 +52,8 @@ def _sort_keys(found: Columns) -> list[Array]:
     if found.class_id is not None:
         keys.append(found.class_id)
     keys.extend(found.xyxy.T)
+    if found.corners is not None:
+        keys.extend(found.corners.reshape(-1, 8).T)
     for other in (found.tracker_id, *found.data.values()):
         if other is None:
             continue
@@ -59,11 +64,16 @@ def _sort_keys(found: Columns) -> list[Array]:
 
 
 def join_groups(found: C, groups: Groups, pooling: Pooling = "max") -> C:
-    """Make one row of each group: its best row, with the box and the mask of all its members."""
+    """Make one row of each group: its best row, with the box, corners and mask of them all."""
     rows, offsets = groups
     result = found[rows[offsets[:-1]]]
     result.xyxy = enclosing(found.xyxy, groups)
     result.confidence = pooled(found.confidence, box_area(found.xyxy), groups, pooling)
     if found.mask is not None:
         result.mask = found.mask[rows].union_by(owners(offsets))
+    if found.corners is not None:
+        corners = enclosing_corners(found.corners[rows], offsets)
+        corner_column.put(result, corners)
+        # The box of a row that is alone stays as it is, since it may have been clipped.
+        result.xyxy = np.where(np.diff(offsets)[:, None] > 1, extent_of(corners), result.xyxy)
     return result

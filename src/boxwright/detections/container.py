@@ -12,7 +12,6 @@ from boxwright.arrays import (
     Array,
     Index,
     as_array,
-    as_boxes,
     as_integers,
     as_numbers,
     as_size,
@@ -22,8 +21,9 @@ from boxwright.arrays import (
 )
 from boxwright.boxes.combine import Groups, Pooling, linked
 from boxwright.boxes.geometry import Position, box_area, box_points
+from boxwright.boxes.oriented import oriented_nms_keep
 from boxwright.boxes.suppress import nms_keep, soft_nms_scores
-from boxwright.detections import columns
+from boxwright.detections import columns, corner_column
 from boxwright.detections.adapters import (
     bounding_boxes,
     coco,
@@ -35,11 +35,10 @@ from boxwright.detections.adapters import (
 )
 from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.combining import join_groups, rank_groups
+from boxwright.detections.rows import OPTIONAL_FIELDS, merged_fields, same_rows, take_rows
 from boxwright.detections.table import as_table
-from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
+from boxwright.errors import InputError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask
-
-_OPTIONAL_FIELDS = ("class_id", "confidence", "tracker_id")
 
 
 @dataclass(eq=False, repr=False)
@@ -47,12 +46,13 @@ class Detections:
     """Boxes as columns, one row per detection. No method changes the detections it is called on.
 
     Attributes:
-        xyxy: (n, 4) continuous pixel corners `x1, y1, x2, y2`.
+        xyxy: (n, 4) continuous pixel corners `x1, y1, x2, y2`. If left out, the extent of `corners`.
         class_id: (n,) whole numbers, or None.
         confidence: (n,) scores, or None.
         tracker_id: (n,) track ids, or None.
         data: further per-row arrays by name, such as `class_name`.
         mask: one mask per row, or None. A dense (n, H, W) stack is stored as a `CompactMask`.
+        corners: (n, 4, 2) points x, y of oriented boxes, or None.
 
     >>> found = Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [3, 3], [0.9, 0.8])
     >>> found.with_nms(0.5)
@@ -63,19 +63,20 @@ class Detections:
     Detections: 0 boxes
     """
 
-    xyxy: Array
+    xyxy: Array = None  # type: ignore[assignment]
     class_id: Array | None = None
     confidence: Array | None = None
     tracker_id: Array | None = None
     _: KW_ONLY
     data: dict[str, Array] = field(default_factory=dict)
     mask: CompactMask | None = None
+    corners: Array | None = None
 
     def __post_init__(self) -> None:
-        self.xyxy = as_boxes(self.xyxy)
+        self.xyxy = corner_column.boxes_given(self.xyxy, self.corners)
         count = len(self.xyxy)
         for name, convert in zip(
-            _OPTIONAL_FIELDS, (as_integers, as_numbers, as_array), strict=True
+            OPTIONAL_FIELDS, (as_integers, as_numbers, as_array), strict=True
         ):
             if (column := getattr(self, name)) is not None:
                 setattr(self, name, columns.one_per_row(convert(column, name), count, name))
@@ -85,6 +86,7 @@ class Detections:
         }
         if self.mask is not None:
             self.mask = columns.mask_column(self.mask, count)
+        corner_column.settle(self)
 
     # Making detections
 
@@ -95,25 +97,17 @@ class Detections:
 
     @classmethod
     def merge(cls, detections_list: Iterable[Detections]) -> Self:
-        """All rows of all parts, in order. Parts that have rows must have the same columns."""
+        """All rows of all parts, in order. Parts that have rows must have the same columns.
+
+        Only `corners` may be missing from some: those parts get the corners of their boxes.
+        """
         given = list(detections_list)
         parts = [part for part in given if len(part)] or given[:1]
         if not parts:
             return cls.empty()
         for part in parts:
             part._check_lengths()
-        fields: dict[str, Any] = {
-            name: columns.joined([getattr(part, name) for part in parts], name)
-            for name in ("xyxy", *_OPTIONAL_FIELDS)
-        }
-        fields["data"] = {
-            name: columns.joined([part.data.get(name) for part in parts], f"data[{name!r}]")
-            for name in dict.fromkeys(name for part in parts for name in part.data)
-        }
-        masks: list[Any] = [part.mask for part in parts]
-        if columns.all_or_none(masks, "masks"):
-            fields["mask"] = CompactMask.merge(masks)
-        return cls(**fields)
+        return cls(**merged_fields(parts))
 
     @classmethod
     def from_yolov5(cls, yolov5_results: Any) -> Self:
@@ -184,18 +178,8 @@ class Detections:
         return bounding_boxes.objects(self.xyxy, self.class_id, self.confidence, self.data)
 
     def to_supervision(self) -> Any:
-        """The same rows as a `supervision.Detections`."""
-        try:
-            import supervision as sv
-        except ImportError as error:
-            raise MissingDependencyError("to_supervision needs: pip install supervision") from error
-        fields = {name: getattr(self, name) for name in _OPTIONAL_FIELDS}
-        if self.mask is not None and len(self):
-            mask = self.mask
-            fields["mask"] = sv.CompactMask.from_coco_rle(
-                mask.to_coco_rle(), mask.bbox_xyxy, mask.image_shape
-            )
-        return sv.Detections(xyxy=self.xyxy, data=dict(self.data), **fields)
+        """The same rows as a `supervision.Detections`, with corners in `data["xyxyxyxy"]`."""
+        return supervision.to_detections(self)
 
     # Rows
 
@@ -219,18 +203,12 @@ class Detections:
         """By value. `class_name` only spells out `class_id`, so it counts where both have it."""
         if not isinstance(other, Detections):
             return NotImplemented
-        if len(self) and self.mask != other.mask:
-            return False
-        names = self.data.keys() | other.data.keys() if len(self) else set()
-        if self.class_id is not None:
-            names -= {"class_name"} & (self.data.keys() ^ other.data.keys())
-        pairs = [(getattr(self, name), getattr(other, name)) for name in _OPTIONAL_FIELDS]
-        pairs += [(self.data.get(name), other.data.get(name)) for name in names]
-        return all(columns.same_values(a, b) for a, b in [(self.xyxy, other.xyxy), *pairs])
+        return same_rows(self, other)
 
     def __repr__(self) -> str:
         shown = dict(zip(("x1", "y1", "x2", "y2"), self.xyxy.T, strict=True))
-        shown |= {name: getattr(self, name) for name in _OPTIONAL_FIELDS} | self.data
+        shown |= {name: getattr(self, name) for name in OPTIONAL_FIELDS}
+        shown |= corner_column.shown_data(self)
         shown["mask_area"] = None if self.mask is None else self.mask_area
         title = f"Detections: {len(self)} {'box' if len(self) == 1 else 'boxes'}"
         return "\n".join([title, *as_table(shown, len(self))])
@@ -252,7 +230,7 @@ class Detections:
         return box_points(self.xyxy, anchor)
 
     def clip(self, size_wh: tuple[int, int]) -> Self:
-        """Cut to an image. A box wholly outside it stays, without area."""
+        """Cut to an image. A box wholly outside it stays, without area. Corners stay whole."""
         width, height = as_size(size_wh, "size_wh")
         xyxy = np.clip(widened(self.xyxy), 0, (width, height) * 2)
         return self._placed(xyxy, lambda mask: mask.with_offset(0, 0, (height, width)))
@@ -264,8 +242,11 @@ class Detections:
         its frame, give the frame's `image_shape`.
         """
         shift = as_numbers([dx, dy] * 2, "the shift")
-        xyxy = widened(self.xyxy) + shift
-        return self._placed(xyxy, lambda mask: mask.with_offset(round(dx), round(dy), image_shape))
+        return self._placed(
+            widened(self.xyxy) + shift,
+            lambda mask: mask.with_offset(round(dx), round(dy), image_shape),
+            lambda corners: corners + shift[:2],
+        )
 
     def scale(self, sx: float, sy: float | None = None) -> Self:
         """As they lie after the image is resized by `sx` across and `sy` (or `sx`) down."""
@@ -276,11 +257,18 @@ class Detections:
         def resized(mask: CompactMask) -> CompactMask:
             return mask.resize(np.maximum(np.round(mask.image_shape * factors[1::-1]), 1))
 
-        return self._placed(widened(self.xyxy) * factors, resized)
+        return self._placed(widened(self.xyxy) * factors, resized, lambda xy: xy * factors[:2])
 
-    def _placed(self, xyxy: Array, change: Callable[[CompactMask], CompactMask]) -> Self:
+    def _placed(
+        self,
+        xyxy: Array,
+        change_masks: Callable[[CompactMask], CompactMask],
+        change_corners: Callable[[Array], Array] = np.asarray,
+    ) -> Self:
         self._check_lengths()
-        return replace(self, xyxy=xyxy, mask=None if self.mask is None else change(self.mask))
+        mask = None if self.mask is None else change_masks(self.mask)
+        corners = None if self.corners is None else change_corners(self.corners)
+        return replace(self, xyxy=xyxy, mask=mask, corners=corners)
 
     # Suppression
 
@@ -305,6 +293,12 @@ class Detections:
         keep = self._masks("mask NMS")._nms_keep(*self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
 
+    def with_oriented_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """`with_nms`, by the IoU of the oriented boxes instead of their upright extents."""
+        corners = corner_column.required(self, "oriented NMS")
+        keep = oriented_nms_keep(corners, *self._ranking(class_agnostic), threshold)
+        return self._take(keep.nonzero()[0])
+
     # Combining
 
     def with_combined(
@@ -319,8 +313,9 @@ class Detections:
         """The Mini-Box Combiner: each group of nearby boxes becomes the box that encloses it.
 
         Two boxes of one class link when the space between them is at most `gap` pixels on both
-        axes; touching is 0. A group takes the class, track and data of its best member, and the
-        union of its masks. The result, its order included, does not depend on the input's order.
+        axes; touching is 0. A group takes the class, track and data of its best member, the union of
+        its masks, and the smallest rectangle around its corners. The result, its order included,
+        does not depend on the input's order.
 
         Args:
             gap: the largest space that links two boxes.
@@ -359,13 +354,13 @@ class Detections:
         max_size: float | None = None,
         min_fragments: int = 1,
     ) -> CompactMask:
-        """For each row of `with_combined`, the union of its members' masks, or else boxes."""
+        """For each row of `with_combined`, the union of its members' masks, corners or boxes."""
         rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
         masks = self.mask
         if masks is None:
             if image_shape is None:
                 raise MissingFieldError("without masks, footprints need the image_shape (H, W)")
-            masks = CompactMask.from_boxes(self.xyxy, image_shape)
+            masks = corner_column.filled(self, image_shape)
         return masks[rows].union_by(owners(offsets))
 
     def _linked_groups(
@@ -403,22 +398,13 @@ class Detections:
     def _check_lengths(self) -> None:
         """Fields can be assigned to, so they may have fallen out of step since construction."""
         count = len(self.xyxy)
-        for column in (self.class_id, self.confidence, self.tracker_id, *self.data.values()):
+        optional = self.class_id, self.confidence, self.tracker_id, self.corners
+        for column in (*optional, *self.data.values()):
             if column is not None and len(column) != count:
                 self.__post_init__()  # Raises, naming the column.
         if self.mask is not None:
             self.mask = columns.mask_column(self.mask, count)
 
     def _take(self, rows: Array) -> Self:
-        """The given rows. Their values were checked once, so the constructor is skipped."""
         self._check_lengths()
-        taken = object.__new__(type(self))
-        taken.xyxy = self.xyxy.take(rows, 0)
-        taken.class_id = None if self.class_id is None else self.class_id[rows]
-        taken.confidence = None if self.confidence is None else self.confidence[rows]
-        taken.tracker_id = None if self.tracker_id is None else self.tracker_id[rows]
-        taken.mask = None if self.mask is None else self.mask[rows]
-        taken.data = {}
-        for name, column in self.data.items():
-            taken.data[name] = np.asarray(column)[rows]
-        return taken
+        return take_rows(self, rows)

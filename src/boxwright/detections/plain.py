@@ -16,6 +16,7 @@ def to_plain(detections: Detections) -> list[dict[str, Any]]:
     """One dict per row. No value is rounded, so a threshold cuts the same after saving."""
     columns = {"xyxy": detections.xyxy, **{name: getattr(detections, name) for name in _FIELDS}}
     columns["class_name"] = detections.data.get("class_name")
+    columns["corners"] = detections.corners
     lists = {
         name: np.asarray(column).tolist() for name, column in columns.items() if column is not None
     }
@@ -28,7 +29,7 @@ def from_plain(rows: Sequence[Mapping[str, Any]]) -> Detections:
     """The way back."""
     if not rows:
         return Detections.empty()
-    names = ("xyxy", *_FIELDS, "class_name", "mask")
+    names = ("xyxy", *_FIELDS, "class_name", "mask", "corners")
     columns: dict[str, Any] = {
         name: shared_column([row.get(name) for row in rows], name) for name in names
     }

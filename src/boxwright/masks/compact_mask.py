@@ -324,6 +324,10 @@ class CompactMask:
         """The shorter side of that rectangle."""
         return measure.rectangles(self._runs)[:, 1]
 
+    def to_corners(self) -> Array:
+        """The (N, 4, 2) corners of that rectangle: each mask as an oriented box."""
+        return measure.rectangle_corners_of(self._runs)
+
     def iou(self, other: CompactMask, *, over: Over = "union") -> Array:
         """The (N, len(other)) overlaps; with `over="smaller"`, over the smaller mask's area."""
         theirs, out = self._matching(other), np.zeros((len(self), len(other)))

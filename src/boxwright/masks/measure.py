@@ -4,6 +4,7 @@ import numpy as np
 
 from boxwright import _native
 from boxwright.arrays import Array, offsets_of
+from boxwright.boxes.oriented import rectangle_corners, smallest_rectangles
 from boxwright.masks.runs import MAX_SIDE, Runs, spread
 
 
@@ -31,6 +32,13 @@ def rectangles(runs: Runs) -> Array:
     out = np.empty((runs.mask_count, 2))
     _native.mask_rectangles(*runs, out)
     return out
+
+
+def rectangle_corners_of(runs: Runs) -> Array:
+    """The (n, 4, 2) corners of that rectangle. They are zeros for an empty mask."""
+    x, top, bottom = runs.rows.T
+    pixel_corners = np.column_stack([x, top, x + 1, top, x + 1, bottom, x, bottom])
+    return rectangle_corners(smallest_rectangles(pixel_corners.reshape(-1, 2), 4 * runs.starts))
 
 
 def components(runs: Runs, diagonal: bool) -> tuple[Runs, Array]:

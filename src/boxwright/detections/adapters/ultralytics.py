@@ -35,13 +35,18 @@ def yolov5_columns(results: Any) -> Columns:
 
 
 def results_columns(results: Any) -> Columns:
-    """A classifier's or an oriented-box model's result has no `boxes`: an error, not a pass."""
+    """A classifier's result has neither `boxes` nor `obb`: an error, not a pass."""
     expected = "one image's Results from a detection or segmentation model, as in model(image)[0]"
-    boxes = member(results, "boxes", expected)
+    boxes = optional(results, "obb")
+    if boxes is not None:
+        shapes = {"corners": to_numpy(member(boxes, "xyxyxyxy", expected))}
+    else:
+        boxes = member(results, "boxes", expected)
+        shapes = {"xyxy": to_numpy(member(boxes, "xyxy", expected))}
     class_id = to_ids(member(boxes, "cls", expected))
     track_ids = optional(boxes, "id")
     return {
-        "xyxy": to_numpy(member(boxes, "xyxy", expected)),
+        **shapes,
         "class_id": class_id,
         "confidence": to_numpy(member(boxes, "conf", expected)),
         "tracker_id": None if track_ids is None else to_ids(track_ids, "tracker_id"),

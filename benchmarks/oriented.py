@@ -1,0 +1,79 @@
+"""Oriented IoU and NMS beside powerboxes, OpenCV and supervision.
+
+Peers get their input ready-made, outside the timing. OpenCV has no call for a matrix of overlaps,
+so it takes part in NMS alone. The peers' answers are checked against ours, to their precision.
+"""
+
+import itertools
+
+import cv2
+import numpy as np
+import powerboxes
+import supervision as sv
+
+import boxwright as bw
+from benchmarks.floors import copying
+from benchmarks.scenes import SCENES
+from benchmarks.timing import compare
+
+THRESHOLD = 0.5
+TARGET = 4
+
+
+def scene(kind, count):
+    """Rows of centre, size and degrees, and distinct scores. Boxes on one object lie alike."""
+    rng = np.random.default_rng(0)
+    centres, sizes, owner = SCENES[kind](count, rng)
+    degrees = rng.uniform(-90, 90, count)[owner] + rng.normal(0, 3, count)
+    scores = 0.05 + 0.95 * rng.permutation(count) / count
+    return np.column_stack([centres, sizes, degrees]), scores
+
+
+def overlap_row(name, boxes):
+    corners = bw.convert_boxes(boxes, "cxcywh_degrees", "corners")
+    # Each box is compared with a slightly different copy of the scene, as labels with predictions.
+    others = boxes + np.random.default_rng(1).normal(0, 1, boxes.shape)
+    other_corners = bw.convert_boxes(others, "cxcywh_degrees", "corners")
+    ours = bw.oriented_box_iou(corners[:200], other_corners)
+    assert np.allclose(ours, 1 - powerboxes.rotated_iou_distance(boxes[:200], others), atol=1e-6)
+    assert np.allclose(ours, sv.oriented_box_iou_batch(corners[:200], other_corners), atol=1e-3)
+    peers = {
+        "powerboxes": lambda: powerboxes.rotated_iou_distance(boxes, others),
+        "its parallel form": lambda: powerboxes.parallel_rotated_iou_distance(boxes, others),
+        "supervision": lambda: sv.oriented_box_iou_batch(corners, other_corners),
+    }
+    return compare(
+        f"IoU, {name}",
+        lambda: bw.oriented_box_iou(corners, other_corners),
+        peers,
+        TARGET,
+        lambda: np.ones((len(boxes), len(boxes))),
+    )
+
+
+def nms_row(name, boxes, scores):
+    corners = bw.convert_boxes(boxes, "cxcywh_degrees", "corners")
+    found = bw.Detections(None, np.zeros(len(boxes), int), scores, corners=corners)
+    rectangles = [((x, y), (w, h), degrees) for x, y, w, h, degrees in boxes.tolist()]
+    table = np.column_stack([found.xyxy, scores])
+    peers = {
+        "powerboxes": lambda: powerboxes.rotated_nms(boxes, scores, THRESHOLD, 0.0),
+        "rtree_rotated_nms": lambda: powerboxes.rtree_rotated_nms(boxes, scores, THRESHOLD, 0.0),
+        "OpenCV": lambda: cv2.dnn.NMSBoxesRotated(rectangles, scores, 0.0, THRESHOLD),
+        "supervision": lambda: sv.oriented_box_non_max_suppression(table, corners, THRESHOLD),
+    }
+    kept = set(found.with_oriented_nms(THRESHOLD).confidence)
+    for peer, call in peers.items():
+        # OpenCV takes a box that lies within another for a full overlap, and so keeps fewer.
+        most = len(kept) // 5 if peer == "OpenCV" else 0
+        assert len(kept ^ set(scores[call()])) <= most, f"{peer} keeps other boxes"
+    return compare(
+        f"NMS, {name}", lambda: found.with_oriented_nms(THRESHOLD), peers, TARGET, copying(corners)
+    )
+
+
+def rows():
+    for count, kind in itertools.product((1000, 10_000), SCENES):
+        boxes, scores = scene(kind, count)
+        yield overlap_row(f"{count:,} {kind}", boxes)
+        yield nms_row(f"{count:,} {kind}", boxes, scores)
