@@ -38,11 +38,11 @@ def awkward_boxes(draw):
             box + along + across,
             box + along * rng.random(),
             (box + box[0]) / 2,
-            (box + (x, y)) / 2,
+            (box + np.array([x, y])) / 2,
             box[[0, 1, 1, 0]],
             box[[0, 0, 0, 0]],
             turned([x, y, length, width, degrees + rng.choice([1e-9, 0.01, 30, 90])])[0],
-            rng.uniform(-50, 50, (4, 2)) + (x, y),
+            rng.uniform(-50, 50, (4, 2)) + np.array([x, y]),
             rng.integers(0, 4, (4, 2)) + np.round((x, y)),
         ]
     )

@@ -5,7 +5,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from boxwright.arrays import Array, as_boxes, as_numbers, as_rows, as_size
-from boxwright.boxes.oriented import as_corners, extent_of, rectangle_corners, rectangles_of, upright_corners
+from boxwright.boxes.oriented import (
+    as_corners,
+    extent_of,
+    rectangle_corners,
+    rectangles_of,
+    upright_corners,
+)
 from boxwright.errors import InputError
 
 UprightFormat = Literal["xyxy", "xywh", "cxcywh", "xyxyn", "xywhn", "cxcywhn"]

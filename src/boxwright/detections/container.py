@@ -37,7 +37,7 @@ from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.combining import join_groups, rank_groups
 from boxwright.detections.rows import OPTIONAL_FIELDS, merged_fields, same_rows, take_rows
 from boxwright.detections.table import as_table
-from boxwright.errors import InputError, MissingFieldError
+from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask
 
 
@@ -46,7 +46,8 @@ class Detections:
     """Boxes as columns, one row per detection. No method changes the detections it is called on.
 
     Attributes:
-        xyxy: (n, 4) continuous pixel corners `x1, y1, x2, y2`. If left out, the extent of `corners`.
+        xyxy: (n, 4) continuous pixel corners `x1, y1, x2, y2`. If it is left out, it is the extent
+            of the oriented boxes.
         class_id: (n,) whole numbers, or None.
         confidence: (n,) scores, or None.
         tracker_id: (n,) track ids, or None.
@@ -75,9 +76,7 @@ class Detections:
     def __post_init__(self) -> None:
         self.xyxy = corner_column.boxes_given(self.xyxy, self.corners)
         count = len(self.xyxy)
-        for name, convert in zip(
-            OPTIONAL_FIELDS, (as_integers, as_numbers, as_array), strict=True
-        ):
+        for name, convert in zip(OPTIONAL_FIELDS, (as_integers, as_numbers, as_array), strict=True):
             if (column := getattr(self, name)) is not None:
                 setattr(self, name, columns.one_per_row(convert(column, name), count, name))
         self.data = {
@@ -179,7 +178,11 @@ class Detections:
 
     def to_supervision(self) -> Any:
         """The same rows as a `supervision.Detections`, with corners in `data["xyxyxyxy"]`."""
-        return supervision.to_detections(self)
+        try:
+            import supervision as sv
+        except ImportError as error:
+            raise MissingDependencyError("to_supervision needs: pip install supervision") from error
+        return supervision.to_detections(self, sv)
 
     # Rows
 
@@ -313,8 +316,8 @@ class Detections:
         """The Mini-Box Combiner: each group of nearby boxes becomes the box that encloses it.
 
         Two boxes of one class link when the space between them is at most `gap` pixels on both
-        axes; touching is 0. A group takes the class, track and data of its best member, the union of
-        its masks, and the smallest rectangle around its corners. The result, its order included,
+        axes; touching is 0. A group takes the class, track and data of its best member, the union
+        of its masks, and the smallest rectangle around its corners. The result, its order included,
         does not depend on the input's order.
 
         Args:

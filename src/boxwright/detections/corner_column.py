@@ -10,7 +10,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from boxwright.arrays import Array, as_boxes
-from boxwright.boxes.oriented import as_corners, extent_of, in_ring_order, rectangles_of, upright_corners
+from boxwright.boxes.oriented import (
+    as_corners,
+    extent_of,
+    in_ring_order,
+    rectangles_of,
+    upright_corners,
+)
 from boxwright.errors import InputError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask
 

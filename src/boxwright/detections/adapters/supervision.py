@@ -1,10 +1,10 @@
 """supervision's `Detections`."""
 
+from types import ModuleType
 from typing import Any
 
 from boxwright.detections.adapters.reading import Columns, member, optional
 from boxwright.detections.corner_column import DATA_KEY
-from boxwright.errors import MissingDependencyError
 from boxwright.masks.compact_mask import CompactMask
 
 
@@ -21,12 +21,8 @@ def columns(detections: Any) -> Columns:
     }
 
 
-def to_detections(found: Any) -> Any:
-    """The way back: the rows of our `Detections` as supervision's."""
-    try:
-        import supervision as sv
-    except ImportError as error:
-        raise MissingDependencyError("to_supervision needs: pip install supervision") from error
+def to_detections(found: Any, sv: ModuleType) -> Any:
+    """The way back: the rows of our `Detections` as those of the module `sv`."""
     fields = {name: getattr(found, name) for name in ("class_id", "confidence", "tracker_id")}
     if found.mask is not None and len(found):
         mask = found.mask
