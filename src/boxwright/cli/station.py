@@ -1,0 +1,104 @@
+"""`boxwright station`."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwright.cli import options
+from boxwright.cli.output import complain, say, show_json
+from boxwright.cli.stopping import stop_on_signal
+from boxwright.errors import InputError, NotFoundError
+from boxwright.station.checking import check_station
+from boxwright.station.starter import write_starter
+from boxwright.station.station import Station
+
+# Only a new process is rid of a thread that hangs. A service manager then starts one.
+_GIVE_UP_SECONDS = 30.0
+_LOOK_SECONDS = 0.2
+
+
+def station(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The station's settings.")] = Path(
+        "station.toml"
+    ),
+    init: Annotated[bool, typer.Option("--init", help="Write a commented FILE, and exit.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Try the jobs, cameras, output and ports, and exit.")
+    ] = False,
+    force: options.Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a line: cameras in, verdicts out, with a page for the operator and a link to the PLC.
+
+    It runs until Ctrl-C or SIGTERM, and first finishes the parts in hand. With --json it prints
+    its status as one line once it has started, and again when it has stopped.
+
+    Example: boxwright station station.toml --check
+    """
+    if init and check:
+        raise InputError("give either --init or --check")
+    if force and not init:
+        raise InputError("--force goes with --init")
+    if init:
+        _write(file, force, as_json)
+    elif not file.exists():
+        raise NotFoundError(f"{file}: no such file. Write one with: boxwright station {file} --init")
+    elif check:
+        _check(file, as_json)
+    else:
+        run_until_stopped(Station(file), as_json)
+
+
+def run_until_stopped(line: Station, as_json: bool) -> None:
+    """Start a station, and close it on a signal, or when one of its workers has hung for good."""
+    with stop_on_signal() as stop, line:
+        _show_start(line, as_json)
+        alive_at = time.monotonic()
+        while not stop.wait(_LOOK_SECONDS):
+            if line.is_alive:
+                alive_at = time.monotonic()
+            elif time.monotonic() - alive_at > _GIVE_UP_SECONDS:
+                complain(f"Error: the station gives up. {line.status().why_not_ready}.")
+                raise typer.Exit(2)
+    status = line.status()
+    if as_json:
+        print(json.dumps(status.as_json()), flush=True)
+    else:
+        counts = "{pass:,} PASS, {fail:,} FAIL, {error:,} ERROR".format(**status.counts.as_json())
+        say(f"Stopped. Since {status.counts.since:%H:%M}: {counts}.")
+
+
+def _show_start(line: Station, as_json: bool) -> None:
+    status = line.status()
+    if as_json:
+        print(json.dumps({**status.as_json(), "url": line.url}), flush=True)
+        return
+    job = "no job" if line.job is None else line.job.table.title
+    state = "Ready" if status.ready else "Not ready"
+    complain(f"{state}, with {job}. Records go to {line.settings.output}. Ctrl-C stops it.")
+    if line.url is not None:
+        complain(f"The operator's page: {line.url}")
+
+
+def _write(file: Path, force: bool, as_json: bool) -> None:
+    write_starter(file, force=force)
+    if as_json:
+        show_json({"file": str(file)})
+    else:
+        say(f"Wrote {file}. Name your recipe, model and camera in it, and try it with --check.")
+
+
+def _check(file: Path, as_json: bool) -> None:
+    findings = check_station(file)
+    is_fine = all(finding.level != "error" for finding in findings)
+    if as_json:
+        show_json({"ok": is_fine, "findings": [finding._asdict() for finding in findings]})
+    else:
+        for subject, level, message in findings:
+            say(f"{subject}: {message}", "" if level == "ok" else level)
+        say("The station can run." if is_fine else "The station cannot run as it is.")
+    if not is_fine:
+        raise typer.Exit(1)

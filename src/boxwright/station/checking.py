@@ -1,0 +1,147 @@
+"""Trying everything that a station's file names, without recording a part."""
+
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from copy import copy
+from typing import Literal, NamedTuple
+
+from boxwright.inspection.parts import Part
+from boxwright.models.detector import Detector
+from boxwright.sources.cameras.camera import Camera
+from boxwright.sources.frame import Frame
+from boxwright.station.jobs import Job
+from boxwright.station.services import services_of_file
+from boxwright.station.settings import JobTable, Settings
+from boxwright.station.station import Station
+from boxwright.storage.files import MB, StrPath
+
+# A camera that waits for a wire gets this long to send a frame.
+_UNASKED_FRAME_SECONDS = 2.0
+_CONNECT_SECONDS = 5.0
+_PROTOCOLS = ("http", "modbus", "opcua", "mqtt")
+
+
+class Finding(NamedTuple):
+    """What came of trying one thing. With an "error", the station would not work."""
+
+    subject: str
+    level: Literal["ok", "warning", "error"]
+    message: str
+
+
+def check_station(file: StrPath, models: Mapping[int, Detector] | None = None) -> list[Finding]:
+    """Open each camera, run each job on their frames, and try the output and each service.
+
+    A mistake in the file itself raises, as it does for a `Station`.
+    """
+    station = Station(file, models=models)
+    settings = station.settings
+    findings: list[Finding] = []
+    frames: list[Frame] = []
+
+    def attempt(subject: str, trial: Callable[..., Iterator[Finding]], *arguments: object) -> None:
+        try:
+            findings.extend(trial(subject, *arguments))
+        except Exception as error:
+            findings.append(Finding(subject, "error", str(error) or type(error).__name__))
+
+    with ExitStack() as stack:
+        for camera in station.cameras:
+            attempt(f"camera {camera.name}", _try_camera, camera, settings, frames, stack)
+        for table in settings.jobs:
+            attempt(table.title, _try_job, table, station, (models or {}).get(table.number), frames)
+    attempt("output", _try_output, settings)
+    for protocol in _PROTOCOLS:
+        if getattr(settings, protocol) is not None:
+            attempt(protocol, _try_broker if protocol == "mqtt" else _try_listener, station)
+    return findings
+
+
+def _try_camera(
+    subject: str, camera: Camera, settings: Settings, frames: list[Frame], stack: ExitStack
+) -> Iterator[Finding]:
+    stack.callback(camera.close)
+    camera.open()
+    frame: Frame | None
+    if camera.trigger == "software":
+        frame = camera.take(settings.deadline)
+    else:
+        frame = camera.preview() or camera.take_next(_UNASKED_FRAME_SECONDS)
+    if frame is None:
+        message = f"It is open, and no frame came in {_UNASKED_FRAME_SECONDS:g} s"
+        yield Finding(subject, "error" if camera.trigger == "free" else "warning", message)
+    elif frame.image is None:
+        yield Finding(subject, "error", frame.error or "It gave no image")
+    else:
+        frames.append(frame)
+        height, width = frame.image.shape[:2]
+        yield Finding(subject, "ok", f"{width}x{height} pixels, {camera.trigger} trigger")
+    if camera.warning:
+        yield Finding(subject, "warning", camera.warning)
+
+
+def _try_job(
+    subject: str, table: JobTable, station: Station, detector: Detector | None, frames: list[Frame]
+) -> Iterator[Finding]:
+    job = Job.load(table, station.settings.folder, detector)
+    job.check_fits(station.cameras)
+    yield Finding(subject, "ok", f"{table.recipe} and {job.engine.model.name} fit together")
+    if job.rules.image is None:
+        message = "The recipe has no image limits. Add them with `boxwright teach`"
+        yield Finding(subject, "warning", message)
+    if not frames or len(frames) < len(station.cameras):
+        return
+    job.engine.inspect(Part("trial", frames))  # A model's first run is slower than the rest.
+    result = job.engine.inspect(Part("trial", frames)).result
+    spent_ms = result.timings_ms["total"]
+    if result.error:  # What is in view now may be another job's part, or none.
+        yield Finding(subject, "warning", f"What is in view would be an ERROR: {result.error}")
+    elif spent_ms > station.settings.deadline * 1000:
+        yield Finding(subject, "error", f"A part takes {spent_ms:,.0f} ms, which is past the deadline")
+    elif not job.rules.parts.track_class:
+        message = f"What is in view would be a {result.verdict}, in {spent_ms:,.1f} ms"
+        yield Finding(subject, "ok", message)
+
+
+def _try_output(subject: str, settings: Settings) -> Iterator[Finding]:
+    settings.output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=settings.output, buffering=0) as file:
+        file.write(b"trial")
+    free_mb = shutil.disk_usage(settings.output).free / MB
+    message = f"{settings.output} has {free_mb:,.0f} MB free"
+    if free_mb < settings.disk.stop_mb:
+        yield Finding(subject, "error", f"{message}, which is under disk.stop_mb")
+    elif free_mb < settings.disk.warn_mb:
+        yield Finding(subject, "warning", f"{message}, which is under disk.warn_mb")
+    else:
+        yield Finding(subject, "ok", message)
+
+
+def _try_listener(protocol: str, station: Station) -> Iterator[Finding]:
+    """The station has not been started, so a client that connects meanwhile sees it not ready."""
+    alone = copy(station)
+    others = {other: None for other in _PROTOCOLS if other != protocol}
+    alone.settings = station.settings.model_copy(update=others)
+    for service in services_of_file(alone):
+        service.start()
+        service.stop()
+    table = getattr(station.settings, protocol)
+    yield Finding(protocol, "ok", f"It can listen on {table.host}:{table.port}")
+
+
+def _try_broker(subject: str, station: Station) -> Iterator[Finding]:
+    """Signing in would put a running station off the broker, so only the address is tried."""
+    table = station.settings.mqtt
+    assert table is not None
+    if table.password is not None:
+        table.password.read(station.settings.folder)
+    address = f"{table.host}:{table.broker_port}"
+    try:
+        socket.create_connection((table.host, table.broker_port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        yield Finding(subject, "error", f"{address} does not answer: {error}")
+    else:
+        yield Finding(subject, "ok", f"{address} answers. Signing in was not tried")
