@@ -45,7 +45,9 @@ def station(
     if init:
         _write(file, force, as_json)
     elif not file.exists():
-        raise NotFoundError(f"{file}: no such file. Write one with: boxwright station {file} --init")
+        raise NotFoundError(
+            f"{file}: no such file. Write one with: boxwright station {file} --init"
+        )
     elif check:
         _check(file, as_json)
     else:

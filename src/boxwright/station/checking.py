@@ -100,7 +100,9 @@ def _try_job(
     if result.error:  # What is in view now may be another job's part, or none.
         yield Finding(subject, "warning", f"What is in view would be an ERROR: {result.error}")
     elif spent_ms > station.settings.deadline * 1000:
-        yield Finding(subject, "error", f"A part takes {spent_ms:,.0f} ms, which is past the deadline")
+        yield Finding(
+            subject, "error", f"A part takes {spent_ms:,.0f} ms, which is past the deadline"
+        )
     elif not job.rules.parts.track_class:
         message = f"What is in view would be a {result.verdict}, in {spent_ms:,.1f} ms"
         yield Finding(subject, "ok", message)

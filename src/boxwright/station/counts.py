@@ -13,6 +13,8 @@ from boxwright.station.settings import ShiftTable
 
 # The tag of an ERROR that takes back a PASS. It holds the id of that record.
 WITHDRAWS = "withdraws"
+# So many records may have waited for a full disk, and stand after later ones.
+_MAX_OUT_OF_ORDER = 1000
 
 
 class Shift(NamedTuple):
@@ -100,11 +102,13 @@ class ShiftCounter:
         """Count the records of this shift that an earlier run wrote."""
         shift = self.shift_of(datetime.now().astimezone())
         withdrawn = set()
+        earlier = 0
         for record in newest_first:
             moment = datetime.fromisoformat(record["time"])
-            if moment < shift.since:
+            earlier += moment < shift.since
+            if earlier > _MAX_OUT_OF_ORDER:
                 return
-            if moment < shift.until and record.get("id", "") not in withdrawn:
+            if shift.since <= moment < shift.until and record.get("id", "") not in withdrawn:
                 self._verdicts[record["verdict"]] += 1
                 self._causes.update(BrokenRule.from_json(rule).label for rule in record["rules"])
             withdrawn.add(record.get("tags", {}).get(WITHDRAWS))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 
-from boxwright.errors import InputError
+from boxwright.errors import FileError, InputError
 from boxwright.inspection.recipe.tables import Region
 from boxwright.models.detector import Detector
 from boxwright.sources.cameras.camera import Camera
@@ -141,7 +141,12 @@ class JobChanger:
             partial_file.write_bytes(text.encode())
             shutil.copymode(file.path, partial_file)
             detector = self._models.get(table.number)
-            job = Job.load(table, self._settings.folder, detector, partial_file)
+            try:
+                job = Job.load(table, self._settings.folder, detector, partial_file)
+            except FileError as error:
+                if error.file != str(partial_file):
+                    raise
+                raise FileError(file.path, error.cause, error.cure) from None
             job.check_fits(self._cameras)
             _put_on_record(changes, "recipe", by, job)
         return job.with_recipe_at(file.path)

@@ -111,10 +111,13 @@ class Run:
         """Put a result on record, and only then tell anybody."""
         outcome = ticket.final_outcome()
         result = self.ledger.record(ticket, outcome)
-        self.pictures.add(result.id, outcome.images)
-        self._counter.add(result)
         self.last_result = result
-        self.trends.add(ticket.job, result, outcome.images)
+        try:
+            self.pictures.add(result.id, outcome.images)
+            self._counter.add(result)
+            self.trends.add(ticket.job, result, outcome.images)
+        except Exception:
+            logger.exception("The result of %s could not be counted", result.part)
         self._audience.tell_result(result)
         ticket.future.set_result(result)
 

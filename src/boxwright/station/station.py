@@ -1,10 +1,9 @@
 """`Station`: cameras in, verdicts out, for months on end."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self
@@ -26,14 +25,13 @@ from boxwright.station.job_changer import JobChanger
 from boxwright.station.jobs import Job
 from boxwright.station.region_edit import checked_regions
 from boxwright.station.run import Run
+from boxwright.station.services import RunningServices, services_of_file
 from boxwright.station.settings import Settings
 from boxwright.station.status import JobStatus, Status
 from boxwright.station.tickets import submitted_views
 from boxwright.station.views import LiveView
 from boxwright.station.workers import Worker
 from boxwright.storage.files import StrPath
-
-logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.05
 _MAX_LOT_LENGTH = 200
@@ -84,6 +82,7 @@ class Station:
             if self.settings.job(number) is None:
                 raise InputError(f"there is a model for job {number!r}, and {settings} has none")
         self.services: list[Service] = []
+        self._running_services = RunningServices()
         self._has_news = threading.Event()
         self._alarms = Alarms(self._has_news.set)
         self._audience = Audience()
@@ -125,7 +124,7 @@ class Station:
         with self._lock:
             self.services.append(service)
             if self._idle is None:
-                service.start()
+                self._running_services.start(service)
 
     def trigger(
         self, part: str | int | None = None, *, tags: Mapping[str, TagValue] | None = None
@@ -176,7 +175,8 @@ class Station:
         """Clear the alarms that wait for a person. One whose cause remains stays."""
         run = self._running()
         if cleared := [alarm.code for alarm in self._alarms.standing if alarm.needs_reset]:
-            run.changes.add("reset", by, alarms=cleared)
+            with suppress(OSError):  # A full disk has an alarm of its own, which stays.
+                run.changes.add("reset", by, alarms=cleared)
         run.trends.reset()
         self._alarms.clear_where(lambda alarm: alarm.code in cleared)
 
@@ -293,40 +293,17 @@ class Station:
         parts = self._jobs, self._alarms, self._counter, self._audience
         run = Run(self.settings, self.cameras, *parts, self._why_not_ready, self._stack)
         self._run = run
-        started: list[Service] = []
-        self._stack.callback(lambda: self._stop(self.services if is_whole else started))
+        self._stack.callback(self._running_services.stop)
         self._stack.callback(self._end_watch)
         self._stack.callback(run.finish_parts)
-        is_whole = False
-        self.services += self._services_of_file()
-        for service in self.services:
-            service.start()
-            started.append(service)
-        is_whole = True
+        self.services += services_of_file(self)
+        for service in list(self.services):
+            self._running_services.start(service)
         run.feed.connect()
         self._idle = None
         run.feed.begin()
         run.update_alarms()
         self._watch.start()
-
-    def _services_of_file(self) -> list[Service]:
-        services: list[Service] = []
-        if self.settings.http is not None:
-            from boxwright.station.web.service import web_services
-
-            services += web_services(self)
-        if self.settings.modbus or self.settings.opcua or self.settings.mqtt:
-            from boxwright.station.plc.services import plc_services
-
-            services += plc_services(self)
-        return services
-
-    def _stop(self, services: Sequence[Service]) -> None:
-        for service in reversed(services):
-            try:
-                service.stop()
-            except Exception:
-                logger.exception("A service of the station did not stop in good order")
 
     def _running(self) -> Run:
         if self._run is None or self._has_ended:

@@ -184,10 +184,6 @@ class CameraWorker:
         name = self.camera.name
         self.is_connected, self._latest = False, None
         self._raise_lost(error)
-        if self.camera.trigger != "software":
-            message = f"Parts that passed camera {name} while it was lost have no record"
-            cure = "Inspect them again"
-            self._intake.alarms.set(f"camera_gap:{name}", message, cure, needs_reset=True)
         failed = self.camera.failed_frame(f"camera {name} was lost: {error}")
         self._listener.on_lost(self._view, failed)
         return failed
@@ -228,9 +224,14 @@ class CameraWorker:
             logger.debug("Camera %s could not be closed", self.camera.name, exc_info=True)
 
     def _raise_lost(self, error: Exception) -> None:
+        name = self.camera.name
         self._intake.alarms.set(
-            f"camera_lost:{self.camera.name}",
-            f"Camera {self.camera.name} is not connected: {error}",
+            f"camera_lost:{name}",
+            f"Camera {name} is not connected: {error}",
             "Check its cable and its power. The station reconnects by itself",
             stops_line=True,
         )
+        if self.camera.trigger != "software":
+            message = f"Parts that passed camera {name} while it was lost have no record"
+            cure = "Inspect them again"
+            self._intake.alarms.set(f"camera_gap:{name}", message, cure, needs_reset=True)

@@ -1,0 +1,90 @@
+"""`boxwright station`, and the file that it reads."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from station_bench import REPLAY, WAIT, records, write_station
+
+import boxwright as bw
+from boxwright.station.settings import Settings
+
+
+def test_init_writes_a_file_whose_commented_keys_are_the_defaults(cli, tmp_path):
+    assert cli("station", "--init").code == 0
+    file = tmp_path / "station.toml"
+    plain = Settings.read(file)
+    keys = "deadline|queue_size|view_window|resync_pause|[a-z]+_in_a_row|near_limit|yield_window"
+    keys += r"|budget_mb|pass_share|warn_mb|stop_mb|\[alarms|\[originals|\[disk"
+    text, count = re.subn(rf"(?m)^# (?={keys})", "", file.read_text())
+    file.write_text(text)
+    assert count == 15
+    assert Settings.read(file).model_dump() == plain.model_dump()
+
+
+def test_init_replaces_a_file_only_by_force(cli, tmp_path):
+    (tmp_path / "station.toml").write_text("mine")
+    assert cli("station", "--init").code == 2
+    assert (tmp_path / "station.toml").read_text() == "mine"
+    assert cli("station", "--init", "--force").code == 0
+
+
+def test_a_missing_file_points_to_init(cli):
+    assert "--init" in cli("station").err
+
+
+def test_check_tries_every_job_and_records_nothing(cli, tmp_path):
+    file = write_station(tmp_path / "line")
+    assert cli("station", file, "--check").code == 0
+    (tmp_path / "line" / "lenient.toml").write_text("version = 1\nthreshold = 50")
+    ran = cli("station", file, "--check", "--json")
+    errors = [finding for finding in ran.json["findings"] if finding["level"] == "error"]
+    assert (ran.code, [error["subject"] for error in errors]) == (1, ["job 2 (lenient)"])
+    assert list((tmp_path / "line" / "out").iterdir()) == []
+
+
+def test_check_finds_a_camera_without_images(cli, tmp_path):
+    ran = cli(
+        "station", write_station(tmp_path, cameras=REPLAY.replace("samples", "no")), "--check"
+    )
+    assert ran.code == 1
+    assert "error: camera top" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ("[[jobs]]\nnumber = 2\nrecipe = 'r'", r"toml:\d+: jobs.number is 2 twice"),
+        ("[[jobs]]\nnumber = 0\nrecipe = 'r'", "from 1 to 65,535"),
+        ("[[shifts]]\nname = 'a'\nstart = '25:00'", 'such as "06:00"'),
+        ("[alarms]\nfail_in_a_row = 3", "Did you mean 'fails_in_a_row'"),
+        ("[originals]\npass_share = 5", "from 0 to 1"),
+        (REPLAY, "cameras.name is 'top' twice"),
+        (REPLAY.replace("top", "side") + "interval = 1", "the same trigger"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, tables, message):
+    with pytest.raises(bw.BoxwrightError, match=message):
+        bw.Station(write_station(tmp_path, tables))
+
+
+@pytest.mark.parametrize("start", ["'6:30'", "06:30:00"])
+def test_a_shift_starts_at_a_time_in_either_spelling(tmp_path, start):
+    settings = Settings.read(write_station(tmp_path, f"[[shifts]]\nname = 'a'\nstart = {start}"))
+    assert str(settings.shifts[0].start) == "06:30:00"
+
+
+def test_sigterm_ends_the_station_in_good_order(tmp_path):
+    file = write_station(tmp_path, cameras=f"{REPLAY}interval = 0.01")
+    command = [sys.executable, "-m", "boxwright", "station", str(file), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        started = json.loads(process.stdout.readline())
+        process.send_signal(signal.SIGTERM)
+        stopped = json.loads(process.communicate(timeout=WAIT)[0])
+    assert (process.returncode, started["ready"], stopped["ready"]) == (0, True, False)
+    assert stopped["counts"]["parts"] == len(records(tmp_path))
+    with bw.Station(file) as station:
+        assert "unclean_stop" not in str(station.status().alarms)
