@@ -1,16 +1,18 @@
 """Writing regions into a recipe's text, with its comments and layout kept."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tomlkit
-from tomlkit.items import AoT
 
 from boxwright.errors import InputError
 from boxwright.inspection.recipe.tables import Region
 
 _KEYS = ("name", "mode", "box", "polygon", "classes")
+_ANY_HEADING = re.compile(r"""(?m)^[ \t]*\[+[ "']*[A-Za-z_].*""")
+_REGIONS_HEADING = re.compile(r"""(?m)^[ \t]*\[+[ "']*regions[ "']*\]""")
 
 
 def checked_regions(regions: Iterable[Region | Mapping[str, Any]]) -> list[Region]:
@@ -38,12 +40,11 @@ def with_regions(recipe_text: str, regions: Sequence[Region]) -> str:
     text = recipe_text.replace("\r\n", "\n").rstrip("\n") + "\n"
     wanted = [_values_of(region) for region in regions]
     try:
-        document = tomlkit.parse(text)
-        _fill(document, wanted)
-        edited = document.as_string().rstrip("\n") + "\n"
-        is_right = {"regions": []} | tomllib.loads(edited) == tomllib.loads(text) | {
-            "regions": wanted
-        }
+        before, middle, after = _split_at_regions(text)
+        sections = before, _tables_text(middle, wanted), after
+        edited = "\n\n".join(part.strip("\n") for part in sections if part.strip()) + "\n"
+        expected = tomllib.loads(text) | {"regions": wanted}
+        is_right = {"regions": []} | tomllib.loads(edited) == expected
     except (ValueError, tomlkit.exceptions.TOMLKitError):
         is_right = False
     if not is_right:
@@ -67,13 +68,27 @@ def _without_needless_decimals(value: Any) -> Any:
     return int(value) if value == int(value) else value
 
 
-def _fill(document: tomlkit.TOMLDocument, wanted: list[dict[str, Any]]) -> None:
+def _split_at_regions(text: str) -> tuple[str, str, str]:
+    """Return the text before the regions, theirs, and the rest with the comments that lead it."""
+    first = _REGIONS_HEADING.search(text)
+    if first is None:
+        document = tomlkit.parse(text)
+        document.pop("regions", None)  # They may be there as a list on one line.
+        return document.as_string(), "", ""
+    headings = _ANY_HEADING.finditer(text, first.start())
+    others = (found.start() for found in headings if not _REGIONS_HEADING.match(found[0]))
+    lines = text[first.start() : next(others, len(text))].splitlines(keepends=True)
+    while not lines[-1].strip() or lines[-1].lstrip().startswith("#"):
+        lines.pop()
+    middle = "".join(lines)
+    return text[: first.start()], middle, text[first.start() + len(middle) :]
+
+
+def _tables_text(before: str, wanted: list[dict[str, Any]]) -> str:
     """A region that stays keeps its table, and so its comments."""
-    before = document.get("regions")
-    unused = list(before) if isinstance(before, AoT) else []
-    if not isinstance(before, AoT):
-        document.pop("regions", None)
-    tables = tomlkit.aot()
+    tables = tomlkit.parse(before).get("regions", [])
+    unused = list(tables) if isinstance(tables, list) else [tables]
+    texts = []
     for values in wanted:
         same = [n for n, table in enumerate(unused) if _is_same_region(table.unwrap(), values)]
         table = unused.pop(same[0]) if same else tomlkit.table()
@@ -82,11 +97,8 @@ def _fill(document: tomlkit.TOMLDocument, wanted: list[dict[str, Any]]) -> None:
                 table.pop(key, None)
             elif table.get(key) != values[key]:
                 table[key] = values[key]
-        tables.append(table)
-    if wanted:
-        document["regions"] = tables
-    else:
-        document.pop("regions", None)
+        texts.append("[[regions]]\n" + table.as_string().strip("\n"))
+    return "\n\n".join(texts)
 
 
 def _is_same_region(before: dict[str, Any], after: dict[str, Any]) -> bool:

@@ -32,7 +32,7 @@ class TrackingFeed(Feed):
         self._camera = cameras[0]
         self._frames: deque[tuple[float, Frame, Cause]] = deque()
         self._changed = threading.Condition()
-        self._is_closing = False
+        self._is_stopping_camera = self._is_closing = False
         self._arrived_at = self._seen_at = time.monotonic()
         self._interruption: Fault | None = None
         self._repeats = RepeatedFrames()
@@ -72,11 +72,15 @@ class TrackingFeed(Feed):
             self.intake.alarms.clear("no_frames")
 
     def close(self) -> None:
+        self._is_stopping_camera = True
         super().close()
         with self._changed:
             self._is_closing = True
             self._changed.notify()
         self._tracker.join()
+
+    def _has_lost_camera(self) -> bool:
+        return not self.cameras[0].is_connected and not self._is_stopping_camera
 
     def _has_stalled(self) -> bool:
         return time.monotonic() - self._arrived_at > self.intake.settings.deadline
@@ -123,7 +127,7 @@ class TrackingFeed(Feed):
                 elif self._is_closing:
                     message = "the station was stopped while it was in view"
                     self._interruption = Fault(Cause.STATION_STOPPED, message)
-                elif self._has_stalled() or not self.cameras[0].is_connected:
+                elif self._has_stalled() or self._has_lost_camera():
                     message = f"camera {self._camera.name} stopped while it was in view"
                     self._interruption = Fault(Cause.CAMERA_FAILED, message)
                 else:
