@@ -1,0 +1,121 @@
+"""How the station answers: JSON, and refusals that no client can take for a verdict."""
+
+import json
+from enum import StrEnum
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from boxwright.errors import BoxwrightError, FileError, InputError
+from boxwright.station.errors import BusyError, NotReadyError
+
+
+class JsonAnswer(JSONResponse):
+    """JSON in ASCII, since a file's name in a record need not be valid Unicode."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, allow_nan=False).encode()
+
+
+class Reason(StrEnum):
+    """Why a request was refused, in a form that a program can act on."""
+
+    BAD_REQUEST = "bad_request"
+    NEEDS_TOKEN = "needs_token"
+    FORBIDDEN = "forbidden"
+    NOT_FOUND = "not_found"
+    WRONG_METHOD = "wrong_method"
+    TOO_SLOW = "too_slow"
+    NOT_DONE = "not_done"
+    TOO_LARGE = "too_large"
+    INVALID = "invalid"
+    NOT_READY = "not_ready"
+    BUSY = "busy"
+    UNAVAILABLE = "unavailable"
+
+
+_STATUS_CODES = {
+    Reason.BAD_REQUEST: 400,
+    Reason.NEEDS_TOKEN: 401,
+    Reason.FORBIDDEN: 403,
+    Reason.NOT_FOUND: 404,
+    Reason.WRONG_METHOD: 405,
+    Reason.TOO_SLOW: 408,
+    Reason.NOT_DONE: 409,
+    Reason.TOO_LARGE: 413,
+    Reason.INVALID: 422,
+    Reason.NOT_READY: 503,
+    Reason.BUSY: 503,
+    Reason.UNAVAILABLE: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Refusal(BaseModel):
+    """The request was not carried out. A part that is refused has no record and no verdict."""
+
+    refused: Reason
+    message: str = Field(description="The same in words.")
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "The request is at fault."},
+    503: {"model": Refusal, "description": "The station is not ready, or is busy."},
+}
+
+
+class RefusedError(HTTPException):
+    """Raise this to refuse a request."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(_STATUS_CODES[reason], message)
+        self.reason = reason
+
+    def answer(self) -> JsonAnswer:
+        """Return the response that says so."""
+        body = {"refused": self.reason, "message": self.detail}
+        return JsonAnswer(body, self.status_code, _HEADERS.get(self.status_code))
+
+
+def answer_errors_with_refusals(app: FastAPI) -> None:
+    """Give every expected error the one form of `Refusal`."""
+    for kind in (HTTPException, RequestValidationError, BoxwrightError, OSError):
+        app.add_exception_handler(kind, _answer_error)
+
+
+async def _answer_error(request: Request, error: Exception) -> JsonAnswer:
+    answer = _as_refusal(error).answer()
+    if isinstance(error, HTTPException):
+        answer.headers.update(error.headers or {})
+    return answer
+
+
+def _as_refusal(error: Exception) -> RefusedError:
+    match error:
+        case RefusedError():
+            return error
+        case HTTPException():
+            reasons = {404: Reason.NOT_FOUND, 405: Reason.WRONG_METHOD}
+            return RefusedError(reasons.get(error.status_code, Reason.BAD_REQUEST), error.detail)
+        case RequestValidationError():
+            return RefusedError(Reason.INVALID, _first_mistake(error))
+        case NotReadyError():
+            return RefusedError(Reason.NOT_READY, str(error))
+        case BusyError():
+            return RefusedError(Reason.BUSY, str(error))
+        case InputError() if not isinstance(error, FileError):
+            return RefusedError(Reason.INVALID, str(error))
+        case _:
+            return RefusedError(Reason.UNAVAILABLE, str(error))
+
+
+def _first_mistake(error: RequestValidationError) -> str:
+    mistake = error.errors()[0]
+    if isinstance(mistake.get("input"), bytes):
+        return "the body must be JSON. Send it with Content-Type: application/json"
+    place = ".".join(map(str, mistake["loc"]))
+    return f"{place}: {mistake['msg']}"

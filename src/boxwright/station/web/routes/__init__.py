@@ -1,0 +1,1 @@
+"""The routes, in one router for each job."""
