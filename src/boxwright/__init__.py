@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from boxwright.analysis.box_stats import box_statistics
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
     from boxwright.datasets.checks.check import check_dataset
     from boxwright.datasets.dataset import Dataset
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from boxwright.drawing.draw import draw_detections, draw_masks
     from boxwright.drawing.zones import Trails, draw_zones
     from boxwright.inspection.inspector import Inspector
+    from boxwright.inspection.locating.fixture import Fixture
     from boxwright.inspection.public_recipe import Recipe
     from boxwright.inspection.result import PartResult
     from boxwright.media.images import read_image
@@ -48,6 +50,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "DetectionsBatch",
+    "Fixture",
     "Inspector",
     "LineZone",
     "PartResult",
@@ -77,12 +80,14 @@ __all__ = [
     "read_frames",
     "read_image",
     "split_dataset",
+    "teach",
     "tune",
 ]
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Dataset": "datasets.dataset",
+    "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
     "PartResult": "inspection.result",
     "LineZone": "tracking.line_zone",
@@ -108,6 +113,7 @@ _LAZY = {
     "read_frames": "sources.files",
     "read_image": "media.images",
     "split_dataset": "datasets.splitting.split",
+    "teach": "analysis.teaching.teach",
     "tune": "analysis.tuning.tune",
 }
 

@@ -1,5 +1,6 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from models import spot_image, write_fixed_model, write_random_weights, write_spot_finder
 
 import boxwright as bw
+from boxwright.models.detector import ModelDetector, ModelFile
+from boxwright.models.settings import DetectorSettings
 
 
 def test_the_dog_photograph(data):
@@ -52,7 +55,7 @@ def test_every_darknet_family_matches_opencv(data, tmp_path, name):
     cfg = data / f"{name}.cfg"
     weights = write_random_weights(cfg, tmp_path / "random.weights")
     planes = np.random.default_rng(0).random((1, 3, 96, 128), np.float32)
-    (ours,) = bw.load_model(cfg, weights, size_wh=(128, 96))._session.run(planes)[0]
+    (ours,) = bw.load_model(cfg, weights, size_wh=(128, 96))._network.session.run(planes)[0]
     net = cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     net.setInput(planes)
     theirs = np.vstack(net.forward(net.getUnconnectedOutLayersNames()))
@@ -110,7 +113,8 @@ FAMILIES = {
     "ultralytics-rtdetr": ({"output0": [[*SHARES, 0.8, 1]]}, V8 | {"head": "RTDETRDecoder"}),
     "detr": ({"logits": [[-99, LOGIT, 0]], "pred_boxes": [SHARES]}, {}),
     "rt-detr": ({"logits": [[-99, LOGIT]], "pred_boxes": [SHARES]}, {}),
-    "rf-detr": ({"dets": [SHARES], "labels": [[-99, LOGIT, 9]]}, {}),
+    "deformable-detr": ({"logits": [[-99, LOGIT]], "pred_boxes": [SHARES]}, {}),
+    "rf-detr": ({"dets": [SHARES], "labels": [[-99, LOGIT, -9]]}, {}),
     "d-fine": ({"labels": [1], "boxes": [[25.6, 19.2, 38.4, 44.8]], "scores": [0.8]}, {}),
     "hank-darknet": ({"confs": [[0, 0.8]], "boxes": [[[0.4, 0.3, 0.6, 0.7]]]}, {}),
 }
@@ -124,7 +128,7 @@ def test_every_layout(tmp_path, layout):
         *FAMILIES[layout],
         extra_input="orig_target_sizes" * (layout == "d-fine"),
     )
-    is_ambiguous = layout in ("detr", "rt-detr")
+    is_ambiguous = layout in ("detr", "rt-detr", "deformable-detr")
     if is_ambiguous:
         with pytest.raises(ValueError, match="--layout: detr, rt-detr"):
             bw.load_model(file)
@@ -186,3 +190,14 @@ def test_errors_name_the_cure(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"pip install \".\[detect\]\""):
         bw.load_model(cfg)
+
+
+def test_threads_can_share_one_tiled_detector(tmp_path):
+    settings = DetectorSettings.checked(tile=64, overlap=0)
+    detector = ModelDetector.open(ModelFile(write_spot_finder(tmp_path), threads=1), settings, 0.5)
+    frames = [
+        np.tile(spot_image((bits % 4, 1)), 2).astype(np.uint16) << (bits - 8) for bits in (10, 12)
+    ] * 20
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(detector, frames)) == [detector(frame) for frame in frames]
+    assert (len(detector(frames[0])), detector.model.bits) == (2, None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import load_dataset, load_predictions
-from boxwright.datasets.predictions.read import aligned, is_numbered, problems_for
+from boxwright.datasets.predictions.placing import aligned, is_numbered, problems_for
 from boxwright.errors import FileError, InputError
 from boxwright.inspection.causes import Cause, FaultError
 from boxwright.inspection.detectors import Detecting, ModelIdentity
@@ -60,6 +60,7 @@ def detecting_from_saved(rules: Rules, source: Source, path: Path, names: Path |
     run = RunSettings.beside(path)
     if run is not None:
         check_run_fits(run, rules, source, path)
+        run.warn_if_under_cut(rules.lowest_threshold)
     rows: dict[str | int, int]
     if source.fps:
         found = _load_for_video(source, path, names)

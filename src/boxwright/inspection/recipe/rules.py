@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from boxwright.errors import InputError, did_you_mean
+from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.recipe.tables import VERSION, ClassTable, ModelTable, Parts, RecipeTable
 from boxwright.models.settings import DetectorSettings
@@ -46,6 +47,7 @@ class Rules:
     regions: tuple[PlacedRegion, ...]
     model: ModelTable
     parts: Parts
+    image: ImageLimits | None
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
@@ -63,6 +65,7 @@ class Rules:
             ),
             model=recipe.model,
             parts=recipe.parts,
+            image=recipe.image,
         )
 
     @property
@@ -88,6 +91,11 @@ class Rules:
         if self.model.every_class is not None:
             return self.model.every_class
         return len({rule.threshold for rule in rules}) > 1
+
+    @property
+    def states_frame_size(self) -> bool:
+        """Whether a frame of another size than the usual one is refused."""
+        return self.image is not None and all(frame.size for frame in self.image.frames)
 
     @property
     def has_only_thresholds(self) -> bool:
