@@ -1,0 +1,53 @@
+// Numbers, times and records in words.
+
+export function count(number) {
+  return number.toLocaleString();
+}
+
+/** Rounded down, so that 100% means that every part passed. */
+export function percent(part, whole) {
+  if (!whole) return "–";
+  return part === whole ? "100%" : `${(Math.floor((1000 * part) / whole) / 10).toFixed(1)}%`;
+}
+
+export function clock(time, { seconds = true } = {}) {
+  const timeStyle = seconds ? "medium" : "short";
+  return new Date(time).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
+}
+
+export function dateAndClock(time) {
+  return `${new Date(time).toLocaleDateString([], { dateStyle: "medium" })}, ${clock(time)}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 60) return `${Math.floor(seconds)} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
+  if (seconds < 2 * 86400) return `${Math.floor(seconds / 3600)} h`;
+  return `${Math.floor(seconds / 86400)} days`;
+}
+
+/** Both times must be the station's, since a panel's own clock is often wrong. */
+export function age(time, now) {
+  const seconds = (new Date(now) - new Date(time)) / 1000;
+  return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
+}
+
+/** Turn a name such as "result_valid" into "result valid". */
+export function spaced(name) {
+  return name.replaceAll("_", " ");
+}
+
+export function sentence(text) {
+  const capital = text.charAt(0).toUpperCase() + text.slice(1);
+  return /[.!?]$|^$/.test(capital) ? capital : `${capital}.`;
+}
+
+/** Why a part did not pass. It is empty for a PASS. */
+export function reasons(record) {
+  return record.error ? sentence(record.error) : record.rules.map(brokenRule).join(", ");
+}
+
+function brokenRule(rule) {
+  if (rule.rule === "allowed" && rule.limit === 0) return `${rule.found} × ${rule.class}`;
+  return `${rule.class}: ${rule.found} found, ${rule.limit} ${rule.rule}`;
+}
