@@ -5,50 +5,24 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from boxwright.errors import BoxwrightError
+from boxwright.inspection.history.filters import Filter, condition_for
 from boxwright.inspection.history.history import History
 from boxwright.inspection.history.index import INDEX_NAME
-from boxwright.inspection.history.index_rows import id_key, milliseconds, storable
+from boxwright.inspection.history.index_rows import id_key
 from boxwright.inspection.history.journal_file import read_result_at
-from boxwright.inspection.result import VERDICTS, PartResult
+from boxwright.inspection.history.statistics import Statistics, count_parts
+from boxwright.inspection.result import PartResult
 from boxwright.storage.journal import Position
 
 # A question waits this long for the index, and is then answered from what it holds so far.
 _PATIENCE_SECONDS = 1.0
-_LAST_CHARACTER = chr(0x10FFFF)
-_MAX_STEPS = 48
-# The lengths that a step of a trend can have, from ten seconds to a week.
-_STEP_SECONDS = (10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 604800)
 
 
 class HistoryUnavailableError(BoxwrightError, RuntimeError):
     """The records cannot be searched now. The message says why."""
-
-
-@dataclass(frozen=True)
-class Filter:
-    """Which records are wanted. All that is given must hold.
-
-    Attributes:
-        part: the whole name, exactly.
-        part_prefix: the start of the name, with A to Z in either case.
-        class_name: a class that the record has a defect of, or a broken rule about.
-        since, until: `since` is included, and `until` is not.
-    """
-
-    verdict: str | None = None
-    part: str | None = None
-    part_prefix: str | None = None
-    lot: str | None = None
-    job: str | None = None
-    class_name: str | None = None
-    cause: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
 
 
 class Page(NamedTuple):
@@ -57,38 +31,6 @@ class Page(NamedTuple):
     results: list[PartResult]
     next: int | None
     is_complete: bool
-
-
-class Step(NamedTuple):
-    """One stretch of a trend, with the number of parts of each verdict."""
-
-    start: datetime
-    verdicts: dict[str, int]
-
-
-class ParetoBar(NamedTuple):
-    """A broken rule of FAIL parts, or a cause of ERROR parts, and the parts that it hit."""
-
-    label: str
-    verdict: str
-    parts: int
-
-
-class Statistics(NamedTuple):
-    """Counts over each part's latest record. Steps without a part are left out of the trend."""
-
-    verdicts: dict[str, int]
-    step_seconds: int
-    trend: list[Step]
-    pareto: list[ParetoBar]
-    is_complete: bool
-
-
-class _Condition(NamedTuple):
-    """SQL that is ours, and the values for it, which may be anyone's."""
-
-    sql: str
-    values: list[Any]
 
 
 class Search:
@@ -104,7 +46,7 @@ class Search:
     def page(self, wanted: Filter, limit: int = 50, before: int | None = None) -> Page:
         """Find the newest records that fit. Records that come meanwhile shift no later page."""
         with self._database() as (database, is_complete):
-            condition = _condition(database, wanted, before)
+            condition = condition_for(database, wanted, before)
             rows = database.execute(
                 f"SELECT offset, line FROM parts WHERE {condition.sql} ORDER BY line DESC LIMIT ?",
                 [*condition.values, limit + 1],
@@ -128,12 +70,7 @@ class Search:
     def statistics(self, wanted: Filter) -> Statistics:
         """Count the parts that fit: in all, over time, and by why they did not pass."""
         with self._database() as (database, is_complete):
-            condition = _condition(database, wanted)
-            current = _Condition(f"{condition.sql} AND is_current", condition.values)
-            step_seconds, trend = _trend(database, current)
-            pareto = _pareto(database, current)
-        totals = {verdict: sum(step.verdicts[verdict] for step in trend) for verdict in VERDICTS}
-        return Statistics(totals, step_seconds, trend, pareto, is_complete)
+            return count_parts(database, condition_for(database, wanted), is_complete)
 
     def close(self) -> None:
         """Stop indexing. The history stays open."""
@@ -197,77 +134,3 @@ class Search:
 def _ends_by(thread: threading.Thread, deadline: float) -> bool:
     thread.join(max(deadline - time.monotonic(), 0))
     return not thread.is_alive()
-
-
-def _condition(
-    database: sqlite3.Connection, wanted: Filter, before: int | None = None
-) -> _Condition:
-    """Write a filter as SQL on `parts`. A + before a column keeps SQLite from using its index."""
-    since = -(2**62) if wanted.since is None else milliseconds(wanted.since)
-    until = 2**62 if wanted.until is None else milliseconds(wanted.until)
-    first_line, last_line = 0, 2**62
-    if wanted.since or wanted.until:
-        # A clock can be set back, so these lines only narrow the search, and each time is checked.
-        first_line, last_line = database.execute(
-            "SELECT coalesce(min(line), 1), coalesce(max(line), 0) FROM parts "
-            "WHERE time_ms >= ? AND time_ms < ?",
-            (since, until),
-        ).fetchone()
-    if before is not None:
-        last_line = min(last_line, before - 1)
-    lines = [first_line, last_line]
-
-    is_by_name = wanted.part is not None or wanted.part_prefix is not None
-    terms = ["+line BETWEEN ? AND ?" if is_by_name else "line BETWEEN ? AND ?"]
-    values: list[Any] = [*lines]
-    if wanted.since or wanted.until:
-        terms.append("+time_ms >= ? AND +time_ms < ?")
-        values += [since, until]
-    for column in ("verdict", "lot", "job", "cause"):
-        if getattr(wanted, column) is not None:
-            terms.append(f"{column} = ?")
-            values.append(storable(getattr(wanted, column)))
-    if wanted.part is not None:
-        terms.append("part = ? COLLATE NOCASE AND +part = ?")
-        values += [storable(wanted.part)] * 2
-    if wanted.part_prefix is not None:
-        terms.append("part >= ? COLLATE NOCASE AND part < ? COLLATE NOCASE")
-        prefix = storable(wanted.part_prefix)
-        values += [prefix, prefix + _LAST_CHARACTER]
-    if wanted.class_name is not None:
-        terms.append("line IN (SELECT line FROM classes WHERE name = ? AND line BETWEEN ? AND ?)")
-        values += [storable(wanted.class_name), *lines]
-    return _Condition(" AND ".join(terms), values)
-
-
-def _trend(database: sqlite3.Connection, condition: _Condition) -> tuple[int, list[Step]]:
-    """Return the length of a step in seconds, and the steps."""
-    first_ms, last_ms = database.execute(
-        f"SELECT min(+time_ms), max(+time_ms) FROM parts WHERE {condition.sql}", condition.values
-    ).fetchone()
-    if first_ms is None:
-        return _STEP_SECONDS[0], []
-    shortest = (last_ms - first_ms) / 1000 / _MAX_STEPS
-    seconds = next((step for step in _STEP_SECONDS if step >= shortest), round(shortest))
-    rows = database.execute(
-        "SELECT time_ms / ?, sum(verdict = 'PASS'), sum(verdict = 'FAIL'), sum(verdict = 'ERROR') "
-        f"FROM parts WHERE {condition.sql} GROUP BY 1 ORDER BY 1",
-        [seconds * 1000, *condition.values],
-    )
-    steps = []
-    for number, *counts in rows:
-        start = datetime.fromtimestamp(number * seconds, UTC).astimezone()
-        steps.append(Step(start, dict(zip(VERDICTS, counts, strict=True))))
-    return seconds, steps
-
-
-def _pareto(database: sqlite3.Connection, condition: _Condition) -> list[ParetoBar]:
-    """The commonest comes first, and ties go by the alphabet."""
-    rows = database.execute(
-        "SELECT label, 'FAIL', count(*) FROM broken_rules WHERE line IN "
-        f"(SELECT line FROM parts WHERE {condition.sql} AND verdict = 'FAIL') GROUP BY 1 "
-        "UNION ALL SELECT coalesce(cause, 'error'), 'ERROR', count(*) FROM parts "
-        f"WHERE {condition.sql} AND verdict = 'ERROR' GROUP BY 1 ORDER BY 3 DESC, 1",
-        condition.values * 2,
-    )
-    return [ParetoBar(*row) for row in rows]

@@ -1,0 +1,58 @@
+// The regions as a list, where each gets its name, its mode and its classes.
+
+import { element } from "../dom.js";
+
+/** Make the row of one region. It edits the region in place, and then calls `onEdit`. */
+export function regionRow(region, number, { classes, isSelected, mayEdit, onEdit, onDelete }) {
+  const disabled = !mayEdit;
+  const row = element("li", { "data-mode": region.mode, class: isSelected ? "selected" : null });
+  const summary = element("summary", {}, classesInWords(region));
+
+  function rename(event) {
+    region.name = event.target.value.trim() || null;
+    onEdit();
+  }
+  function changeMode(event) {
+    region.mode = row.dataset.mode = event.target.value;
+    onEdit();
+  }
+  function changeClasses() {
+    region.classes = [...row.querySelectorAll("input:checked")].map((tick) => tick.value);
+    summary.textContent = classesInWords(region);
+    onEdit();
+  }
+
+  const modes = Object.entries({ inspect: "Inspect", ignore: "Ignore" }).map(([value, text]) =>
+    element("option", { value, selected: value === region.mode }, text),
+  );
+  const ticks = classes.map((value) => {
+    const state = { value, checked: region.classes.includes(value), disabled };
+    const tick = element("input", { type: "checkbox", ...state, onchange: changeClasses });
+    return element("label", { class: "tick" }, tick, value);
+  });
+  const name = { value: region.name, placeholder: "Name", maxlength: 200, oninput: rename };
+  const remove = { type: "button", onclick: onDelete, disabled };
+  row.append(
+    element("b", {}, String(number)),
+    element("input", { ...name, disabled, "aria-label": `Name of region ${number}` }),
+    element("select", { onchange: changeMode, disabled, "aria-label": `Mode of region ${number}` }, modes),
+    element("button", { ...remove, "aria-label": `Delete region ${number}` }, "Delete"),
+    element("details", {}, summary, ticks.length ? ticks : "The recipe names no classes."),
+  );
+  return row;
+}
+
+function classesInWords(region) {
+  return region.classes.length ? `Only for ${region.classes.join(", ")}` : "For every class";
+}
+
+/** Say what the regions leave unseen, since that is how a region can pass a bad part. */
+export function consequence(regions) {
+  const modes = new Set(regions.map((region) => region.mode));
+  const blindSpots = [
+    modes.has("inspect") && "outside the inspected regions",
+    modes.has("ignore") && "inside the ignored regions",
+  ].filter(Boolean);
+  if (blindSpots.length === 0) return "Without regions, the whole image is inspected.";
+  return `A defect that lies wholly ${blindSpots.join(", or ")} does not count.`;
+}
