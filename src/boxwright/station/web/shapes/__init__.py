@@ -1,0 +1,1 @@
+"""The JSON that the station answers with, as types. They are the source of its OpenAPI schema."""
