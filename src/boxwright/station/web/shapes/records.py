@@ -1,6 +1,6 @@
 """A part's record, and answers about many records."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, Field
 
@@ -39,7 +39,7 @@ class ImageRecord(BaseModel):
     sha256: str | None
     picture: str | None
     measures: dict[str, float] | None = None
-    pose: dict[str, float] | None = None
+    pose: dict[str, Any] | None = Field(None, description="Where a fixture found the part.")
 
 
 class Record(BaseModel):
