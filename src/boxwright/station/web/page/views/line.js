@@ -1,0 +1,14 @@
+// The line view: what the operator watches all day.
+
+import { showControls } from "../widgets/controls.js";
+import { showRecent } from "../widgets/recent.js";
+import { showShift } from "../widgets/shift.js";
+import { showVerdict } from "../widgets/verdict.js";
+
+export function lineView(link) {
+  showVerdict(link);
+  showRecent(link);
+  showShift(link);
+  showControls(link);
+  return { name: "line", label: "Line" };
+}

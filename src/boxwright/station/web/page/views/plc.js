@@ -1,0 +1,60 @@
+// The PLC view: the live signals of each link, and their recent changes.
+
+import { byId, element, onlyOnChange } from "../dom.js";
+import { clock, spaced } from "../words.js";
+import { isOnScreen } from "../widgets/tabs.js";
+
+const MOST_CHANGES = 16;
+
+export function plcView(link) {
+  const draw = onlyOnChange(({ links, mqtt }) => {
+    byId("plc-view").replaceChildren(...links.map(linkCard), ...(mqtt ? [mqttCard(mqtt)] : []));
+  });
+  const update = () => link.status.sections.plc && draw(link.status.sections.plc);
+  link.on("status", () => isOnScreen("plc") && update());
+  const isOffered = (status) => Boolean(status.sections.plc);
+  return { name: "plc", label: "PLC", isOffered, onOpen: update };
+}
+
+function linkCard({ protocol, client, signals, changes }) {
+  const who = client === null ? "No PLC is connected" : `Connected to ${client}`;
+  const headings = ["Time", "Signal", "Became"].map((text) => element("th", {}, text));
+  const newest = changes.toSorted((one, other) => Date.parse(one.time) - Date.parse(other.time));
+  return element(
+    "div",
+    { class: "card plc-link" },
+    element("h2", {}, protocol, element("small", {}, who)),
+    signalList(signals),
+    element(
+      "table",
+      { class: "changes" },
+      element("tr", {}, headings),
+      newest.reverse().slice(0, MOST_CHANGES).map(changeRow),
+    ),
+  );
+}
+
+function mqttCard(state) {
+  return element("div", { class: "card" }, element("h2", {}, "MQTT"), signalList(state));
+}
+
+function signalList(signals) {
+  const items = Object.entries(signals).map(([name, value]) => {
+    const lamp = typeof value === "boolean" && element("i", { class: value ? "lamp on" : "lamp" });
+    const parts = [element("dt", {}, spaced(name)), element("dd", {}, inWords(value), lamp)];
+    return element("div", { "data-signal": name }, parts);
+  });
+  return element("dl", { class: "signals" }, items);
+}
+
+/** A handshake takes milliseconds, so they are shown. */
+function changeRow({ time, signal, value }) {
+  const milliseconds = String(new Date(time).getMilliseconds()).padStart(3, "0");
+  const cells = [`${clock(time)}.${milliseconds}`, spaced(signal), inWords(value)];
+  return element("tr", {}, cells.map((text) => element("td", {}, text)));
+}
+
+function inWords(value) {
+  if (typeof value === "boolean") return value ? "On" : "Off";
+  return String(value ?? "–");
+}

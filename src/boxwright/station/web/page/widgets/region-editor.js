@@ -1,0 +1,101 @@
+// The regions of the current job: the canvas and the list, kept in step, and saving them.
+
+import { send } from "../api.js";
+import { byId, element, setText } from "../dom.js";
+import { ask, attempt, notify } from "./dialogs.js";
+import { RegionCanvas } from "./region-canvas.js";
+import { consequence, regionRow } from "./region-list.js";
+
+const HINTS = {
+  move: "Tap a region to select it. Drag it to move it, or drag a corner to reshape it.",
+  box: "Drag from one corner of the box to the opposite one.",
+  polygon: "Tap each corner in turn, and then the first one again.",
+};
+
+export class RegionEditor {
+  #setup = null;
+  #tool = "move";
+  #lock = "";
+
+  /** `onSaved` is given the set-up as the station has it after a save. */
+  constructor(onSaved) {
+    this.onSaved = onSaved;
+    this.canvas = new RegionCanvas(byId("canvas"), ({ isNew }) => {
+      if (isNew) this.#tool = "move";
+      this.#draw();
+    });
+    for (const button of byId("tools").children) {
+      button.addEventListener("click", () => {
+        this.#tool = button.dataset.tool;
+        this.#draw();
+      });
+    }
+    byId("discard-regions").addEventListener("click", () => this.load(this.#setup));
+    byId("save-regions").addEventListener("click", () => this.#save());
+    window.addEventListener("beforeunload", (event) => this.isEdited && event.preventDefault());
+  }
+
+  get isEdited() {
+    const saved = this.#setup?.regions ?? [];
+    return JSON.stringify(this.canvas.regions) !== JSON.stringify(saved);
+  }
+
+  /** Start from the regions in the recipe. */
+  load(setup) {
+    this.#setup = setup;
+    this.canvas.regions = structuredClone(setup.regions);
+    this.canvas.selected = null;
+    setText(byId("regions-job"), `of job ${setup.job}, ${setup.job_name}`);
+    this.#draw();
+  }
+
+  /** Say why nothing can be edited now. An empty text allows editing again. */
+  lock(reason) {
+    if (reason === this.#lock) return;
+    this.#lock = reason;
+    this.#draw();
+  }
+
+  #draw() {
+    if (this.#setup === null) return;
+    const tool = this.#lock ? "none" : this.#tool;
+    for (const button of byId("tools").children) {
+      button.disabled = Boolean(this.#lock);
+      button.ariaPressed = String(button.dataset.tool === tool);
+    }
+    setText(byId("setup-hint"), this.#lock || HINTS[tool]);
+    this.canvas.tool = tool;
+    const rows = this.canvas.regions.map((region, index) =>
+      regionRow(region, index + 1, {
+        classes: this.#setup.classes,
+        isSelected: region === this.canvas.selected,
+        mayEdit: !this.#lock,
+        onEdit: () => this.#showEdits(),
+        onDelete: () => {
+          this.canvas.regions.splice(index, 1);
+          this.#draw();
+        },
+      }),
+    );
+    byId("regions").replaceChildren(...rows);
+    this.#showEdits();
+  }
+
+  #showEdits() {
+    this.canvas.draw();
+    setText(byId("regions-note"), consequence(this.canvas.regions));
+    byId("discard-regions").disabled = !this.isEdited;
+    byId("save-regions").disabled = !this.isEdited || Boolean(this.#lock);
+  }
+
+  async #save() {
+    const { job, job_name: name, recipe_sha256 } = this.#setup;
+    const { regions } = this.canvas;
+    const warning = `The next part is judged with these regions. ${consequence(regions)}`;
+    if (!(await ask(`Change the recipe of ${name}?`, "Save", element("p", {}, warning)))) return;
+    const saving = send("PUT", "api/setup/regions", { job, recipe_sha256, regions });
+    if (!(await attempt("The regions were not saved", saving))) return;
+    this.onSaved(await saving);
+    notify("The regions are saved, and in use.");
+  }
+}

@@ -1,0 +1,74 @@
+// The banner with the last verdict, and its picture.
+//
+// A verdict stands only while the page has seen everything since. After a lost link, a spell of
+// not being ready or a change of job, other parts may have gone by, so it does not come back.
+
+import { byId, setText } from "../dom.js";
+import { age, reasons, sentence } from "../words.js";
+import { Picture } from "./picture.js";
+import { isOnScreen } from "./tabs.js";
+
+const ICONS = {
+  PASS: "M13 25l8 8 14-17",
+  FAIL: "M16 16l16 16M32 16L16 32",
+  ERROR: "M24 12v15M24 35v.5",
+  "NOT READY": "M19 15v18M29 15v18",
+  WAITING: "M15 24h.5M24 24h.5M33 24h.5",
+};
+const STILL_MOTION = matchMedia("(prefers-reduced-motion: reduce)");
+
+export function showVerdict(link) {
+  const picture = new Picture();
+  byId("last-picture").append(picture.node);
+  let standing = null;
+  let job = null;
+
+  function draw() {
+    const { status } = link;
+    if (link.state === "lost" || status === null) return drawBanner("", {});
+    if (!status.ready) drawBanner("NOT READY", { why: sentence(status.why_not_ready ?? "") });
+    else if (standing === null) drawBanner("WAITING", { why: "Ready for the next part." });
+    else {
+      const when = age(standing.time, status.time);
+      drawBanner(standing.verdict, { part: standing.part, why: reasons(standing), when });
+    }
+    if (standing === null) picture.clear("The next part's picture will be here.");
+    else if (isOnScreen("line")) picture.show(standing);
+  }
+
+  link.on("status", (status) => {
+    if (link.state === "connecting") standing = status.last;
+    if (!status.ready || (job !== null && job !== status.job?.number)) standing = null;
+    job = status.job?.number ?? null;
+    draw();
+  });
+  link.on("result", (record) => {
+    standing = record;
+    draw();
+    pulse();
+  });
+  link.on("state", (state) => {
+    if (state !== "live") {
+      standing = null;
+      picture.clear();
+    }
+    draw();
+  });
+}
+
+function drawBanner(word, { part = "", why = "", when = "" }) {
+  const banner = byId("verdict");
+  banner.dataset.verdict = word;
+  banner.querySelector("path").setAttribute("d", ICONS[word] ?? "");
+  setText(byId("verdict-word"), word);
+  setText(byId("verdict-part"), part);
+  setText(byId("verdict-reasons"), why);
+  setText(byId("verdict-age"), when);
+}
+
+/** Or a second PASS could not be told from the first, across the room. */
+function pulse() {
+  const icon = byId("verdict").querySelector("svg");
+  if (STILL_MOTION.matches || icon.getAnimations().length > 0) return;
+  icon.animate({ transform: ["scale(0.5)", "none"] }, { duration: 250, easing: "ease-out" });
+}
