@@ -13,8 +13,9 @@ from boxwright.station.web.table import HttpTable
 # The page runs only its own scripts, and reaches only the station. Pictures come as blobs, since
 # an <img> cannot send a token.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
 )
 _HEADERS = [
     (b"content-security-policy", _POLICY.encode()),
