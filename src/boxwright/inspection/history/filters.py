@@ -25,7 +25,7 @@ class Filter:
     part: str | None = None
     part_prefix: str | None = None
     lot: str | None = None
-    job: str | None = None
+    job: int | str | None = None
     class_name: str | None = None
     cause: str | None = None
     since: datetime | None = None
@@ -66,7 +66,7 @@ def condition_for(
     for column in ("verdict", "lot", "job", "cause"):
         if getattr(wanted, column) is not None:
             terms.append(f"{column} = ?")
-            values.append(storable(getattr(wanted, column)))
+            values.append(storable(str(getattr(wanted, column))))
     if wanted.part is not None:
         terms.append("part = ? COLLATE NOCASE AND +part = ?")
         values += [storable(wanted.part)] * 2

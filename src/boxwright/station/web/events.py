@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from boxwright.inspection.result import PartResult
+from boxwright.station.status import Status
+from boxwright.station.web.shapes.status import status_as_json
 
 HEARTBEAT_SECONDS = 0.5
 MAX_STREAMS = 64
 # A client that falls this many results behind is dropped.
 MAX_UNSENT = 256
-
-# Counts change with every part. Unless readiness changes too, a status waits this long.
-_STATUS_GAP_SECONDS = 0.2
 
 
 class _Stream:
@@ -38,12 +37,11 @@ class Events:
     once. All else runs on the server's thread.
     """
 
-    def __init__(self, read_status: Callable[[], dict[str, Any]]) -> None:
+    def __init__(self, name: str, read_status: Callable[[], Status]) -> None:
+        self._name = name
         self._read_status = read_status
         self._streams: set[_Stream] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._was_ready: bool | None = None
-        self._status_sent_at = 0.0
         self._is_closed = False
 
     @property
@@ -55,9 +53,9 @@ class Events:
         """Send a result to every client."""
         self._on_server_thread(self._send_result, result)
 
-    def announce_status(self, ready: bool, as_json: Callable[[], dict[str, Any]]) -> None:
+    def announce_status(self, status: Status) -> None:
         """Send a status to every client. It keeps its place among the results."""
-        self._on_server_thread(self._send_status, ready, as_json)
+        self._on_server_thread(self._send_status, status)
 
     def close(self) -> None:
         """End every stream, so that each screen knows at once that the station has gone."""
@@ -75,7 +73,7 @@ class Events:
                 stream.has_news.clear()
                 if self._loop.time() >= next_heartbeat:
                     next_heartbeat = self._loop.time() + HEARTBEAT_SECONDS
-                    stream.unsent.append(_event("status", self._read_status()))
+                    stream.unsent.append(self._status_event(self._read_status()))
                 if stream.unsent:
                     news = b"".join(stream.unsent)
                     stream.unsent.clear()
@@ -94,14 +92,11 @@ class Events:
     def _send_result(self, result: PartResult) -> None:
         self._send(_event("result", result.as_json()))
 
-    def _send_status(self, ready: bool, as_json: Callable[[], dict[str, Any]]) -> None:
-        now = asyncio.get_running_loop().time()
-        is_routine = ready and self._was_ready
-        if is_routine and now - self._status_sent_at < _STATUS_GAP_SECONDS:
-            return
-        self._was_ready = ready
-        self._status_sent_at = now
-        self._send(_event("status", as_json()))
+    def _send_status(self, status: Status) -> None:
+        self._send(self._status_event(status))
+
+    def _status_event(self, status: Status) -> bytes:
+        return _event("status", status_as_json(self._name, status))
 
     def _send(self, event: bytes) -> None:
         for stream in list(self._streams):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 from fastapi import Depends, Request
 
@@ -11,6 +11,7 @@ from boxwright.inspection.history.search import Search
 from boxwright.station.web.answers import Reason, RefusedError
 from boxwright.station.web.events import Events
 from boxwright.station.web.metrics import Metrics
+from boxwright.station.web.shapes.status import status_as_json
 from boxwright.station.web.table import HttpTable
 from boxwright.station.web.uploads import Uploads
 
@@ -26,14 +27,14 @@ class Lane:
     """One thread for one kind of slow work, so that screens cannot take every core from the line."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.folder.name = name
         self._thread = ThreadPoolExecutor(1, f"boxwright-http-{name}")
         self._waiting = 0
 
     async def run(self, work: Callable[[], Answer]) -> Answer:
         """Wait for a turn and do the work, or refuse at once if too many are waiting."""
         if self._waiting >= _MAX_WAITING:
-            raise RefusedError(Reason.BUSY, f"too many requests for {self._name} are waiting")
+            raise RefusedError(Reason.BUSY, f"too many requests for {self.folder.name} are waiting")
         self._waiting += 1
         try:
             return await asyncio.wrap_future(self._thread.submit(work))
@@ -50,14 +51,19 @@ class Shared:
 
     def __init__(self, station: "Station", table: HttpTable) -> None:
         self.station = station
-        self.events = Events(station.status)
-        self.metrics = Metrics(station.status, self.events)
+        self.folder = station.settings.output
+        self.events = Events(self.folder.name, station.status)
+        self.metrics = Metrics(station.status, lambda: self.events.streams)
         self.uploads = Uploads(table.max_uploads)
         self.search = Search(station.history)
         self.searches = Lane("searches")
         self.pictures = Lane("pictures")
         self.live_images = Lane("images")
         self.commands = Lane("commands")
+
+    def status(self) -> dict[str, Any]:
+        """Return the station's status as a route answers with it."""
+        return status_as_json(self.folder.name, self.station.status())
 
     def close(self) -> None:
         """End the threads."""

@@ -32,6 +32,10 @@ export function age(time, now) {
   return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
 }
 
+export function jobTitle(job) {
+  return `${job.number} · ${job.name}`;
+}
+
 /** Turn a name such as "result_valid" into "result valid". */
 export function spaced(name) {
   return name.replaceAll("_", " ");

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime, Field
 
 from boxwright.inspection.history.filters import Filter
+from boxwright.inspection.history.pictures import stored_picture
 from boxwright.inspection.result import PartResult, VerdictWord
 from boxwright.station.web.access import MAY_VIEW
 from boxwright.station.web.answers import JsonAnswer, Reason, RefusedError
@@ -26,7 +27,7 @@ class Wanted(Request):
     part: Name | None = Field(None, description="The whole name.")
     part_prefix: Name | None = Field(None, description="Its start, with A to Z in either case.")
     lot: Name | None = None
-    job: Name | None = Field(None, description="The job's name.")
+    job: int | None = Field(None, description="The job's number.")
     class_name: Name | None = Field(None, alias="class", description="Of a defect or a rule.")
     cause: Name | None = Field(None, description="The cause of an ERROR.")
     since: AwareDatetime | None = Field(None, description="From this time on.")
@@ -78,7 +79,7 @@ async def get_picture(web: Web, id: str, view: Annotated[int, Query(ge=0)] = 0) 
     picture = await web.pictures.run(lambda: web.station.picture(id, view))
     if picture is None:
         result = await find_record(web, id)
-        picture = await web.pictures.run(lambda: stored_picture(web.station.history.folder, result, view))
+        picture = await web.pictures.run(lambda: stored_picture(web.folder, result, view))
     if picture is None:
         raise RefusedError(Reason.NOT_FOUND, "there is no picture of this part")
     return Response(picture, media_type=_JPEG)

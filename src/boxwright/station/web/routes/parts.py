@@ -33,7 +33,7 @@ _UPLOAD: dict[str, Any] = {
 class NewPart(requests.Request):
     """What the caller knows about the part."""
 
-    part: requests.Name | None = Field(None, description="Its name. By default, a number.")
+    part: requests.Name | None = Field(None, description="Its name. By default, a random one.")
 
 
 @router.post(UPLOAD_PATH, response_model=Record, openapi_extra=_UPLOAD)

@@ -3,7 +3,7 @@
 import { get, inWords } from "../api.js";
 import { byId, element, onlyOnChange, setText } from "../dom.js";
 import { badge, openRecord } from "../widgets/record.js";
-import { count, dateAndClock, percent, reasons, sentence } from "../words.js";
+import { count, dateAndClock, jobTitle, percent, reasons, sentence } from "../words.js";
 
 export function historyView(link) {
   const form = byId("search");
@@ -40,11 +40,11 @@ export function historyView(link) {
     }
   }
 
-  const offerJobs = onlyOnChange((names) => {
-    const options = names.map((name) => element("option", { value: name }, name));
+  const offerJobs = onlyOnChange((jobs) => {
+    const options = jobs.map((job) => element("option", { value: job.number }, jobTitle(job)));
     form.elements.job.replaceChildren(element("option", { value: "" }, "Any"), ...options);
   });
-  link.on("status", (status) => offerJobs(status.jobs.map((job) => job.name)));
+  link.on("status", (status) => offerJobs(status.jobs));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     start();

@@ -6,7 +6,7 @@ import { notify } from "../widgets/dialogs.js";
 import { measureRow } from "../widgets/measures.js";
 import { RegionEditor } from "../widgets/region-editor.js";
 import { isOnScreen } from "../widgets/tabs.js";
-import { age, sentence } from "../words.js";
+import { sentence } from "../words.js";
 
 const GAP_MS = 300;
 // A camera's choice in the list is its name after this, so that none is taken for the reference.
@@ -60,8 +60,7 @@ export function setupView(link) {
     editor.lock(whyLocked(link, image, regionsFit));
     byId("measures").replaceChildren(...(image?.measures ?? []).map(measureRow));
     setText(byId("image-problem"), sentence(problem || (image.problem ?? "")));
-    const taken = image?.time ? `, taken ${age(image.time, link.status.time)}` : "";
-    setText(byId("live-age"), image ? `${image.width} × ${image.height}${taken}` : "");
+    setText(byId("image-size"), image ? `${image.width} × ${image.height} pixels` : "");
   }
 
   async function watch() {

@@ -21,7 +21,6 @@ export function showVerdict(link) {
   const picture = new Picture();
   byId("last-picture").append(picture.node);
   let standing = null;
-  let job = null;
 
   function draw() {
     const { status } = link;
@@ -37,9 +36,8 @@ export function showVerdict(link) {
   }
 
   link.on("status", (status) => {
-    if (link.state === "connecting") standing = status.last;
-    if (!status.ready || (job !== null && job !== status.job?.number)) standing = null;
-    job = status.job?.number ?? null;
+    if (link.state === "connecting") standing = status.last_result;
+    if (!status.ready || standing?.tags.job !== status.job?.number) standing = null;
     draw();
   });
   link.on("result", (record) => {
