@@ -28,9 +28,9 @@ def samples(tmp_path_factory):
 
 @pytest.fixture
 def add(tmp_path, samples):
-    def add_record(part, verdict="PASS", minute=0, **tags):
+    def add_record(part, verdict="PASS", minute=0, record_id=None, **tags):
         time = NOON + timedelta(minutes=minute)
-        result = replace(samples[verdict], id=part, part=part, time=time, tags=tags, live=True)
+        result = replace(samples[verdict], id=record_id or part, part=part, time=time, tags=tags, live=True)
         with (tmp_path / "verdicts.jsonl").open("a") as journal:
             journal.write(json.dumps(result.as_json()) + "\n")
 
@@ -81,6 +81,13 @@ def test_a_clock_that_was_set_back_hides_no_record_and_adds_none(add, finder):
     for part, minute in [("in", 10), ("out", 0), ("in again", 11)]:
         add(part, minute=minute)
     assert names(finder, since=NOON + timedelta(minutes=5)) == ["in again", "in"]
+
+
+def test_a_pass_that_was_taken_back_is_neither_found_nor_counted(add, finder):
+    add("late", record_id="first")
+    add("late", "ERROR", withdraws="first")
+    assert [result.verdict for result in finder.page(Filter()).results] == ["ERROR"]
+    assert finder.statistics(Filter()).verdicts == {"PASS": 0, "FAIL": 0, "ERROR": 1}
 
 
 def test_new_records_do_not_shift_the_next_page(add, finder):

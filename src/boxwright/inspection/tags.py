@@ -10,6 +10,9 @@ from boxwright.errors import InputError
 from boxwright.frozen_mapping import FrozenMapping
 from boxwright.inspection.result import TagValue
 
+# The tag of an ERROR that takes back a PASS. It holds the id of that record.
+WITHDRAWS = "withdraws"
+
 
 def checked_tags(tags: Mapping[str, Any] | None) -> FrozenMapping[TagValue]:
     """Copy the tags, or raise if one could not be written into a record."""

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 from boxwright.frozen_mapping import FrozenMapping
 from boxwright.inspection.result import BrokenRule, PartResult
+from boxwright.inspection.tags import WITHDRAWS
 from boxwright.station.settings import ShiftTable
-
-# The tag of an ERROR that takes back a PASS. It holds the id of that record.
-WITHDRAWS = "withdraws"
 
 
 class Shift(NamedTuple):

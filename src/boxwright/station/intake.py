@@ -11,11 +11,11 @@ from boxwright.errors import InputError
 from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.result import TagValue
-from boxwright.inspection.tags import checked_tags
+from boxwright.inspection.tags import WITHDRAWS, checked_tags
 from boxwright.sources.frame import Frame
 from boxwright.station.alarms import Alarms
 from boxwright.station.changes import Changes
-from boxwright.station.counts import WITHDRAWS, ShiftCounter
+from boxwright.station.counts import ShiftCounter
 from boxwright.station.errors import BusyError, NotReadyError
 from boxwright.station.job_changer import JobChanger
 from boxwright.station.jobs import Job

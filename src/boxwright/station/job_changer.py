@@ -84,9 +84,9 @@ class JobChanger:
 
         return self._begin(changes, by, f"Job {number} was not loaded", load)
 
-    def save_regions(self, changes: Changes, regions: Sequence[Region], by: str) -> Future[None]:
+    def save_regions(self, changes: Changes, regions: Sequence[Region], by: str, drawn_for: Job | None) -> Future[None]:
         """Write regions into the recipe in use, and go on with that."""
-        load = partial(self._load_with_regions, changes, regions, by)
+        load = partial(self._load_with_regions, changes, regions, by, drawn_for)
         return self._begin(changes, by, "The regions were not saved", load)
 
     def _begin(
@@ -129,10 +129,12 @@ class JobChanger:
         with contextlib.suppress(OSError):
             changes.add("refused", by, error=message)
 
-    def _load_with_regions(self, changes: Changes, regions: Sequence[Region], by: str) -> Job:
+    def _load_with_regions(self, changes: Changes, regions: Sequence[Region], by: str, drawn_for: Job | None) -> Job:
         """The file is replaced only once the new text has been loaded and put on record."""
         if self.job is None:
             raise InputError("no job is in use")
+        if drawn_for is not None and drawn_for.identity != self.job.identity:
+            raise InputError("the job or its recipe has changed since these regions were drawn")
         table, file = self.job.table, self.job.rules.file
         if TomlFile.read(file.path).sha256 != file.sha256:
             raise InputError(f"{table.recipe} was edited after it was loaded. Choose the job again")

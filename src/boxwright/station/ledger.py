@@ -19,8 +19,8 @@ from boxwright.inspection.history.journal_file import FILE_NAME
 from boxwright.inspection.history.originals import Keeping
 from boxwright.inspection.history.recorder import Recorder
 from boxwright.inspection.result import VERSION, PartResult
+from boxwright.inspection.tags import WITHDRAWS
 from boxwright.station.alarms import Alarms
-from boxwright.station.counts import WITHDRAWS
 from boxwright.station.open_parts import OpenPart, OpenParts
 from boxwright.station.settings import Settings
 from boxwright.station.tickets import Ticket, as_error, bare_error

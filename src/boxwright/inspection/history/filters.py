@@ -14,6 +14,8 @@ _LAST_CHARACTER = chr(0x10FFFF)
 class Filter:
     """Which records are wanted. All that is given must hold.
 
+    A record that a later one has replaced or taken back is never wanted.
+
     Attributes:
         part: the whole name, exactly.
         part_prefix: the start of the name, with A to Z in either case.
@@ -58,7 +60,7 @@ def condition_for(
     lines = [first_line, last_line]
 
     is_by_name = wanted.part is not None or wanted.part_prefix is not None
-    terms = ["+line BETWEEN ? AND ?" if is_by_name else "line BETWEEN ? AND ?"]
+    terms = ["is_current", "+line BETWEEN ? AND ?" if is_by_name else "line BETWEEN ? AND ?"]
     values: list[Any] = [*lines]
     if wanted.since or wanted.until:
         terms.append("+time_ms >= ? AND +time_ms < ?")

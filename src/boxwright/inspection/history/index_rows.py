@@ -8,6 +8,7 @@ from pathlib import Path
 from boxwright.inspection.history.journal_file import StoredResult, read_result_at
 from boxwright.inspection.history.keys import image_key, part_key_of
 from boxwright.inspection.result import PartResult
+from boxwright.inspection.tags import WITHDRAWS
 from boxwright.storage.journal import Position
 
 # Raise this whenever the tables or their meaning change. An index of another number is rebuilt.
@@ -84,6 +85,11 @@ def add_result(database: sqlite3.Connection, journal: Path, stored: StoredResult
         database.execute("UPDATE parts SET is_current = 0 WHERE part_key = ?", [key])
         if len(result.images) > 1:
             _replace_incomplete_records(database, journal, result)
+    if WITHDRAWS in result.tags:
+        database.execute(
+            "UPDATE parts SET is_current = 0 WHERE id_key = ? AND part = ? AND verdict = 'PASS'",
+            (id_key(str(result.tags[WITHDRAWS])), storable(result.part)),
+        )
     row = (
         line,
         stored.start.offset,

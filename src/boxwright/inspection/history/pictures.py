@@ -12,7 +12,9 @@ import numpy as np
 
 from boxwright.detections.container import Detections
 from boxwright.drawing.pictures import labelled_picture
+from boxwright.errors import InputError
 from boxwright.inspection.engine import MAX_PICTURES, Outcome
+from boxwright.inspection.history.originals import read_original
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.result import PartResult
 from boxwright.inspection.stages.stage import InspectedImage
@@ -145,6 +147,24 @@ def encoded_picture(image: InspectedImage, longest_side: int = _LONGEST_SIDE) ->
     outlines = [(region.points, _REGION_COLORS[region.mode]) for region in image.regions]
     pixels = frame.image if image.developed is None else image.developed
     return encode_picture(labelled_picture(pixels, counted, longest_side, outlines))[0]
+
+
+def stored_picture(folder: Path, result: PartResult, view: int) -> bytes | None:
+    """Return a record's picture from an output folder, or draw its defects on its original."""
+    if not 0 <= view < len(result.images):
+        return None
+    image = result.images[view]
+    if image.picture is not None:
+        path = folder / FOLDER_NAME / Path(image.picture).name
+        if path.is_file():
+            return path.read_bytes()
+    try:
+        frame = read_original(folder, image)
+    except InputError:  # An image that could not be read is kept as it came.
+        return None
+    if frame is None or frame.image is None or frame.sha256 != image.sha256:
+        return None
+    return encoded_picture(InspectedImage(frame, counted=_recorded_defects(result, image.file)))
 
 
 def _recorded_defects(result: PartResult, file: str) -> Detections:

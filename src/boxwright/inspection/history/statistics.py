@@ -38,11 +38,10 @@ class Statistics(NamedTuple):
 
 
 def count_parts(database: sqlite3.Connection, wanted: Condition, is_complete: bool) -> Statistics:
-    """Count the records that fit, leaving out those that a later one has replaced."""
-    current = Condition(f"{wanted.sql} AND is_current", wanted.values)
-    step_seconds, trend = _trend(database, current)
+    """Count the records that fit."""
+    step_seconds, trend = _trend(database, wanted)
     totals = {verdict: sum(step.verdicts[verdict] for step in trend) for verdict in VERDICTS}
-    return Statistics(totals, step_seconds, trend, _pareto(database, current), is_complete)
+    return Statistics(totals, step_seconds, trend, _pareto(database, wanted), is_complete)
 
 
 def _trend(database: sqlite3.Connection, condition: Condition) -> tuple[int, list[Step]]:

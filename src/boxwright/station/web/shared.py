@@ -24,17 +24,17 @@ _MAX_WAITING = 32
 
 
 class Lane:
-    """One thread for one kind of slow work, so that screens cannot take every core from the line."""
+    """One thread for one kind of slow work, so that screens cannot crowd out the line."""
 
     def __init__(self, name: str) -> None:
-        self.folder.name = name
+        self._name = name
         self._thread = ThreadPoolExecutor(1, f"boxwright-http-{name}")
         self._waiting = 0
 
     async def run(self, work: Callable[[], Answer]) -> Answer:
         """Wait for a turn and do the work, or refuse at once if too many are waiting."""
         if self._waiting >= _MAX_WAITING:
-            raise RefusedError(Reason.BUSY, f"too many requests for {self.folder.name} are waiting")
+            raise RefusedError(Reason.BUSY, f"too many requests for {self._name} are waiting")
         self._waiting += 1
         try:
             return await asyncio.wrap_future(self._thread.submit(work))

@@ -1,6 +1,5 @@
 """The records so far: searching them, counting them, and their pictures."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response

@@ -38,6 +38,7 @@ class ImageRecord(BaseModel):
     file: str
     sha256: str | None
     picture: str | None
+    original: str | None = None
     measures: dict[str, float] | None = None
     pose: dict[str, Any] | None = Field(None, description="Where a fixture found the part.")
 
