@@ -29,7 +29,10 @@ def counts(tmp_path):
 def test_the_index_is_written_beside_the_journal(tmp_path):
     record(tmp_path, "good", "bad")
     database = sqlite3.connect(tmp_path / "o" / INDEX_NAME)
-    assert database.execute("SELECT part FROM parts ORDER BY line").fetchall() == [("good",), ("bad",)]
+    assert database.execute("SELECT part FROM parts ORDER BY line").fetchall() == [
+        ("good",),
+        ("bad",),
+    ]
     database.close()
 
 

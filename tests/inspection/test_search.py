@@ -30,7 +30,9 @@ def samples(tmp_path_factory):
 def add(tmp_path, samples):
     def add_record(part, verdict="PASS", minute=0, record_id=None, **tags):
         time = NOON + timedelta(minutes=minute)
-        result = replace(samples[verdict], id=record_id or part, part=part, time=time, tags=tags, live=True)
+        result = replace(
+            samples[verdict], id=record_id or part, part=part, time=time, tags=tags, live=True
+        )
         with (tmp_path / "verdicts.jsonl").open("a") as journal:
             journal.write(json.dumps(result.as_json()) + "\n")
 

@@ -84,7 +84,9 @@ class JobChanger:
 
         return self._begin(changes, by, f"Job {number} was not loaded", load)
 
-    def save_regions(self, changes: Changes, regions: Sequence[Region], by: str, drawn_for: Job | None) -> Future[None]:
+    def save_regions(
+        self, changes: Changes, regions: Sequence[Region], by: str, drawn_for: Job | None
+    ) -> Future[None]:
         """Write regions into the recipe in use, and go on with that."""
         load = partial(self._load_with_regions, changes, regions, by, drawn_for)
         return self._begin(changes, by, "The regions were not saved", load)
@@ -129,7 +131,9 @@ class JobChanger:
         with contextlib.suppress(OSError):
             changes.add("refused", by, error=message)
 
-    def _load_with_regions(self, changes: Changes, regions: Sequence[Region], by: str, drawn_for: Job | None) -> Job:
+    def _load_with_regions(
+        self, changes: Changes, regions: Sequence[Region], by: str, drawn_for: Job | None
+    ) -> Job:
         """The file is replaced only once the new text has been loaded and put on record."""
         if self.job is None:
             raise InputError("no job is in use")

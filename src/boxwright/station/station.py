@@ -159,13 +159,19 @@ class Station:
         return self._jobs.change(self._running().changes, number, by)
 
     def save_regions(
-        self, regions: Iterable[Region | Mapping[str, Any]], *, by: str, drawn_for: Job | None = None
+        self,
+        regions: Iterable[Region | Mapping[str, Any]],
+        *,
+        by: str,
+        drawn_for: Job | None = None,
     ) -> Future[None]:
         """Replace the `[[regions]]` in the recipe of the job in use, and go on as `change_job`.
 
         With `drawn_for`, an earlier `job`, nothing is saved if another is in use by then.
         """
-        return self._jobs.save_regions(self._running().changes, checked_regions(regions), by, drawn_for)
+        return self._jobs.save_regions(
+            self._running().changes, checked_regions(regions), by, drawn_for
+        )
 
     def set_lot(self, lot: str | None, *, by: str) -> None:
         """Tag the parts from now on with this lot. None or empty text ends the lot."""

@@ -57,7 +57,9 @@ def test_an_image_sent_to_the_trigger_does_not_get_the_cameras_pass(client):
 @pytest.mark.parametrize("name", ["../../x", "Gehäuse 部品", "a\r\nb: c", "=1+1", "a+b&c%", "\0"])
 def test_a_name_stays_text(client, name):
     assert client.inspect(BAD, name).json()["part"] == name
-    assert [r["part"] for r in client.get("/api/parts", params={"part": name}).json()["parts"]] == [name]
+    assert [r["part"] for r in client.get("/api/parts", params={"part": name}).json()["parts"]] == [
+        name
+    ]
 
 
 @pytest.mark.parametrize("query", ["part=Geh%E4use", "prat=A1", "part=" + "x" * 201])
@@ -131,7 +133,10 @@ def test_pictures_of_parts_that_did_not_pass_outlive_the_run(tmp_path):
         bad, broken = client.inspect(BAD).json(), client.inspect(b"no image").json()
     with served(tmp_path) as client:
         answers = [client.get(f"/api/parts/{r['id']}/picture") for r in (dark, bad, broken)]
-    assert (dark["verdict"], [answer.status_code for answer in answers]) == ("ERROR", [200, 200, 404])
+    assert (dark["verdict"], [answer.status_code for answer in answers]) == (
+        "ERROR",
+        [200, 200, 404],
+    )
     assert Image.open(io.BytesIO(answers[1].content)).format == "JPEG"
 
 
@@ -171,7 +176,10 @@ def test_saved_regions_judge_the_next_part(client, tmp_path):
     region = {"mode": "ignore", "box": [0, 0, 40, 40], "classes": ["spot"]}
     saved = save(client, client.get("/api/setup").json(), region).json()
     assert saved["regions"] == [region | {"polygon": None, "name": None}]
-    assert [client.inspect(image).json()["verdict"] for image in (BAD, png((3, 3)))] == ["PASS", "FAIL"]
+    assert [client.inspect(image).json()["verdict"] for image in (BAD, png((3, 3)))] == [
+        "PASS",
+        "FAIL",
+    ]
     text = (tmp_path / "plates.toml").read_text()
     assert (tomllib.loads(text)["regions"], "# Agreed" in text) == ([region], True)
 
@@ -186,7 +194,9 @@ def test_regions_are_not_saved_to_another_job_than_they_were_drawn_for(client, t
 
 
 def test_a_region_without_area_is_refused(client):
-    answer = save(client, client.get("/api/setup").json(), {"mode": "inspect", "box": [9, 9, 9, 20]})
+    answer = save(
+        client, client.get("/api/setup").json(), {"mode": "inspect", "box": [9, 9, 9, 20]}
+    )
     assert (answer.status_code, client.station.regions()) == (422, [])
 
 

@@ -19,6 +19,8 @@ class ImpatientConnection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        # uvicorn logs requests, whatever its settings, once a program gives its logger a handler.
+        self.access_log = False
         self._expect_request()
 
     def on_response_complete(self) -> None:

@@ -90,9 +90,9 @@ class MeasuredImage(BaseModel):
         measures = []
         for name in MEASURES:
             if name in view.measures:
-                allowed = ranges.get(name, Range())
-                value = view.measures[name]
-                measures.append(Measure(name=name, value=value, min=allowed.min, max=allowed.max))
+                allowed = ranges.get(name)
+                least, most = (None, None) if allowed is None else (allowed.min, allowed.max)
+                measures.append(Measure(name=name, value=view.measures[name], min=least, max=most))
         width, height = view.size_wh
         jpeg = base64.b64encode(view.jpeg()).decode()
         return cls(width=width, height=height, jpeg=jpeg, measures=measures, problem=view.refusal)
