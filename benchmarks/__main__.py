@@ -19,6 +19,8 @@ TOPICS = (
     "inspection",
     "image_limits",
     "fixture",
+    "station",
+    "station_soak",
 )
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """The hardware feed on a simulated clock, against cameras that drop, delay and double frames."""
 
+import logging
+import os
+import random
 from contextlib import suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 from station_bench import HandCamera
 
 from boxwright.station.alarms import Alarms
@@ -68,47 +70,48 @@ def judged(events, camera_count):
     return [t for t in bench.tickets if t.fault is None and not t.missing_cameras]
 
 
-# The delays with which one camera delivers one part's frame: sound, lost, doubled, or late.
-deliveries = st.sampled_from([[TRANSFER]] * 4 + [[], [TRANSFER, 0.03], [0.09], [0.32], [0.62]])
-gaps = st.sampled_from([0.3, 0.6, 2.0])
+SOUND = [[TRANSFER]]
+# The delays with which a camera delivers one part's frame: sound, lost, doubled, or late.
+UNSOUND = SOUND * 4 + [[], [TRANSFER, 0.03], [0.09], [0.32], [0.62]]
+GAPS = [0.3, 0.6, 2.0]
 
 
-@settings(max_examples=200)
-@given(st.lists(st.tuples(gaps, deliveries), max_size=8), st.booleans())
-def test_one_unsound_camera_never_mixes_two_parts(parts, is_triggered):
+def random_line(rng, cameras, trigger_delays, gaps):
     events, now = [], 0.0
-    for part, (gap, delays) in enumerate(parts):
-        now += gap
-        events += [(now, None, part)] * is_triggered
-        events += [(now + TRANSFER, 0, part), *((now + delay, 1, part) for delay in delays)]
-    for ticket in judged(events, 2):
-        assert ticket.views[0] == ticket.views[1]
-        assert ticket.part in (None, ticket.views[0])
+    for part in range(6):
+        now += rng.choice(gaps)
+        if trigger_delays:
+            events.append((now + rng.choice(trigger_delays), None, part))
+        for view, deliveries in enumerate(cameras):
+            events += [(now + delay, view, part) for delay in rng.choice(deliveries)]
+    return events
 
 
-trigger_delays = st.sampled_from([0, 0, 0.05])
-unsound_frames = st.tuples(gaps, deliveries, st.just(0))
-late_triggers = st.tuples(gaps, st.just([TRANSFER]), trigger_delays)
-# Only a deadline that ends before the next part comes is proof against both faults together.
-both_faults = st.tuples(st.sampled_from([0.9, 2.0]), deliveries, trigger_delays)
+@pytest.mark.parametrize(
+    ("cameras", "trigger_delays", "gaps"),
+    [
+        ([SOUND, UNSOUND], [], GAPS),
+        ([SOUND, UNSOUND], [0], GAPS),
+        ([UNSOUND], [0], GAPS),
+        ([SOUND], [0, 0, 0.05], GAPS),
+        # Only a deadline that ends before the next part comes is proof against two faults at once.
+        ([UNSOUND, UNSOUND], [0, 0, 0.05], [0.9, 2.0]),
+    ],
+)
+def test_no_verdict_is_given_on_another_parts_frame(cameras, trigger_delays, gaps, caplog):
+    caplog.set_level(logging.ERROR)
+    rng, verdicts = random.Random(0), 0
+    for _ in range(int(os.environ.get("BOXWRIGHT_EXAMPLES", 100)) * 7):
+        events = random_line(rng, cameras, trigger_delays, gaps)
+        for ticket in judged(events, len(cameras)):
+            verdicts += 1
+            assert len(set(ticket.views)) == 1, events
+            assert ticket.part in (None, ticket.views[0]), events
+    assert verdicts > 300
 
 
-@settings(max_examples=300)
-@given(st.one_of([st.lists(p, max_size=8) for p in (unsound_frames, late_triggers, both_faults)]))
-def test_a_number_never_goes_to_another_parts_frame(parts):
-    events, now = [], 0.0
-    for part, (gap, delays, trigger_delay) in enumerate(parts):
-        now += gap
-        events += [(now + trigger_delay, None, part), *((now + delay, 0, part) for delay in delays)]
-    for ticket in judged(events, 1):
-        assert ticket.part in (None, ticket.views[0])
-
-
-@given(st.lists(gaps, max_size=8), st.booleans(), st.integers(1, 3))
-def test_a_sound_line_has_every_part_judged(part_gaps, is_triggered, camera_count):
-    events, now = [], 0.0
-    for part, gap in enumerate(part_gaps):
-        now += gap
-        events += [(now, None, part)] * is_triggered
-        events += [(now + TRANSFER * (view + 1), view, part) for view in range(camera_count)]
-    assert len(judged(events, camera_count)) == len(part_gaps)
+@pytest.mark.parametrize("trigger_delays", [[], [0]])
+@pytest.mark.parametrize("cameras", [[SOUND], [SOUND, [[0.03], [0.09]], SOUND]])
+def test_a_sound_line_has_every_part_judged(cameras, trigger_delays):
+    events = random_line(random.Random(0), cameras, trigger_delays, GAPS)
+    assert len(judged(events, len(cameras))) == 6

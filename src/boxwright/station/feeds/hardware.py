@@ -23,6 +23,8 @@ from boxwright.station.feeds.feed import Feed
 from boxwright.station.intake import Intake
 from boxwright.station.tickets import Ticket
 
+_TWO_TRIGGERS = "a trigger came while the one before had no frame yet"
+
 
 class HardwareFeed(Feed):
     """A frame that no trigger has announced is a part with a name of the station's choosing."""
@@ -41,9 +43,17 @@ class HardwareFeed(Feed):
     def trigger(self, part: str | int | None, tags: Mapping[str, TagValue] | None) -> Ticket:
         with self._lock:
             now = self._catch_up()
-            ticket = self.intake.take(part, tags, [None] * len(self.names), self.names)
+            try:
+                ticket = self.intake.take(part, tags, [None] * len(self.names), self.names)
+            except Exception:
+                self._disturbed_at = now  # The wire has triggered the cameras all the same.
+                if self._announced is not None:
+                    self._lose_step(_TWO_TRIGGERS)
+                raise
             if self._announced is not None:
-                self._lose_step("a trigger came while the one before had no frame yet", ticket)
+                self._lose_step(_TWO_TRIGGERS, ticket)
+            elif now - self._disturbed_at < self._pause:
+                self._lose_step("a trigger came just after one that was refused", ticket)
             elif now - self._last_unannounced_at < self._pause:
                 self._lose_step("a trigger came just after a frame, which may be its own", ticket)
             else:

@@ -1,0 +1,122 @@
+"""From a trigger to its result, beside the network alone, with two screens open in Chromium."""
+
+import itertools
+import shutil
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+import onnxruntime
+from playwright.sync_api import sync_playwright
+
+import boxwright as bw
+from benchmarks.resources import DATA
+from benchmarks.timing import duration, ratio_row
+from boxwright.sources.cameras.camera import Camera
+
+HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
+
+MODEL = DATA / "pcb-model/pcb.onnx"
+THRESHOLD = 0.8227
+BOARDS = 100
+ROUNDS = 10
+PARTS_IN_A_ROUND = 25
+SECONDS_BETWEEN_PARTS = 0.1
+
+SETTINGS = f"""\
+version = 1
+output = "out"
+[[jobs]]
+number = 1
+recipe = "r.toml"
+model = '{MODEL}'
+[http]
+port = 0
+"""
+
+
+class BoardCamera(Camera):
+    """Gives decoded frames at once, so no camera's exposure or transfer is in the figures."""
+
+    def __init__(self, boards):
+        self._boards = itertools.cycle(boards)
+
+    def capture(self, timeout):
+        return next(self._boards)
+
+
+def rows():
+    if not DATA.is_dir():
+        return
+    files = sorted((DATA / "pcb").rglob("*.jpg"))[:BOARDS]
+    boards = [bw.read_image(file) for file in files]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "r.toml").write_text(f"version = 1\nthreshold = {THRESHOLD}\n")
+        (folder / "station.toml").write_text(SETTINGS)
+        bw.teach(DATA / "pcb", folder / "r.toml")
+        with bw.Inspector(folder / "r.toml", MODEL) as inspector:
+            expected = [inspector.inspect(board).verdict for board in boards]
+        times, verdicts = _measure(folder, boards)
+    assert verdicts == list(itertools.islice(itertools.cycle(expected), len(verdicts)))
+    network = times.pop("network")
+    for case, seconds in times.items():
+        yield ratio_row(f"{case}, median", np.median(seconds), "the network", np.median(network), 2)
+        ours, theirs = np.quantile(seconds, 0.99), np.quantile(network, 0.99)
+        cells = duration(ours), f"the network, {duration(theirs)}", f"{ours / theirs:.2f}x"
+        yield f"| {case}, p99 | {' | '.join(cells)} | |"
+
+
+def _measure(folder, boards):
+    """The contenders take turns at the same pace, so a busy spell hits them all."""
+    session = onnxruntime.InferenceSession(MODEL)
+    (feed,) = session.get_inputs()
+    inputs = {feed.name: np.zeros(feed.shape, np.float32)}
+    verdicts = []
+    with (
+        bw.Station(folder / "station.toml", cameras=[BoardCamera(boards)]) as station,
+        httpx.Client(base_url=station.url, trust_env=False) as client,
+        _screens(station.url) as pages,
+    ):
+        contenders = {
+            "network": lambda: session.run(None, inputs),
+            "trigger to result": lambda: verdicts.append(station.trigger().result().verdict),
+            "POST /api/trigger": lambda: verdicts.append(
+                client.post("/api/trigger").json()["verdict"]
+            ),
+        }
+        times = {name: [] for name in contenders}
+        for _ in range(ROUNDS):
+            for name, contender in contenders.items():
+                times[name] += [_paced(contender) for _ in range(PARTS_IN_A_ROUND)]
+        for page in pages:
+            page.get_by_text(station.status().last_result.part).first.wait_for()
+    return times, verdicts
+
+
+def _paced(job):
+    started = time.perf_counter()
+    job()
+    seconds = time.perf_counter() - started
+    time.sleep(max(SECONDS_BETWEEN_PARTS - seconds, 0))
+    return seconds
+
+
+@contextmanager
+def _screens(url):
+    """The screens get the lowest priority, as if they ran on panels of their own."""
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
+        starter = Path(name) / "browser"
+        starter.write_text(f'#!/bin/sh\nexec chrt --idle 0 {program} "$@"\n')
+        starter.chmod(0o700)
+        browser = playwright.chromium.launch(executable_path=starter)
+        pages = [browser.new_page() for _ in range(2)]
+        for page in pages:
+            page.goto(url)
+        time.sleep(2)
+        yield pages
+        browser.close()

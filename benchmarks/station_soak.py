@@ -1,0 +1,124 @@
+"""200,000 parts through a station with a toy model: memory, threads and open files must be flat.
+
+The camera fails some frames and is lost now and then, the job and the lot change, and a client
+follows the events and fetches pictures, as a screen does.
+"""
+
+import logging
+import os
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+import boxwright as bw
+from benchmarks.resources import process_status
+from benchmarks.timing import ratio_row
+from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
+
+HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
+
+PARTS = 200_000
+WARM_UP = 20_000
+PARTS_IN_A_LOT = 5_000
+
+SETTINGS = """\
+version = 1
+output = "out"
+jobs = [{ number = 1, recipe = "r.toml" }, { number = 2, recipe = "r.toml" }]
+originals = { budget_mb = 5 }
+http = { port = 0 }
+"""
+
+
+class NoisyCamera(Camera):
+    def __init__(self):
+        self.expected = None
+        self._rng = np.random.default_rng(0)
+
+    def capture(self, timeout):
+        luck, self.expected = self._rng.random(), "ERROR"
+        if luck < 0.0001:
+            raise CameraLost("unplugged")
+        if luck < 0.002:
+            raise CameraError("incomplete")
+        image = self._rng.integers(90, 110, (64, 64), np.uint8)
+        self.expected = "FAIL" if luck < 0.02 else "PASS"
+        image[8, 8] = 255 if self.expected == "FAIL" else 100
+        return image
+
+
+def find_spot(image):
+    if image[8, 8] < 255:
+        return bw.Detections.empty()
+    return bw.Detections([[6, 6, 11, 11]], [0], [0.9], data={"class_name": ["spot"]})
+
+
+def rows():
+    logging.getLogger("boxwright").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "station.toml").write_text(SETTINGS)
+        limits = "[image]\nsize = 64\nbrightness = { min = 20, max = 60 }\n"
+        (folder / "r.toml").write_text(f"version = 1\nthreshold = 0.5\n{limits}")
+        early, late = _soak(folder)
+    for what in early:
+        most = 1.05 if what == "memory" else 1
+        case, earlier = f"{what} after {PARTS:,} parts", f"after {WARM_UP:,}"
+        if what == "memory":
+            yield ratio_row(case, late[what], earlier, early[what], most)
+        else:
+            missed = "" if late[what] <= early[what] else " **missed**"
+            yield f"| {case} | {late[what]} | {earlier}, {early[what]} | | no more{missed} |"
+
+
+def _soak(folder):
+    camera, verdicts, early = NoisyCamera(), Counter(), None
+    models = dict.fromkeys((1, 2), find_spot)
+    with bw.Station(folder / "station.toml", cameras=[camera], models=models) as station:
+        screen = threading.Thread(target=_follow, args=[station])
+        screen.start()
+        for number in range(PARTS):
+            if number == WARM_UP:
+                early = _resources()
+            if number % PARTS_IN_A_LOT == 0:
+                station.change_job(3 - station.job_number, by="soak").result()
+                station.set_lot(f"L{number}", by="soak")
+            while not station.is_ready:
+                time.sleep(0.01)
+            result = station.trigger(number).result()
+            assert (result.part, result.verdict) == (str(number), camera.expected)
+            verdicts[result.verdict] += 1
+        late = _resources()
+        assert station.history.summary().verdicts == verdicts
+    screen.join()
+    return early, late
+
+
+def _follow(station):
+    """It connects again after each 1,000 lines, as a page that is reloaded does."""
+    with httpx.Client(base_url=station.url, trust_env=False, timeout=60) as client:
+        while station.is_alive:
+            try:
+                with client.stream("GET", "/api/events") as events:
+                    for _ in zip(range(1000), events.iter_lines(), strict=False):
+                        pass
+                client.get("/metrics")
+                if result := station.status().last_result:
+                    client.get(f"/api/parts/{result.id}/picture")
+            except httpx.TransportError:
+                time.sleep(0.1)
+
+
+def _resources():
+    """The least of a few looks, since a request or a file that is being written comes and goes."""
+    looks = []
+    for _ in range(20):
+        time.sleep(0.1)
+        counts = [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
+        looks.append([process_status("VmRSS"), *counts])
+    return dict(zip(("memory", "threads", "open files"), map(min, *looks), strict=True))
