@@ -1,4 +1,4 @@
-"""Worsening an image as a failing lamp, lens or camera would.
+"""Worsening an image as a failing lamp, lens, camera or jig would.
 
 Each function takes grey or RGB pixels of 8 or 16 bits and returns a new image of the same shape
 and type. A strength of 0 changes nothing. `bits` is the depth of 16-bit pixels, such as 12;
@@ -24,6 +24,8 @@ from boxwright.inspection.fitness.measures import measurable, white_of
 _MAX_BLUR_PIXELS = 200
 # A path of motion is drawn as this many points to a pixel.
 _POINTS_PER_PIXEL = 16
+# What covers the view is near the lens, so its edge fades over this share of the view.
+_COVER_EDGE = 0.03
 
 
 def dimmer(pixels: Array, strength: float, *, bits: int | None = None) -> Array:
@@ -78,6 +80,50 @@ def noise(pixels: Array, strength: float, *, seed: int = 0, bits: int | None = N
     return _rounded(values + grain * sigma, pixels, bits)
 
 
+def shift(pixels: Array, strength: float, *, angle: float = 0) -> Array:
+    """Move the part by a share of the image's shorter side, towards `angle` as for `motion`.
+
+    It moves by whole pixels, so nothing is blurred. The border is drawn out into what comes free.
+    """
+    _check_strength(strength, 1)
+    height, width = measurable(pixels).shape[:2]
+    distance = strength * min(height, width)
+    rows = np.arange(height) - round(distance * math.sin(math.radians(angle)))
+    columns = np.arange(width) - round(distance * math.cos(math.radians(angle)))
+    return pixels.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+
+
+def turn(pixels: Array, strength: float, *, clockwise: bool = True) -> Array:
+    """Turn the part about the image's middle, by `strength` degrees.
+
+    Each pixel is copied from the nearest. Mixing them would blur the image, and image limits
+    would then seem to catch a turn which a real camera shows as sharply as ever.
+    """
+    _check_strength(strength, 180)
+    height, width = measurable(pixels).shape[:2]
+    angle = math.radians(strength if clockwise else -strength)
+    middle_x, middle_y = (width - 1) / 2, (height - 1) / 2
+    x = np.arange(width, dtype=np.float32) - middle_x
+    y = np.arange(height, dtype=np.float32)[:, None] - middle_y
+    columns = np.rint(middle_x + x * math.cos(angle) + y * math.sin(angle)).astype(np.intp)
+    rows = np.rint(middle_y - x * math.sin(angle) + y * math.cos(angle)).astype(np.intp)
+    return pixels[rows.clip(0, height - 1), columns.clip(0, width - 1)]
+
+
+def cover(pixels: Array, strength: float, *, side: int = 0) -> Array:
+    """Hide a share of the view, from the top (`side` 0), right, bottom or left (3).
+
+    The cover has the image's median colour, which is the hardest for image limits to notice.
+    """
+    _check_strength(strength, 1)
+    values = np.rot90(_as_floats(pixels), side)
+    places = (np.arange(len(values), dtype=np.float32) + 0.5) / len(values)
+    hidden = ((strength * (1 + _COVER_EDGE) - places) / _COVER_EDGE).clip(0, 1)
+    hidden = hidden.reshape(-1, *[1] * (values.ndim - 1))
+    colour = np.median(values[::4, ::4], axis=(0, 1))
+    return _rounded(np.rot90(values * (1 - hidden) + colour * hidden, -side), pixels, None)
+
+
 @dataclass(frozen=True)
 class Disturbance:
     """One way to worsen an image, with strengths from barely visible to ruinous."""
@@ -89,12 +135,18 @@ class Disturbance:
     def apply(
         self, pixels: Array, strength: float, *, seed: int = 0, bits: int | None = None
     ) -> Array:
-        """Worsen the image. The seed chooses the noise, and the angle of the motion."""
+        """Worsen the image. The seed chooses the noise, and each direction."""
+        choices = np.random.default_rng(seed)
         if self.function is noise:
             return noise(pixels, strength, seed=seed, bits=bits)
         if self.function is motion:
-            angle = np.random.default_rng(seed).uniform(0, 180)
-            return motion(pixels, strength, angle=angle, bits=bits)
+            return motion(pixels, strength, angle=choices.uniform(0, 180), bits=bits)
+        if self.function is shift:
+            return shift(pixels, strength, angle=choices.uniform(0, 360))
+        if self.function is turn:
+            return turn(pixels, strength, clockwise=bool(choices.integers(2)))
+        if self.function is cover:
+            return cover(pixels, strength, side=int(choices.integers(4)))
         return self.function(pixels, strength, bits=bits)
 
 
@@ -106,6 +158,9 @@ DISTURBANCES = {
     "defocus": Disturbance(defocus, "sigma in pixels", (0.3, 0.4, 0.5, 0.7, 1, 1.5, 2, 3, 5, 8)),
     "motion": Disturbance(motion, "pixels moved", (0.5, 1, 1.5, 2, 3, 5, 8, 12, 20)),
     "noise": Disturbance(noise, "sigma in % of white", (0.2, 0.5, 1, 1.5, 2, 3, 5, 10, 20)),
+    "shift": Disturbance(shift, "share of the shorter side", (0.01, 0.02, 0.05, 0.1, 0.2, 0.3)),
+    "turn": Disturbance(turn, "degrees", (1, 2, 5, 10, 20, 45, 90, 180)),
+    "cover": Disturbance(cover, "share of the view hidden", (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)),
 }
 
 

@@ -7,7 +7,7 @@ LEVEL = 0.95
 _MOST_SAMPLES = 10**9
 
 
-def exact_interval(failures: int, total: int) -> tuple[float, float]:
+def exact_interval(failures: float, total: int) -> tuple[float, float]:
     """The two-sided Clopper-Pearson interval."""
     from scipy.special import betaincinv
 

@@ -1,0 +1,1 @@
+"""Qualifying a recipe: what it does on labelled parts, and on worse images of them."""

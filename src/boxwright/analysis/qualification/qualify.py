@@ -1,0 +1,198 @@
+"""`qualify`: the evidence that a recipe and a model are fit for release."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from boxwright.analysis.qualification import agreement
+from boxwright.analysis.qualification.budget import Budget
+from boxwright.analysis.qualification.examples import example_of
+from boxwright.analysis.qualification.labelled_parts import (
+    LabelledPart,
+    in_sampling_order,
+    labelled_parts,
+    with_repeats,
+)
+from boxwright.analysis.qualification.result import Qualification, Sample, Subject, Undisturbed
+from boxwright.analysis.qualification.recipe_under_test import bench_for, write_limits
+from boxwright.analysis.qualification.sweeping import planned_settings, run_sweeps
+from boxwright.analysis.qualification.tightening import propose_limits
+from boxwright.analysis.qualification.trials import Bench, Trial
+from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.load import as_dataset
+from boxwright.errors import InputError
+from boxwright.inspection.public_recipe import Recipe, rules_of
+from boxwright.models.detector import Detector, ModelFile
+from boxwright.progress import Progress, silent
+from boxwright.storage.files import StrPath
+
+DEFAULT_SECONDS = 300.0
+DEFAULT_TOLERANCE = 0.02
+DEFAULT_MAX_REFUSED = 0.02
+
+# The shares of the budget at which the undisturbed run, and then the agreement study, end.
+_UNDISTURBED_UNTIL, _AGREEMENT_UNTIL = 0.25, 0.35
+_LEAST_PARTS = 40
+# Simulated repeats say too little to be worth the time of more parts than this.
+_MOST_SIMULATED = 100
+_ADVISED_SAMPLE = 50
+
+
+def qualify(
+    truth: Dataset | StrPath,
+    recipe: Recipe | StrPath,
+    model: StrPath | Detector | ModelFile,
+    *,
+    split: str | None = None,
+    seconds: float = DEFAULT_SECONDS,
+    sample: int | None = None,
+    seed: int = 0,
+    only: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    up_to: Mapping[str, float] | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    repeats: str | None = None,
+    tighten: bool = False,
+    max_refused: float = DEFAULT_MAX_REFUSED,
+    progress: Progress = silent,
+) -> Qualification:
+    r"""Run a whole recipe on labelled parts, and then on worse and worse images of the bad ones.
+
+    A gap is a strength at which bad parts that failed now pass, and are not refused. The result
+    is false if it has one.
+
+    Args:
+        truth: a dataset or its path. A part is bad if its labels break the recipe's counts.
+        recipe: a recipe's file, or a loaded `Recipe`.
+        model: a model's file, a loaded model or any callable, as for `Inspector`.
+        split: only the images of this split, such as "val".
+        seconds: about how long to take. Parts are sampled to fit.
+        sample: in place of `seconds`: judge all parts, and disturb this many bad ones.
+        seed: chooses the sample, the noise and the directions.
+        only: the disturbances to try, of dimmer, brighter, haze, defocus, motion, noise, shift,
+            turn and cover. By default, all.
+        skip: those not to try.
+        up_to: the strongest step of some, such as `{"turn": 5}`.
+        tolerance: the share of the disturbed parts that may pass at one strength.
+        repeats: parts of a clip are one part, photographed again, if the first group of this
+            regular expression finds the same in their names. Without it, repeats are simulated.
+        tighten: write the image limits that close gaps into the recipe, with its comments kept.
+        max_refused: the share of clean parts that tighter limits may turn into an ERROR.
+        progress: wraps the parts of each stage, as `rich.progress.track` would.
+
+    >>> import boxwright as bw
+    >>> from PIL import Image
+    >>> folder = getfixture("tmp_path")
+    >>> for number in range(4):
+    ...     Image.new("L", (64, 48), 200).save(folder / f"{number}.png")
+    ...     _ = (folder / f"{number}.txt").write_text("0 0.5 0.5 0.2 0.2")
+    >>> _ = (folder / "recipe.toml").write_text("version = 1\nthreshold = 0.5")
+    >>> def find_glints(image):
+    ...     return bw.Detections([[26, 19, 38, 29]], [0], [image.max() / 255])
+    >>> qualify(folder, folder / "recipe.toml", find_glints, only=["dimmer", "noise"]).gaps
+    ['dimmer']
+    """
+    _check_numbers(seconds, sample, seed, tolerance, max_refused)
+    settings = planned_settings(only, skip, up_to or {})
+    budget = Budget(seconds if sample is None else math.inf, progress)
+    rules, dataset = rules_of(recipe), as_dataset(truth)
+    warnings: list[str] = []
+    parts = labelled_parts(dataset, rules, split, warnings)
+    if not any(part.is_bad for part in parts):
+        raise InputError("the truth has no bad parts, and only those can show an escape")
+    if repeats is not None:
+        parts = with_repeats(parts, repeats, warnings)
+    parts = in_sampling_order(parts, seed)
+    bench = bench_for(rules, model, parts, warnings)
+
+    clean = budget.map(
+        bench.as_photographed, parts, "Judging", until=_UNDISTURBED_UNTIL, least=_LEAST_PARTS
+    )
+    caught = _caught_parts(clean)
+    study = _agreement_study(bench, parts, clean, budget)
+    sweeps = run_sweeps(bench, caught[:sample], settings, tolerance, budget)
+    with_verdict = [trial for trial in clean if trial.verdict != "ERROR"]
+    tightening = propose_limits(
+        rules.image, bench.limits, sweeps, with_verdict, tolerance, max_refused
+    )
+    if tighten and tightening.limits is not None:
+        tightening = replace(tightening, written=write_limits(rules, tightening.limits, warnings))
+
+    disturbed = sweeps[0].worst.passed.of
+    sampled = Sample(len(parts), len(clean), len(caught), disturbed, seed, round(budget.spent, 1))
+    undisturbed = Undisturbed.of(clean)
+    examples = {sweep.disturbance: example_of(bench, sweep) for sweep in sweeps}
+    subject = Subject(
+        truth=dataset.root.name,
+        split=split,
+        recipe=rules.file.path.name,
+        recipe_sha256=rules.sha256,
+        model=bench.engine.model.name,
+        model_sha256=bench.engine.model.sha256,
+        has_image_limits=rules.image is not None,
+        has_fixture=rules.reference is not None,
+    )
+    return Qualification(
+        subject=subject,
+        time=datetime.now().astimezone(),
+        sample=sampled,
+        tolerance=tolerance,
+        undisturbed=undisturbed,
+        sweeps={sweep.disturbance: sweep for sweep in sweeps},
+        agreement=study,
+        tightening=tightening,
+        warnings=[*warnings, *_cautions(sampled, undisturbed)],
+        examples={name: example for name, example in examples.items() if example},
+    )
+
+
+def _caught_parts(clean: Sequence[Trial]) -> list[LabelledPart]:
+    """Only a bad part that fails as it is can show what a disturbance does."""
+    bad = [trial for trial in clean if trial.part.is_bad]
+    if caught := [trial.part for trial in bad if trial.verdict == "FAIL"]:
+        return caught
+    errors = [trial for trial in bad if trial.error]
+    cure = "Check that the recipe, the model and the labels belong together"
+    raise InputError(
+        f"none of {len(bad):,} bad parts FAILs undisturbed: {len(bad) - len(errors):,} PASS, and "
+        f"{len(errors):,} are an ERROR. "
+        + (f"{errors[0].part.name}: {errors[0].error}" if errors else cure)
+    )
+
+
+def _agreement_study(
+    bench: Bench, parts: Sequence[LabelledPart], clean: list[Trial], budget: Budget
+) -> agreement.Agreement:
+    run = partial(budget.map, stage="Repeating", until=_AGREEMENT_UNTIL, least=_LEAST_PARTS)
+    if repeated := [part for part in parts if part.repeats]:
+        by_part = run(partial(agreement.photographed_repeats, bench), repeated)
+        return agreement.Agreement.of(by_part, simulated=())
+    by_part = run(partial(agreement.simulated_repeats, bench), clean[:_MOST_SIMULATED])
+    return agreement.Agreement.of(by_part, agreement.SIMULATED)
+
+
+def _cautions(sample: Sample, undisturbed: Undisturbed) -> Iterator[str]:
+    if sample.disturbed < _ADVISED_SAMPLE:
+        has_more = sample.disturbed < sample.caught or sample.judged < sample.parts
+        cure = "Raise --seconds or --sample" if has_more else "Label more bad parts"
+        yield f"{sample.disturbed} disturbed part(s) can only show a wide gap. {cure}."
+    if not undisturbed.false_rejects.of:
+        yield "The truth has no good parts, so a recipe that rejects everything would look perfect."
+    elif 2 * undisturbed.false_rejects.count > undisturbed.false_rejects.of:
+        yield "Most good parts FAIL, so bad ones may fail by false alarms, which hides gaps."
+
+
+def _check_numbers(
+    seconds: float, sample: int | None, seed: int, tolerance: float, max_refused: float
+) -> None:
+    if not seconds > 0:
+        raise InputError(f"seconds is {seconds}. Give a number over 0")
+    if sample is not None and sample < 1:
+        raise InputError(f"sample is {sample}. Give the number of bad parts to disturb, from 1")
+    if seed < 0:
+        raise InputError(f"seed is {seed}. Give a whole number from 0")
+    for name, share in (("tolerance", tolerance), ("max_refused", max_refused)):
+        if not 0 <= share < 1:
+            raise InputError(f"{name} is {share}. Give a share under 1, such as 0.02 for 2%")

@@ -1,0 +1,67 @@
+"""Setting the recipe up on the bench, and writing tighter limits back into it."""
+
+from collections.abc import Sequence
+
+from boxwright.analysis.qualification.labelled_parts import LabelledPart
+from boxwright.analysis.qualification.trials import Bench
+from boxwright.analysis.teaching.recipe_edit import with_image_limits
+from boxwright.analysis.teaching.teach import learn_from_stills
+from boxwright.errors import BoxwrightError, InputError
+from boxwright.inspection.detectors import detecting_with
+from boxwright.inspection.engine import Engine
+from boxwright.inspection.fitness.limits import ImageLimits
+from boxwright.inspection.parts import refuse_ignored_keys
+from boxwright.inspection.public_recipe import RecipeModel
+from boxwright.inspection.recipe.rules import Rules
+from boxwright.models.detector import Detector, ModelFile
+from boxwright.storage.files import StrPath, write_file
+from boxwright.storage.toml_file import TomlFile
+
+# Limits for a recipe that has none are taught from about this many images.
+_TAUGHT_IMAGES = 300
+
+
+def bench_for(
+    rules: Rules,
+    model: StrPath | Detector | ModelFile,
+    parts: Sequence[LabelledPart],
+    warnings: list[str],
+) -> Bench:
+    """Build the engine as an `Inspector` does."""
+    refuse_ignored_keys(rules.parts)
+    if rules.parts.track_class:
+        raise InputError(
+            "the recipe's parts are tracks, and labelled images do not say which tracks are bad. "
+            "Qualify a copy without track_class, on images that show one part each"
+        )
+    if isinstance(model, RecipeModel):
+        model = model.model
+    engine = Engine.build(rules, detecting_with(rules, model))
+    if engine.model_matches_recipe is False:
+        warnings.append("This is not the model that the recipe was tuned for.")
+    return Bench(engine, rules.image or _taught_limits(rules, parts, warnings))
+
+
+def write_limits(rules: Rules, limits: ImageLimits, warnings: list[str]) -> bool:
+    """Edit the recipe, and return whether that worked. A long run's findings are kept if not."""
+    path = rules.file.path
+    try:
+        if TomlFile.read(path).sha256 != rules.file.sha256:
+            raise InputError("it was edited after it was read. Qualify it again")
+        write_file(path.resolve(), with_image_limits(rules.file.text, limits))
+    except (BoxwrightError, OSError) as error:
+        warnings.append(f"The limits were not written into {path.name}: {error}.")
+        return False
+    return True
+
+
+def _taught_limits(
+    rules: Rules, parts: Sequence[LabelledPart], warnings: list[str]
+) -> ImageLimits | None:
+    enough = max(_TAUGHT_IMAGES // len(parts[0].views), 1)
+    stills = [view for part in parts[:enough] for view in part.views]
+    try:
+        return learn_from_stills(stills, rules.parts, bits=rules.model.bits).limits
+    except InputError as error:
+        warnings.append(f"The recipe has no image limits, and none can be proposed: {error}.")
+        return None

@@ -1,0 +1,132 @@
+"""A qualification in sentences, for the terminal and the page alike."""
+
+from boxwright.analysis.qualification.agreement import Agreement
+from boxwright.analysis.qualification.gaps import Sweep
+from boxwright.analysis.qualification.rates import Rate
+from boxwright.analysis.qualification.result import Qualification, Undisturbed
+
+_NO_LIMIT_SEES_IT = "Image limits cannot see that a part has moved."
+_ADD_A_FIXTURE = (
+    "Add a [fixture]: regions then follow the part, and one that leaves the frame is an ERROR."
+)
+_NARROW_THE_FIXTURE = (
+    "Give the [fixture] a box that must stay in view, and a max_shift and max_angle short of the "
+    "gap, or train the model on such poses."
+)
+_COVER_CURE = (
+    "Limits on the whole frame cannot see that a part of it is hidden. Add [[image.regions]] on "
+    "places with edges near each side and teach again, or require a class that is always there."
+)
+
+
+def headline(result: Qualification) -> str:
+    """The finding."""
+    if result.gaps:
+        return f"Bad parts pass, and nothing refuses them, under: {', '.join(result.gaps)}."
+    return f"No gap was found on {result.sample.disturbed:,} bad parts."
+
+
+def undisturbed_sentences(figures: Undisturbed) -> list[str]:
+    """The three rates."""
+    causes = ", ".join(f"{cause} {count:,}" for cause, count in figures.causes.items())
+    return [
+        f"Bad parts that escape: {figures.escapes}.",
+        f"Good parts that are rejected: {figures.false_rejects}.",
+        f"Parts that are an ERROR: {figures.errors}." + (f" Causes: {causes}." if causes else ""),
+    ]
+
+
+def rule_sentences(result: Qualification) -> list[str]:
+    """What was sampled, what counts as a gap, and what so many parts cannot show."""
+    sample, fewest = result.sample, result.fewest_for_a_gap
+    lines = [
+        f"{sample.judged:,} of {sample.parts:,} parts were judged undisturbed. Of the "
+        f"{sample.caught:,} bad ones that FAIL, {sample.disturbed:,} were taken at random and "
+        "tried at every strength of each simulated disturbance.",
+        f"A gap is a strength at which {fewest:,} or more of them PASS. That is over "
+        f"{result.tolerance * 100:g}%, and more than a borderline part or two."
+        if fewest < sample.disturbed
+        else "A gap is a strength at which all of them PASS.",
+        f"Where none of {sample.disturbed:,} passed, the true share may still be up to "
+        f"{Rate(0, sample.disturbed).upper:.1%}; where {fewest - 1:,} did, up to "
+        f"{Rate(fewest - 1, sample.disturbed).upper:.1%}.",
+    ]
+    if result.not_tried:
+        lines.append(f"Not tried: {', '.join(result.not_tried)}.")
+    return lines
+
+
+def sweep_sentence(sweep: Sweep) -> str:
+    """Where bad parts begin to pass, and where the recipe begins to refuse."""
+    strongest, worst = sweep.steps[-1].strength, sweep.worst
+    refusal = f"Up to {strongest:g}, there is no strength at which most parts are refused."
+    if sweep.refuses_from is not None:
+        refusal = f"Half or more are refused at {sweep.refuses_from:g}."
+    if not worst.passed.count:
+        return f"No bad part passes up to {strongest:g} ({sweep.unit}). {refusal}"
+    most = f"most pass at {worst.strength:g}: {worst.passed}"
+    if sweep.gap is None:
+        return f"Too few pass for a gap up to {strongest:g} ({sweep.unit}). The {most}. {refusal}"
+    return f"Bad parts pass from {sweep.gap[0]:g} ({sweep.unit}). The {most}. {refusal}"
+
+
+def cure(result: Qualification, disturbance: str) -> str:
+    """What to do about one gap."""
+    tightening = result.tightening
+    if disturbance in tightening.closes:
+        if tightening.written:
+            return "The limits that were written into the recipe close it."
+        return "Image limits can close it: --tighten writes them."
+    if disturbance in ("shift", "turn"):
+        fixture = _NARROW_THE_FIXTURE if result.subject.has_fixture else _ADD_A_FIXTURE
+        return f"{_NO_LIMIT_SEES_IT} {fixture}"
+    if disturbance == "cover":
+        return _COVER_CURE
+    otherwise = "Lower the threshold, train on such images, or teach a region that never varies."
+    if price := tightening.too_costly.get(disturbance):
+        return (
+            f"Limits that close it would refuse {price.count:,} of {price.of:,} clean parts, "
+            f"which is more than --max-refused allows. {otherwise}"
+        )
+    return f"No image limits were found that tell these images from clean ones. {otherwise}"
+
+
+def tightening_sentences(result: Qualification) -> list[str]:
+    """What tighter limits do and cost. There is nothing to say without a gap."""
+    tightening, lines = result.tightening, []
+    if tightening.closes:
+        kind = "Tighter" if result.subject.has_image_limits else "Taught"
+        lines += [
+            f"{kind} image limits close the gap under: {', '.join(tightening.closes)}.",
+            f"Their price, in clean parts that become an ERROR: {tightening.price}.",
+            f"They were written into {result.subject.recipe}. They were fitted to this sample, "
+            "so qualify the edited recipe again, with another --seed or other parts."
+            if tightening.written
+            else "The recipe was not changed. --tighten writes them into it.",
+        ]
+    if tightening.leaves:
+        lines.append(f"Image limits leave the gap under: {', '.join(tightening.leaves)}.")
+    return lines
+
+
+def agreement_rows(agreement: Agreement) -> list[tuple[str, str, Rate]]:
+    """Each figure's name, its meaning and its value."""
+    return [
+        ("Effectiveness", "parts judged rightly every time", agreement.effectiveness),
+        ("Miss rate", "verdicts on bad parts that are PASS", agreement.miss_rate),
+        ("False alarm rate", "verdicts on good parts that are not", agreement.false_alarm_rate),
+        ("Repeatability", "parts with the same verdict every time", agreement.repeatability),
+    ]
+
+
+def agreement_sentence(agreement: Agreement) -> str:
+    """Where the repeats came from."""
+    parts = agreement.repeatability.of
+    verdicts = agreement.miss_rate.of + agreement.false_alarm_rate.of
+    counted = f"{parts:,} parts got {verdicts:,} verdicts"
+    if not agreement.simulated:
+        return f"{counted}, each on images of its own. Nothing was simulated."
+    return (
+        f"{counted}. The repeats were simulated, with {', '.join(agreement.simulated)}. "
+        "Parts that are really loaded again vary more: give such images with --repeats."
+    )

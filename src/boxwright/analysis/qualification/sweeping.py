@@ -1,0 +1,125 @@
+"""Choosing the strengths to try, and trying them on as many bad parts as the time allows."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from boxwright.analysis.disturbances import DISTURBANCES
+from boxwright.analysis.qualification.budget import Budget
+from boxwright.analysis.qualification.gaps import Step, Sweep
+from boxwright.analysis.qualification.labelled_parts import LabelledPart
+from boxwright.analysis.qualification.trials import Bench, Setting, Trial
+from boxwright.errors import InputError, did_you_mean
+
+# So many parts are always tried. They show where steps must be added for the rest.
+FIRST_PARTS = 10
+_HALVINGS_AT_REFUSAL = 3
+_HALVINGS_AT_GAP = 2
+# Refusals that rise by more than this share between two steps leave room for a gap between them.
+_SUDDEN_RISE = 0.25
+# The share of the budget after which no part is begun. The rest is for the steps before a gap.
+_LAST_PART_AT = 0.88
+
+
+def planned_settings(
+    only: Iterable[str], skip: Iterable[str], up_to: Mapping[str, float]
+) -> list[Setting]:
+    """Each disturbance's usual strengths, cut off at the user's strongest."""
+    wanted = [_known(name) for name in _listed(only)] or list(DISTURBANCES)
+    skipped = [_known(name) for name in _listed(skip)]
+    strongest = {_known(name): strength for name, strength in up_to.items()}
+    settings = []
+    for name, disturbance in DISTURBANCES.items():
+        most = strongest.get(name, disturbance.strengths[-1])
+        if not 0 < most <= disturbance.strengths[-1]:
+            raise InputError(
+                f"{name} cannot be tried up to {most:g}. Give a number over 0 and at most "
+                f"{disturbance.strengths[-1]:g} ({disturbance.unit})"
+            )
+        if name in wanted and name not in skipped:
+            weaker = [strength for strength in disturbance.strengths if strength < most]
+            settings += [Setting(name, strength) for strength in (*weaker, most)]
+    if not settings:
+        raise InputError("every disturbance is skipped, so nothing would be shown. Keep one")
+    return settings
+
+
+def run_sweeps(
+    bench: Bench,
+    parts: Sequence[LabelledPart],
+    settings: list[Setting],
+    tolerance: float,
+    budget: Budget,
+) -> list[Sweep]:
+    """Try every setting on one and the same sample, which is the first of these parts.
+
+    The worst images that a recipe accepts lie just before it refuses, so steps are added there.
+    More are added before a gap, to find where it begins.
+    """
+    trials: dict[Setting, list[Trial]] = defaultdict(list)
+
+    def keep(by_part: list[dict[Setting, Trial]]) -> None:
+        for by_setting in by_part:
+            for setting, trial in by_setting.items():
+                trials[setting].append(trial)
+
+    def add_steps(choose: Callable[[Sweep], float | None], sample: Sequence[LabelledPart]) -> None:
+        chosen = [(sweep.disturbance, choose(sweep)) for sweep in _sweeps(trials, tolerance)]
+        added = {Setting(name, strength) for name, strength in chosen if strength} - trials.keys()
+        if added:
+            work = partial(bench.disturbed, settings=sorted(added))
+            keep(budget.map_all(work, sample, "Adding steps"))
+
+    first, rest = parts[:FIRST_PARTS], parts[FIRST_PARTS:]
+    keep(budget.map_all(partial(bench.disturbed, settings=settings), first, "Finding the steps"))
+    for _ in range(_HALVINGS_AT_REFUSAL):
+        add_steps(_within_sudden_refusal, first)
+    work = partial(bench.disturbed, settings=list(trials))
+    keep(budget.map(work, rest, "Disturbing bad parts", until=_LAST_PART_AT, least=0))
+    sample = parts[: len(trials[settings[0]])]
+    for _ in range(_HALVINGS_AT_GAP):
+        add_steps(_before_gap, sample)
+    return _sweeps(trials, tolerance)
+
+
+def _sweeps(trials: Mapping[Setting, list[Trial]], tolerance: float) -> list[Sweep]:
+    steps = defaultdict(list)
+    for setting in sorted(trials):
+        steps[setting.disturbance].append(Step.of(setting.strength, trials[setting], tolerance))
+    return [Sweep(name, tuple(steps[name])) for name in DISTURBANCES if name in steps]
+
+
+def _within_sudden_refusal(sweep: Sweep) -> float | None:
+    """Halfway between the two steps at which refusals rise the most."""
+    points = [(0.0, 0.0), *((step.strength, step.refused.rate or 0) for step in sweep.steps)]
+    rise, weaker, stronger = max(
+        (refused_after - refused, strength, next_strength)
+        for (strength, refused), (next_strength, refused_after) in itertools.pairwise(points)
+    )
+    return _halfway(weaker, stronger) if rise > _SUDDEN_RISE else None
+
+
+def _before_gap(sweep: Sweep) -> float | None:
+    if sweep.gap is None:
+        return None
+    weaker = [step.strength for step in sweep.steps if step.strength < sweep.gap[0]]
+    return _halfway(max(weaker, default=0), sweep.gap[0])
+
+
+def _halfway(weaker: float, stronger: float) -> float:
+    return float(f"{(weaker + stronger) / 2:.3g}")
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    """Names come one by one, or several in one text with commas."""
+    texts = [names] if isinstance(names, str) else names
+    return [name for text in texts for name in text.replace(",", " ").split()]
+
+
+def _known(name: str) -> str:
+    key = name.strip().lower()
+    if key not in DISTURBANCES:
+        hint = did_you_mean(key, list(DISTURBANCES))
+        raise InputError(f"there is no disturbance {name!r}. {hint}")
+    return key

@@ -1,0 +1,145 @@
+"""Putting one part through the engine, as it was photographed or with worse images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from boxwright.analysis.disturbances import DISTURBANCES
+from boxwright.analysis.qualification.labelled_parts import LabelledPart
+from boxwright.arrays import Array
+from boxwright.inspection.engine import Engine
+from boxwright.inspection.fitness.limits import FrameLimits, ImageLimits
+from boxwright.inspection.fitness.measures import ImageMeasures
+from boxwright.inspection.result import VerdictWord
+from boxwright.inspection.stages.stage import InspectedImage
+from boxwright.media.bayer import demosaic
+from boxwright.media.images import full_scale
+from boxwright.sources.frame import Frame
+
+# It takes the pixels, and `bits` by name.
+Change: TypeAlias = Callable[..., Array]
+
+
+class Setting(NamedTuple):
+    """One of `DISTURBANCES`, at one strength."""
+
+    disturbance: str
+    strength: float
+
+    def change_for(self, part: LabelledPart) -> Change:
+        """A part keeps its noise and its directions from one strength to the next."""
+        return partial(DISTURBANCES[self.disturbance].apply, strength=self.strength, seed=part.seed)
+
+
+class MeasuredView(NamedTuple):
+    """An image's measures by region. `table` is the place of its limits in `ImageLimits.frames`."""
+
+    table: int
+    measures: dict[str, ImageMeasures]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One verdict on one part. Its measures tell what tighter limits would have said."""
+
+    part: LabelledPart
+    verdict: VerdictWord
+    cause: str | None = None
+    error: str | None = None
+    measured: tuple[MeasuredView, ...] = ()
+
+    def is_refused_by(self, tables: Sequence[FrameLimits]) -> bool:
+        """Whether these `ImageLimits.frames` refuse one of its images."""
+        return not all(tables[view.table].compare(view.measures) for view in self.measured)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The engine under test.
+
+    `limits` are the recipe's, or else those that it would be taught. Images are measured as they
+    say. Only the engine gives verdicts.
+    """
+
+    engine: Engine
+    limits: ImageLimits | None
+
+    def as_photographed(self, part: LabelledPart) -> Trial:
+        """Judge the part as `inspect` would."""
+        images = (self.engine.examine(view, number) for number, view in enumerate(part.views))
+        return self._conclude(part, [self._measured(image) for image in images])
+
+    def changed(self, part: LabelledPart, change: Change) -> Trial:
+        """Judge the part with every view changed."""
+        frames = (self.changed_frame(view.read(), change) for view in part.views)
+        images = (self.engine.examine(frame, number) for number, frame in enumerate(frames))
+        return self._conclude(part, [self._measured(image) for image in images])
+
+    def disturbed(self, part: LabelledPart, settings: Sequence[Setting]) -> dict[Setting, Trial]:
+        """Judge a bad part at each setting.
+
+        Only the views in which something was found or labelled are disturbed. A fault strikes
+        one camera, and another's tighter limits must not seem to guard it.
+        """
+        views: dict[Setting, list[_Seen]] = {setting: [] for setting in settings}
+        for number, still in enumerate(part.views):
+            frame = still.read()
+            clean = None
+            if len(part.views) > 1 and not len(part.boxes[number]):
+                clean = self._measured(self.engine.examine(frame, number))
+            for setting, seen in views.items():
+                if clean is not None and not clean.image.counted:
+                    seen.append(clean)
+                else:
+                    worse = self.changed_frame(frame, setting.change_for(part))
+                    seen.append(self._measured(self.engine.examine(worse, number)))
+        return {setting: self._conclude(part, seen) for setting, seen in views.items()}
+
+    def changed_frame(self, frame: Frame, change: Change) -> Frame:
+        """A raw frame is changed in colour and made raw again, or its colours would mix."""
+        if frame.image is None:
+            return frame
+        bits, bayer = self._bits_of(frame.image), self.engine.rules.model.bayer
+        if bayer is None or frame.image.ndim != 2:
+            return replace(frame, image=change(frame.image, bits=bits))
+        return replace(frame, image=_mosaic(change(demosaic(frame.image, bayer), bits=bits), bayer))
+
+    def _bits_of(self, pixels: Array) -> int:
+        """The least of the depths that the recipe states which holds the image."""
+        tables = self.limits.frames if self.limits else []
+        stated = [self.engine.rules.model.bits, *(table.bits for table in tables)]
+        holding = [bits for bits in stated if bits and pixels.max() < 2**bits]
+        return min(holding) if holding else full_scale(pixels).bit_length()
+
+    def _measured(self, image: InspectedImage) -> "_Seen":
+        if self.limits is None or image.fault is not None:
+            return _Seen(image.without_pixels(), None)
+        name, check = image.frame.name, image.check
+        if check is None:
+            bits = self.engine.rules.model.bits
+            check = self.limits.check(image.pixels, bits=bits, view=image.view, name=name)
+        table = self.limits.view_of(image.view, name)
+        if table is None or not check.measures:
+            return _Seen(image.without_pixels(), None)
+        return _Seen(image.without_pixels(), MeasuredView(table, check.measures))
+
+    def _conclude(self, part: LabelledPart, views: Sequence["_Seen"]) -> Trial:
+        result = self.engine.conclude(part.name, [view.image for view in views]).result
+        measured = tuple(view.measured for view in views if view.measured)
+        return Trial(part, result.verdict, result.cause, result.error, measured)
+
+
+class _Seen(NamedTuple):
+    image: InspectedImage
+    measured: MeasuredView | None
+
+
+def _mosaic(rgb: Array, pattern: str) -> Array:
+    raw = np.empty(rgb.shape[:2], rgb.dtype)
+    for place, colour in enumerate(pattern.upper()):
+        row, column = divmod(place, 2)
+        raw[row::2, column::2] = rgb[row::2, column::2, "RGB".index(colour)]
+    return raw
