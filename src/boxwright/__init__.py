@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from boxwright.analysis.box_stats import box_statistics
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.qualification.qualify import qualify
     from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
     from boxwright.datasets.checks.check import check_dataset
@@ -77,6 +78,7 @@ __all__ = [
     "load_model",
     "load_predictions",
     "non_max_suppression",
+    "qualify",
     "read_frames",
     "read_image",
     "split_dataset",
@@ -110,6 +112,7 @@ _LAZY = {
     "load_dataset": "datasets.load",
     "load_model": "models.load",
     "load_predictions": "datasets.load",
+    "qualify": "analysis.qualification.qualify",
     "read_frames": "sources.files",
     "read_image": "media.images",
     "split_dataset": "datasets.splitting.split",

@@ -27,6 +27,7 @@ COMMANDS = {
     "evaluate": "Score predictions, and show the mistakes.",
     "tune": "Choose thresholds, and write a recipe.",
     "teach": "Learn what a fit image is, and add it to a recipe.",
+    "qualify": "Find where worse images let bad parts pass.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",

@@ -36,9 +36,14 @@ def write_index(folder: Path, html: str) -> Path:
 
 def write_own_page(page: Path, html: str) -> Path:
     """Write a page, over none but an earlier one of ours."""
+    refuse_foreign_page(page)
+    write_file(page, html)
+    return page
+
+
+def refuse_foreign_page(page: Path) -> None:
+    """Raise if there is a file at this path that is not a page of ours."""
     if page.exists() and b'content="Boxwright"' not in read_start(page, 1024):
         raise OutputExistsError(
             f"{page} is not a page of Boxwright's. Choose another output folder"
         )
-    write_file(page, html)
-    return page

@@ -68,4 +68,4 @@ def _picture(pixels: Array) -> bytes:
     height, width = pixels.shape[:2]
     scale = _PICTURE_SIDE / max(height, width)
     size_wh = max(round(width * scale), 1), max(round(height * scale), 1)
-    return encode_picture(resized(pixels, size_wh), ".png")
+    return encode_picture(resized(pixels, size_wh))[0]

@@ -61,7 +61,7 @@ def _taught_limits(
     enough = max(_TAUGHT_IMAGES // len(parts[0].views), 1)
     stills = [view for part in parts[:enough] for view in part.views]
     try:
-        return learn_from_stills(stills, rules.parts, bits=rules.model.bits).limits
+        return learn_from_stills(stills, rules.parts, model=rules.model).limits
     except InputError as error:
         warnings.append(f"The recipe has no image limits, and none can be proposed: {error}.")
         return None
