@@ -3,7 +3,15 @@ import pytest
 from scenes import scene
 
 import boxwright as bw
-from boxwright.analysis.disturbances import DISTURBANCES, brighter, motion, noise
+from boxwright.analysis.disturbances import (
+    DISTURBANCES,
+    brighter,
+    cover,
+    motion,
+    noise,
+    shift,
+    turn,
+)
 
 each_disturbance = pytest.mark.parametrize("kind", DISTURBANCES)
 
@@ -45,3 +53,21 @@ def test_motion_draws_a_point_out_along_its_angle():
     point[10, 10] = 60000
     rows, columns = np.nonzero(motion(point, 8, angle=90))
     assert (rows.tolist(), set(columns)) == (list(range(6, 15)), {10})
+
+
+def test_a_shift_moves_whole_pixels_and_draws_the_border_out():
+    row = np.tile(np.uint8([1, 2, 3, 4]), (4, 1))
+    assert shift(row, 0.5)[0].tolist() == [1, 1, 1, 2]
+    assert shift(row.T, 0.25, angle=270)[:, 0].tolist() == [2, 3, 4, 4]
+
+
+def test_a_quarter_turn_is_exact():
+    square = scene(size_wh=(64, 64))
+    assert np.array_equal(turn(square, 90), np.rot90(square, -1))
+    assert np.array_equal(turn(square, 90, clockwise=False), np.rot90(square))
+
+
+def test_a_cover_hides_its_share_from_its_side():
+    covered = cover(scene(), 0.5, side=1)
+    assert len(np.unique(covered[:, 124:])) == 1
+    assert np.array_equal(covered[:, :116], scene()[:, :116])

@@ -46,7 +46,9 @@ class Secret(Table):
             return secret
         secret = os.environ.get(self.env or "", "").strip()
         if not secret:
-            raise InputError(f"the environment variable {self.env} is not set. Put the secret in it")
+            raise InputError(
+                f"the environment variable {self.env} is not set. Put the secret in it"
+            )
         return secret
 
 

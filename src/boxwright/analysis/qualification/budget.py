@@ -1,6 +1,7 @@
 """Working through as many parts as the time allows."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +41,9 @@ class Budget:
 
         done = map_ahead(work_if_in_time, range(len(items)))
         in_time = itertools.takewhile(lambda result: result is not None, done)
-        return [r for r in self.progress(in_time, stage, len(items)) if r is not None]
+        will_do_all = least >= len(items) or math.isinf(self.seconds)
+        shown = self.progress(in_time, stage, len(items) if will_do_all else None)
+        return [result for result in shown if result is not None]
 
     def map_all(self, work: Callable[[T], R], items: Sequence[T], stage: str) -> list[R]:
         """Do every item, whatever time is left."""

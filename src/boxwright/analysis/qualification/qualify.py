@@ -15,8 +15,8 @@ from boxwright.analysis.qualification.labelled_parts import (
     labelled_parts,
     with_repeats,
 )
-from boxwright.analysis.qualification.result import Qualification, Sample, Subject, Undisturbed
 from boxwright.analysis.qualification.recipe_under_test import bench_for, write_limits
+from boxwright.analysis.qualification.result import Qualification, Sample, Subject, Undisturbed
 from boxwright.analysis.qualification.sweeping import planned_settings, run_sweeps
 from boxwright.analysis.qualification.tightening import propose_limits
 from boxwright.analysis.qualification.trials import Bench, Trial
@@ -38,6 +38,7 @@ _LEAST_PARTS = 40
 # Simulated repeats say too little to be worth the time of more parts than this.
 _MOST_SIMULATED = 100
 _ADVISED_SAMPLE = 50
+_MANY_ERRORS = 0.05
 
 
 def qualify(
@@ -178,6 +179,11 @@ def _cautions(sample: Sample, undisturbed: Undisturbed) -> Iterator[str]:
         has_more = sample.disturbed < sample.caught or sample.judged < sample.parts
         cure = "Raise --seconds or --sample" if has_more else "Label more bad parts"
         yield f"{sample.disturbed} disturbed part(s) can only show a wide gap. {cure}."
+    if undisturbed.errors.count > _MANY_ERRORS * undisturbed.errors.of:
+        yield (
+            f"{undisturbed.errors.rate:.0%} of the undisturbed parts are an ERROR, and say nothing "
+            "of escapes or gaps. Check that the recipe was taught on such images."
+        )
     if not undisturbed.false_rejects.of:
         yield "The truth has no good parts, so a recipe that rejects everything would look perfect."
     elif 2 * undisturbed.false_rejects.count > undisturbed.false_rejects.of:

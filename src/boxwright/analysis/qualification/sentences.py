@@ -1,5 +1,6 @@
 """A qualification in sentences, for the terminal and the page alike."""
 
+from boxwright.analysis.disturbances import DISTURBANCES
 from boxwright.analysis.qualification.agreement import Agreement
 from boxwright.analysis.qualification.gaps import Sweep
 from boxwright.analysis.qualification.rates import Rate
@@ -23,7 +24,8 @@ def headline(result: Qualification) -> str:
     """The finding."""
     if result.gaps:
         return f"Bad parts pass, and nothing refuses them, under: {', '.join(result.gaps)}."
-    return f"No gap was found on {result.sample.disturbed:,} bad parts."
+    scope = ", under the chosen disturbances" if result.not_tried or _cut_short(result) else ""
+    return f"No gap was found on {result.sample.disturbed:,} bad parts{scope}."
 
 
 def undisturbed_sentences(figures: Undisturbed) -> list[str]:
@@ -53,7 +55,17 @@ def rule_sentences(result: Qualification) -> list[str]:
     ]
     if result.not_tried:
         lines.append(f"Not tried: {', '.join(result.not_tried)}.")
+    if cut_short := _cut_short(result):
+        lines.append(f"Tried only up to: {', '.join(cut_short)}.")
     return lines
+
+
+def _cut_short(result: Qualification) -> list[str]:
+    return [
+        f"{name} {sweep.steps[-1].strength:g}"
+        for name, sweep in result.sweeps.items()
+        if sweep.steps[-1].strength < DISTURBANCES[name].strengths[-1]
+    ]
 
 
 def sweep_sentence(sweep: Sweep) -> str:
@@ -113,8 +125,8 @@ def agreement_rows(agreement: Agreement) -> list[tuple[str, str, Rate]]:
     """Each figure's name, its meaning and its value."""
     return [
         ("Effectiveness", "parts judged rightly every time", agreement.effectiveness),
-        ("Miss rate", "verdicts on bad parts that are PASS", agreement.miss_rate),
-        ("False alarm rate", "verdicts on good parts that are not", agreement.false_alarm_rate),
+        ("Miss rate", "passes of bad parts", agreement.miss_rate),
+        ("False alarm rate", "rejections of good parts", agreement.false_alarm_rate),
         ("Repeatability", "parts with the same verdict every time", agreement.repeatability),
     ]
 

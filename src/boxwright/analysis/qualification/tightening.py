@@ -99,17 +99,21 @@ def propose_limits(
             continue
         cheapest = min(found, key=lambda new: search.price(new).count)
         price = search.price(cheapest)
-        if price.count <= max(max_refused * price.of, search.price(limits).count):
+        if price.count <= max_refused * price.of:
             limits = cheapest
         else:
             too_costly[sweep.disturbance] = price
     closes = tuple(sweep.disturbance for sweep in gaps if limits and search.closes(limits, sweep))
+    price = search.price(limits) if limits and closes else Rate(0, len(clean))
+    if price.count > max_refused * price.of:  # Taught limits may cost that much as they are.
+        too_costly |= dict.fromkeys(closes, price)
+        closes = ()
     leaves = tuple(sweep.disturbance for sweep in gaps if sweep.disturbance not in closes)
-    too_costly = {name: price for name, price in too_costly.items() if name in leaves}
+    too_costly = {name: too_costly[name] for name in leaves if name in too_costly}
     if limits is None or not closes:
         return Tightening(None, (), (), leaves, too_costly, Rate(0, len(clean)))
     changes = _changes(stated, limits)
-    return Tightening(limits, changes, closes, leaves, too_costly, search.price(limits))
+    return Tightening(limits, changes, closes, leaves, too_costly, price)
 
 
 class _Search:
