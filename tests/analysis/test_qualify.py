@@ -64,9 +64,14 @@ def test_an_undisturbed_escape_is_no_gap(run, line):
 
 @pytest.mark.parametrize(("borderline", "gaps"), [(2, []), (3, ["dimmer"])])
 def test_two_borderline_parts_are_no_gap_and_three_are(run, line, borderline, gaps):
-    write_line(line, spots=[250] * 5 + [207] * borderline)
+    write_line(line, spots=[250] * 8 + [207] * borderline)
     result = run(PLAIN, up_to={"dimmer": 0.1})
     assert (result.sweeps["dimmer"].worst.passed.count, result.gaps) == (borderline, gaps)
+
+
+def test_half_of_a_tiny_sample_is_a_gap(run, line):
+    write_line(line, spots=[250, 250, 207, 207])
+    assert run(PLAIN, up_to={"dimmer": 0.1}).gaps == ["dimmer"]
 
 
 def test_the_tolerance_allows_more(run, line):
@@ -185,7 +190,10 @@ def test_regions_of_the_image_close_the_gap_of_a_covered_view(run, line, recipe)
         for x, y in corners:
             pixels[y + 6 : y + 18, x + 6 : x + 18] = 0
     write_parts(line, images, set(images))
-    assert run(PLAIN, only="cover").tightening.leaves == ("cover",)
+    recipe.write_text(PLAIN)
+    bw.teach(line, recipe)
+    r = run(None, only="cover"); print([(s.strength,s.passed.count,s.refused.count) for s in r.sweeps["cover"].steps], recipe.read_text())
+    assert r.gaps == ["cover"]
     tables = (
         f"[[image.regions]]\nname = '{x} {y}'\nbox = {[x, y, x + 24, y + 24]}\n" for x, y in corners
     )

@@ -10,12 +10,12 @@ from boxwright.analysis.qualification import qualify as qualifying
 from boxwright.analysis.qualification import sentences
 from boxwright.analysis.qualification.result import Qualification
 from boxwright.cli import model_options, options
-from boxwright.cli.output import as_json_text, open_result, progress, say, show_json, show_table
+from boxwright.cli.output import open_result, progress, say, show_json, show_table
 from boxwright.errors import InputError
 from boxwright.inspection.public_recipe import Recipe
 from boxwright.models.detector import ModelFile
-from boxwright.render.page_files import refuse_foreign_page, write_index
-from boxwright.storage.files import write_file
+from boxwright.render.page_files import refuse_foreign_page
+from boxwright.render.publish import publish_qualification
 from boxwright.threads import threads_per_item
 
 
@@ -102,7 +102,7 @@ def qualify(
         max_refused=max_refused,
         progress=progress,
     )
-    page = publish(result, output)
+    page = publish_qualification(result, output)
     if as_json:
         show_json(result.as_json())
     else:
@@ -112,14 +112,6 @@ def qualify(
         open_result(page)
     if result.gaps:
         raise typer.Exit(1)
-
-
-def publish(result: Qualification, folder: Path, notice: str = "") -> Path:
-    """Write the page and the JSON, and return the page."""
-    from boxwright.render.qualification_page import qualification_page
-
-    write_file(folder / "qualification.json", as_json_text(result.as_json()) + "\n")
-    return write_index(folder, qualification_page(result, notice))
 
 
 def _parse_up_to(texts: list[str]) -> dict[str, float]:

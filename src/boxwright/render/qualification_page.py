@@ -1,5 +1,6 @@
 """The page of a qualification, with a chart for each disturbance."""
 
+from matplotlib.artist import Artist
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from boxwright.analysis.disturbances import DISTURBANCES
@@ -43,7 +44,7 @@ def _chart(sweep: Sweep, gap_share: float) -> bytes:
     refused = [step.refused.rate or 0 for step in sweep.steps]
     lowers, uppers = [rate.lower for rate in passed], [rate.upper for rate in passed]
     axes.fill_between(strengths, lowers, uppers, color=RED, alpha=0.13, linewidth=0)
-    marks = [
+    marks: list[Artist] = [
         *axes.plot(strengths, [rate.rate or 0 for rate in passed], "o-", color=RED, markersize=3),
         *axes.plot(strengths, refused, "s-", color=BLUE, markersize=3),
         axes.axhline(gap_share, color=MUTED, linestyle="--", linewidth=0.8),

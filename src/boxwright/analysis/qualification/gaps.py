@@ -11,16 +11,19 @@ from boxwright.analysis.qualification.trials import Trial
 
 # One or two parts that score just over the threshold will flip at any touch.
 _FEWEST_FOR_A_GAP = 3
+# But this share of a sample, however small, is too much to put down to that.
+_TOO_MANY_TO_EXCUSE = 0.25
 
 
 def fewest_for_a_gap(sample: int, tolerance: float) -> int:
-    """How many of the sample must pass: more than the tolerance, and three, or else all.
+    """How many of the sample must pass: more than the tolerance, and three or a quarter.
 
-    >>> [fewest_for_a_gap(sample, 0.02) for sample in (2, 20, 100, 500)]
-    [2, 3, 3, 11]
+    >>> [fewest_for_a_gap(sample, 0.02) for sample in (4, 8, 20, 100, 500)]
+    [1, 2, 3, 3, 11]
     """
     over_tolerance = math.floor(round(tolerance * sample, 9)) + 1
-    return min(max(over_tolerance, _FEWEST_FOR_A_GAP), sample)
+    over_chance = min(_FEWEST_FOR_A_GAP, math.ceil(_TOO_MANY_TO_EXCUSE * sample))
+    return min(max(over_tolerance, over_chance), sample)
 
 
 @dataclass(frozen=True)

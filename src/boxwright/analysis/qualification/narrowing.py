@@ -9,6 +9,7 @@ from boxwright.analysis.teaching.learning import learn_ranges
 from boxwright.analysis.teaching.teach import MIN_IMAGES
 from boxwright.inspection.fitness.check import WHOLE_FRAME
 from boxwright.inspection.fitness.limits import FrameLimits, ImageLimits
+from boxwright.inspection.fitness.measures import ImageMeasures
 from boxwright.inspection.fitness.ranges import MeasureLimits, Range
 
 M = TypeVar("M", bound=MeasureLimits)
@@ -26,13 +27,13 @@ class Narrower:
     """Narrows limits. Where a recipe has none for a measure, it starts from what `teach` gives."""
 
     def __init__(self, clean: Iterable[Trial]) -> None:
-        measured = defaultdict(list)
+        # By view and region. A view of None stands for all of them.
+        measured: dict[tuple[int | None, str], list[ImageMeasures]] = defaultdict(list)
         for view in (view for trial in clean for view in trial.measured):
             for region, measures in view.measures.items():
                 measured[view.table, region].append(measures)
                 measured[None, region].append(measures)
-        # By view and region. A view of None stands for all of them.
-        self._taught: dict[tuple[int | None, str], dict[str, Range]] = {
+        self._taught = {
             key: learn_ranges(some) for key, some in measured.items() if len(some) >= MIN_IMAGES
         }
 

@@ -45,13 +45,11 @@ def rule_sentences(result: Qualification) -> list[str]:
         f"{sample.judged:,} of {sample.parts:,} parts were judged undisturbed. Of the "
         f"{sample.caught:,} bad ones that FAIL, {sample.disturbed:,} were taken at random and "
         "tried at every strength of each simulated disturbance.",
-        f"A gap is a strength at which {fewest:,} or more of them PASS. That is over "
-        f"{result.tolerance * 100:g}%, and more than a borderline part or two."
-        if fewest < sample.disturbed
-        else "A gap is a strength at which all of them PASS.",
-        f"Where none of {sample.disturbed:,} passed, the true share may still be up to "
-        f"{Rate(0, sample.disturbed).upper:.1%}; where {fewest - 1:,} did, up to "
-        f"{Rate(fewest - 1, sample.disturbed).upper:.1%}.",
+        f"A gap is a strength at which {fewest:,} or more of them PASS: over "
+        f"{result.tolerance * 100:g}%, and at least three parts or a quarter of the sample. Fewer "
+        "are taken for borderline parts, which flip at any touch.",
+        f"A step without a gap may still pass up to {Rate(fewest - 1, sample.disturbed).upper:.1%} "
+        f"of such parts, or {Rate(0, sample.disturbed).upper:.1%} if none of the sample passed.",
     ]
     if result.not_tried:
         lines.append(f"Not tried: {', '.join(result.not_tried)}.")
@@ -71,15 +69,15 @@ def _cut_short(result: Qualification) -> list[str]:
 def sweep_sentence(sweep: Sweep) -> str:
     """Where bad parts begin to pass, and where the recipe begins to refuse."""
     strongest, worst = sweep.steps[-1].strength, sweep.worst
-    refusal = f"Up to {strongest:g}, there is no strength at which most parts are refused."
+    refusal = "No step has half of the parts refused."
     if sweep.refuses_from is not None:
         refusal = f"Half or more are refused at {sweep.refuses_from:g}."
     if not worst.passed.count:
         return f"No bad part passes up to {strongest:g} ({sweep.unit}). {refusal}"
-    most = f"most pass at {worst.strength:g}: {worst.passed}"
+    most = f"Passes at the worst step, {worst.strength:g}: {worst.passed}."
     if sweep.gap is None:
-        return f"Too few pass for a gap up to {strongest:g} ({sweep.unit}). The {most}. {refusal}"
-    return f"Bad parts pass from {sweep.gap[0]:g} ({sweep.unit}). The {most}. {refusal}"
+        return f"There is no gap up to {strongest:g} ({sweep.unit}). {most} {refusal}"
+    return f"The gap begins at {sweep.gap[0]:g} ({sweep.unit}). {most} {refusal}"
 
 
 def cure(result: Qualification, disturbance: str) -> str:

@@ -35,7 +35,10 @@ class Setting(NamedTuple):
 
 
 class MeasuredView(NamedTuple):
-    """An image's measures by region. `table` is the place of its limits in `ImageLimits.frames`."""
+    """An image's measures by region. `table` is the place of its limits in `ImageLimits.frames`.
+
+    It has no measures if the limits refuse it unmeasured, as they do an image of another size.
+    """
 
     table: int
     measures: dict[str, ImageMeasures]
@@ -53,7 +56,9 @@ class Trial:
 
     def is_refused_by(self, tables: Sequence[FrameLimits]) -> bool:
         """Whether these `ImageLimits.frames` refuse one of its images."""
-        return not all(tables[view.table].compare(view.measures) for view in self.measured)
+        return not all(
+            view.measures and tables[view.table].compare(view.measures) for view in self.measured
+        )
 
 
 @dataclass(frozen=True)
@@ -121,9 +126,7 @@ class Bench:
         if check is None:
             bits = self.engine.rules.model.bits
             check = self.limits.check(image.pixels, bits=bits, view=image.view, name=name)
-        table = self.limits.view_of(image.view, name)
-        if table is None or not check.measures:
-            return _Seen(image.without_pixels(), None)
+        table = self.limits.view_of(image.view, name) or 0
         return _Seen(image.without_pixels(), MeasuredView(table, check.measures))
 
     def _conclude(self, part: LabelledPart, views: Sequence["_Seen"]) -> Trial:
