@@ -44,6 +44,10 @@ class PlateCamera(Camera):
         self._seed = seed
         self._plates = 0
 
+    def set_lamp(self, brightness: float) -> None:
+        """Dim or raise the lamp for the plates that follow."""
+        self.lamp = brightness
+
     def capture(self, timeout: float) -> Array:
         """Make the image of the next plate."""
         self._plates += 1
