@@ -7,10 +7,13 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native
 WITHOUT_DEPS_test := trackeval
 WITHOUT_DEPS_bench := trackers
 
-.PHONY: demo test lint bench sanitize test-frameworks test-lowest
+.PHONY: demo demo-station test lint bench sanitize test-frameworks test-lowest
 
 demo: $(VENV)/.with-detect
 	$(BIN)/boxwright demo
+
+demo-station: $(VENV)/.with-plc
+	$(BIN)/boxwright station --demo
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest -n auto

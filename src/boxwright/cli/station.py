@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from boxwright.cli import options
-from boxwright.cli.output import complain, say, show_json
-from boxwright.cli.stopping import stop_on_signal
+from boxwright.cli.output import complain, progress, say, show_json
+from boxwright.cli.stopping import stop_on_signal, unwind_on_signal
 from boxwright.errors import InputError, NotFoundError
 from boxwright.station.checking import check_station
 from boxwright.station.starter import write_starter
@@ -18,16 +18,22 @@ from boxwright.station.station import Station
 # Only a new process is rid of a thread that hangs. A service manager then starts one.
 _GIVE_UP_SECONDS = 30.0
 _LOOK_SECONDS = 0.2
+_USUAL_FILE = Path("station.toml")
 
 
 def station(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The station's settings.")] = Path(
-        "station.toml"
-    ),
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The station's settings.")] = _USUAL_FILE,
     init: Annotated[bool, typer.Option("--init", help="Write a commented FILE, and exit.")] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Try the jobs, cameras, output and ports, and exit.")
     ] = False,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Run a simulated line, with no FILE, camera or download.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="With --demo: the page's, if not 8700."),
+    ] = None,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
@@ -42,7 +48,13 @@ def station(
         raise InputError("give either --init or --check")
     if force and not init:
         raise InputError("--force goes with --init")
-    if init:
+    if demo and (init or check or file != _USUAL_FILE):
+        raise InputError("--demo brings its own settings, so it takes no FILE, --init or --check")
+    if port is not None and not demo:
+        raise InputError(f"--port goes with --demo. Set the port in the [http] table of {file}")
+    if demo:
+        _run_demo(port, as_json)
+    elif init:
         _write(file, force, as_json)
     elif not file.exists():
         raise NotFoundError(
@@ -71,6 +83,19 @@ def run_until_stopped(line: Station, as_json: bool) -> None:
     else:
         counts = "{pass:,} PASS, {fail:,} FAIL, {error:,} ERROR".format(**status.counts.as_json())
         say(f"Stopped. Since {status.counts.since:%H:%M}: {counts}.")
+
+
+def _run_demo(port: int | None, as_json: bool) -> None:
+    from boxwright.demo.line import HTTP_PORT, MODBUS_PORT, NOTICE, demo_station
+
+    complain(NOTICE)
+    # Whoever moves the page may have a demo running already, which holds the Modbus port too.
+    http_port, modbus_port = (HTTP_PORT, MODBUS_PORT) if port is None else (port, None)
+    with (
+        unwind_on_signal(),
+        demo_station(http_port=http_port, modbus_port=modbus_port, progress=progress) as line,
+    ):
+        run_until_stopped(line, as_json)
 
 
 def _show_start(line: Station, as_json: bool) -> None:

@@ -12,6 +12,10 @@ from boxwright.progress import Progress, silent
 from boxwright.station.station import Station
 from boxwright.synthetic.camera import PlateCamera
 
+NOTICE = (
+    "This line is simulated: its plates are synthetic, and a small real network judges them. "
+    "Dim the lamp on the page to see an ERROR. Its records are deleted when it stops."
+)
 HTTP_PORT = 8700
 MODBUS_PORT = 5020
 LINE_SEED = 2000

@@ -1,0 +1,40 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from station_bench import WAIT, wait_until
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+@pytest.mark.parametrize("signal_name", ["SIGINT", "SIGHUP"])
+def test_the_demo_runs_until_it_is_stopped_and_leaves_nothing(tmp_path, signal_name):
+    command = [sys.executable, "-m", "boxwright", "station", "--demo", "--port", "0", "--json"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        env=environment,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # Tests may run in nohup.
+    ) as demo:
+        try:
+            assert json.loads(demo.stdout.readline())["ready"]
+            (records,) = tmp_path.glob("*/line/verdicts.jsonl")
+            wait_until(lambda: "plate-000001" in records.read_text())
+            demo.send_signal(getattr(signal, signal_name))
+            demo.communicate(timeout=WAIT)
+        finally:
+            demo.kill()
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "words", [["--demo", "mine.toml"], ["--demo", "--check"], ["--demo", "--init"], ["--port", "0"]]
+)
+def test_options_that_would_be_ignored_are_refused(cli, words):
+    ran = cli("station", *words)
+    assert ran.code == 2
+    assert "--demo" in ran.err
