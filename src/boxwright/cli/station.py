@@ -22,7 +22,9 @@ _USUAL_FILE = Path("station.toml")
 
 
 def station(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The station's settings.")] = _USUAL_FILE,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The station's settings.")
+    ] = _USUAL_FILE,
     init: Annotated[bool, typer.Option("--init", help="Write a commented FILE, and exit.")] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Try the jobs, cameras, output and ports, and exit.")
@@ -32,7 +34,9 @@ def station(
     ] = False,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, metavar="N", help="With --demo: the page's, if not 8700."),
+        typer.Option(
+            min=0, max=65535, metavar="N", help="With --demo: the page's port, and no Modbus."
+        ),
     ] = None,
     force: options.Force = False,
     as_json: options.Json = False,
