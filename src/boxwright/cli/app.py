@@ -29,6 +29,7 @@ COMMANDS = {
     "teach": "Learn what a fit image is, and add it to a recipe.",
     "qualify": "Find where worse images let bad parts pass.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
+    "station": "Run a line: cameras in, verdicts out.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",
 }
