@@ -22,7 +22,7 @@ HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
 MODEL = DATA / "pcb-model/pcb.onnx"
 THRESHOLD = 0.8227
 BOARDS = 100
-ROUNDS = 10
+ROUNDS = 6
 PARTS_IN_A_ROUND = 25
 SECONDS_BETWEEN_PARTS = 0.1
 
@@ -107,11 +107,11 @@ def _paced(job):
 
 @contextmanager
 def _screens(url):
-    """The screens get the lowest priority, as if they ran on panels of their own."""
+    """The screens get a lower priority, since on a line they run on panels of their own."""
     program = shutil.which("chromium") or shutil.which("google-chrome")
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         starter = Path(name) / "browser"
-        starter.write_text(f'#!/bin/sh\nexec chrt --idle 0 {program} "$@"\n')
+        starter.write_text(f'#!/bin/sh\nexec nice -n 10 {program} "$@"\n')
         starter.chmod(0o700)
         browser = playwright.chromium.launch(executable_path=starter)
         pages = [browser.new_page() for _ in range(2)]

@@ -6,10 +6,11 @@ follows the events and fetches pictures, as a screen does.
 
 import logging
 import os
+import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 import httpx
@@ -19,12 +20,14 @@ import boxwright as bw
 from benchmarks.resources import process_status
 from benchmarks.timing import ratio_row
 from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
+from boxwright.station.errors import NotReadyError
 
 HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
 
 PARTS = 200_000
 WARM_UP = 20_000
 PARTS_IN_A_LOT = 5_000
+IN_FLIGHT = 20
 
 SETTINGS = """\
 version = 1
@@ -37,18 +40,18 @@ http = { port = 0 }
 
 class NoisyCamera(Camera):
     def __init__(self):
-        self.expected = None
+        self.expected = deque()
         self._rng = np.random.default_rng(0)
 
     def capture(self, timeout):
-        luck, self.expected = self._rng.random(), "ERROR"
+        luck = self._rng.random()
+        self.expected.append("ERROR" if luck < 0.002 else "FAIL" if luck < 0.02 else "PASS")
         if luck < 0.0001:
             raise CameraLost("unplugged")
         if luck < 0.002:
             raise CameraError("incomplete")
         image = self._rng.integers(90, 110, (64, 64), np.uint8)
-        self.expected = "FAIL" if luck < 0.02 else "PASS"
-        image[8, 8] = 255 if self.expected == "FAIL" else 100
+        image[8, 8] = 255 if luck < 0.02 else 100
         return image
 
 
@@ -82,21 +85,33 @@ def _soak(folder):
     with bw.Station(folder / "station.toml", cameras=[camera], models=models) as station:
         screen = threading.Thread(target=_follow, args=[station])
         screen.start()
-        for number in range(PARTS):
-            if number == WARM_UP:
-                early = _resources()
-            if number % PARTS_IN_A_LOT == 0:
+        for first in range(0, PARTS, IN_FLIGHT):
+            if first and first % WARM_UP == 0:
+                now = _resources()
+                early = early or now
+                print(f"{first:,} parts: {now}", file=sys.stderr, flush=True)
+            if first % PARTS_IN_A_LOT == 0:
                 station.change_job(3 - station.job_number, by="soak").result()
-                station.set_lot(f"L{number}", by="soak")
-            while not station.is_ready:
-                time.sleep(0.01)
-            result = station.trigger(number).result()
-            assert (result.part, result.verdict) == (str(number), camera.expected)
-            verdicts[result.verdict] += 1
+                station.set_lot(f"L{first}", by="soak")
+            futures = [_trigger(station, first + n) for n in range(IN_FLIGHT)]
+            for number, future in enumerate(futures, first):
+                result = future.result()
+                was_asked = "is not connected" not in result.reasons
+                expected = camera.expected.popleft() if was_asked else "ERROR"
+                assert (result.part, result.verdict) == (str(number), expected)
+                verdicts[result.verdict] += 1
         late = _resources()
         assert station.history.summary().verdicts == verdicts
     screen.join()
     return early, late
+
+
+def _trigger(station, number):
+    while True:
+        try:
+            return station.trigger(number)
+        except NotReadyError:
+            time.sleep(0.01)
 
 
 def _follow(station):
