@@ -1,0 +1,260 @@
+"""The PLC handshake as one state machine. It does no I/O, has no threads, and is given its clock.
+
+The PLC's side calls `read` and `write`. A write returns the requests that it makes of the station.
+The station's side answers each of them, and calls `report` for as long as it is healthy.
+
+>>> handshake = Handshake(clock=lambda: 0.0)
+>>> handshake.report(is_ready=True, job=1)
+>>> plc = Client("192.168.0.10")
+>>> handshake.read(plc).ready
+True
+>>> (part,) = handshake.write(plc, {"part_number": 42, "trigger": True})
+>>> handshake.part_accepted(part)
+>>> handshake.part_judged(part, "PASS")
+>>> signals = handshake.read(plc)
+>>> signals.result_valid, signals.passed, signals.result_part_number
+(True, True, 42)
+"""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from boxwright.inspection.result import VerdictWord
+from boxwright.station.plc.commander import Commander
+from boxwright.station.plc.first_trigger import FirstTrigger
+from boxwright.station.plc.signals import VERDICT_NUMBERS, Client, Commands, Signals
+
+# The heartbeat changes this often.
+HEARTBEAT_SECONDS = 0.5
+# A station that has not reported for this long has hung.
+SILENCE_SECONDS = 1.5
+
+
+@dataclass(eq=False)
+class InspectPart:
+    """The request to judge a part. It also keeps the part's place in the queue, and its result."""
+
+    number: int
+    verdict: VerdictWord | None = None
+    cause: int = 0
+    shown_to: set[str | None] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class ChangeJob:
+    """The request to load a job."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class ResetFaults:
+    """The request to reset the station's faults."""
+
+
+Request: TypeAlias = InspectPart | ChangeJob | ResetFaults
+
+
+class Handshake:
+    """The state of one PLC's handshake. The caller keeps it to one thread at a time.
+
+    Args:
+        clock: returns seconds, and never goes back.
+        queue_size: how many parts may lie between their trigger and their Result ack.
+        takeover_seconds: how long the client in command may be silent; see `Commander`.
+        settle_seconds: how long a start withholds Ready from a new client; see `FirstTrigger`.
+    """
+
+    def __init__(
+        self,
+        clock: Callable[[], float],
+        *,
+        queue_size: int = 16,
+        takeover_seconds: float = 2.0,
+        settle_seconds: float = 0.0,
+    ) -> None:
+        self.commands = Commands()
+        self._clock = clock
+        self._queue_size = queue_size
+        self._commander = Commander(takeover_seconds)
+        self._first_trigger = FirstTrigger(settle_seconds)
+        self._parts: deque[InspectPart] = deque()
+        self._trigger_ack = False
+        self._missed_trigger = False
+        self._is_changing_job = False
+        self._next_job: ChangeJob | None = None
+        self._job_was_loaded: bool | None = None
+        self._station_is_ready = False
+        self._current_job = 0
+        self._reported_at: float | None = None
+        self._heartbeat = False
+        self._heartbeat_changed_at = clock()
+
+    # The PLC's side
+
+    def read(self, client: Client | None) -> Signals:
+        """Return the signals for a client to see. `None` stands for all that have subscribed."""
+        if client is not None:
+            self.hear(client)
+        signals = self.signals
+        if signals.ready:
+            self._first_trigger.note_ready_shown()
+        if signals.result_valid:
+            self._parts[0].shown_to.add(None if client is None else client.address)
+        return signals
+
+    def write(self, client: Client, values: Mapping[str, int]) -> list[Request]:
+        """Set fields of `Commands` all at once, and return what their edges ask of the station.
+
+        If another client is in command, this raises `NotInCommandError` and changes nothing.
+        """
+        self._commander.claim(client, self._clock())
+        self.hear(client)
+        before = self.commands
+        after = replace(before, **values)  # type: ignore[arg-type]
+        self.commands = after
+
+        requests: list[Request] = []
+        if after.reset_faults and not before.reset_faults:
+            requests += self._reset_faults()
+        if after.result_ack and not before.result_ack:
+            self._acknowledge(client)
+        # The job comes before the trigger, so that the old job never judges the new job's part.
+        if after.change_job and not before.change_job:
+            requests += self._change_job(ChangeJob(after.job_number))
+        if before.change_job and not after.change_job:
+            self._job_was_loaded = None
+        if after.trigger and not before.trigger:
+            requests += self._trigger(InspectPart(after.part_number))
+        if not after.trigger:
+            self._trigger_ack = False
+        if "trigger" in values:
+            self._first_trigger.note_written()
+        return requests
+
+    def hear(self, client: Client) -> None:
+        """The client has shown that it is there."""
+        self._first_trigger.meet(client.address, self._clock())
+        self._commander.note_read(client, self._clock())
+
+    def close(self, client: Client) -> None:
+        """The client's connection has ended. What it wrote stays, and so do its results."""
+        self._commander.note_closed(client)
+
+    # The station's side
+
+    def report(self, *, is_ready: bool, job: int) -> None:
+        """The station is healthy, and this is its state. Only this drives the heartbeat."""
+        now = self._clock()
+        self._station_is_ready = is_ready
+        self._current_job = job
+        self._reported_at = now
+        if now - self._heartbeat_changed_at >= HEARTBEAT_SECONDS:
+            self._heartbeat = not self._heartbeat
+            self._heartbeat_changed_at = now
+
+    def report_down(self) -> None:
+        """The station has stopped or hung. It is not ready and shows no result until it reports."""
+        self._reported_at = None
+
+    def part_accepted(self, part: InspectPart) -> None:
+        """The station has taken the part, and will judge it."""
+        is_latest = bool(self._parts) and self._parts[-1] is part
+        self._trigger_ack = is_latest and self.commands.trigger
+
+    def part_refused(self, part: InspectPart) -> None:
+        """The station has not taken the part after all, so it will have no result."""
+        self._parts.remove(part)
+        self._missed_trigger = True
+
+    def part_judged(self, part: InspectPart, verdict: VerdictWord, cause: int = 0) -> None:
+        """The part has its verdict. It is offered once those before it are acknowledged."""
+        part.verdict = verdict
+        part.cause = cause
+
+    def job_changed(self, *, was_loaded: bool) -> list[Request]:
+        """A job change has ended. If the PLC has asked for another since, only that is answered."""
+        self._is_changing_job = False
+        if self._next_job is not None:
+            return self._change_job(self._next_job)
+        self._job_was_loaded = was_loaded
+        return []
+
+    # What is shown
+
+    @property
+    def signals(self) -> Signals:
+        """The signals now. Unlike `read`, this does not count as a client having seen them."""
+        signals = Signals(
+            ready=self._takes_parts() and self._first_trigger.allows_ready(self._clock()),
+            trigger_ack=self._trigger_ack,
+            missed_trigger=self._missed_trigger,
+            queue_full=self._is_queue_full(),
+            job_done=self._job_was_loaded is True,
+            job_failed=self._job_was_loaded is False,
+            heartbeat=self._heartbeat,
+            current_job=self._current_job,
+            results_waiting=sum(part.verdict is not None for part in self._parts),
+        )
+        if not self._parts or self.commands.result_ack or not self._is_station_alive():
+            return signals
+        part = self._parts[0]
+        if part.verdict is None:
+            return signals
+        return replace(
+            signals,
+            result_valid=True,
+            passed=part.verdict == "PASS",
+            failed=part.verdict == "FAIL",
+            error=part.verdict == "ERROR",
+            result_part_number=part.number,
+            verdict=VERDICT_NUMBERS[part.verdict],
+            cause=part.cause,
+        )
+
+    @property
+    def commander(self) -> Client | None:
+        """The client that is in command, if one is."""
+        return self._commander.at(self._clock())
+
+    def _is_station_alive(self) -> bool:
+        return self._reported_at is not None and self._clock() - self._reported_at < SILENCE_SECONDS
+
+    def _is_queue_full(self) -> bool:
+        return len(self._parts) >= self._queue_size
+
+    def _takes_parts(self) -> bool:
+        is_free = not self._is_queue_full() and not self._is_changing_job
+        return is_free and self._station_is_ready and self._is_station_alive()
+
+    # The rising edges
+
+    def _trigger(self, part: InspectPart) -> list[Request]:
+        if not self._first_trigger.is_trusted or not self._takes_parts():
+            self._missed_trigger = True
+            return []
+        self._commander.note_trigger()
+        self._parts.append(part)
+        return [part]
+
+    def _acknowledge(self, client: Client) -> None:
+        """An ack that comes before the client has seen the result leaves it in the queue."""
+        if self._parts and self._parts[0].shown_to & {client.address, None}:
+            self._parts.popleft()
+
+    def _change_job(self, change: ChangeJob) -> list[Request]:
+        self._job_was_loaded = None
+        if self._is_changing_job:
+            self._next_job = change
+            return []
+        self._is_changing_job = True
+        self._next_job = None
+        return [change]
+
+    def _reset_faults(self) -> list[Request]:
+        self._missed_trigger = False
+        if self._job_was_loaded is False:
+            self._job_was_loaded = None
+        return [ResetFaults()]

@@ -1,0 +1,59 @@
+"""The signals between a PLC and the station, whatever protocol carries them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+NO_VERDICT = 0
+VERDICT_NUMBERS = {"PASS": 1, "FAIL": 2, "ERROR": 3}
+MAX_PART_NUMBER = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Commands:
+    """What the PLC has written. The station holds these values when a connection ends."""
+
+    trigger: bool = False
+    result_ack: bool = False
+    change_job: bool = False
+    reset_faults: bool = False
+    part_number: int = 0
+    job_number: int = 0
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What the station shows at one moment. Without Result valid, all of the result is zero."""
+
+    ready: bool = False
+    trigger_ack: bool = False
+    result_valid: bool = False
+    passed: bool = False
+    failed: bool = False
+    error: bool = False
+    missed_trigger: bool = False
+    queue_full: bool = False
+    job_done: bool = False
+    job_failed: bool = False
+    heartbeat: bool = False
+    result_part_number: int = 0
+    verdict: int = NO_VERDICT
+    current_job: int = 0
+    cause: int = 0
+    results_waiting: int = 0
+
+
+class Client(NamedTuple):
+    """Who reads or writes: a machine's address, and one of its connections or sessions."""
+
+    address: str
+    connection: object = None
+
+
+def label(field: str) -> str:
+    """Return a signal's name as the manual and the station's page write it.
+
+    >>> label("result_valid"), label("passed")
+    ('Result valid', 'Pass')
+    """
+    name = {"passed": "pass", "failed": "fail"}.get(field, field)
+    return name.replace("_", " ").capitalize()
