@@ -14,7 +14,9 @@ from boxwright.inspection.causes import Cause, Fault, FaultError
 from boxwright.inspection.detectors import Detecting, ModelIdentity
 from boxwright.inspection.parts import Part, View, image_count_fault
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.repeated_frames import RepeatedFrames
 from boxwright.inspection.result import ImageRecord, PartResult
+from boxwright.inspection.stages.checking import CheckImage
 from boxwright.inspection.stages.coverage import CheckCoverage
 from boxwright.inspection.stages.judging import defects_in, judge
 from boxwright.inspection.stages.measuring import Measure
@@ -37,7 +39,11 @@ class Outcome(NamedTuple):
 
 def stages_for(rules: Rules, detect: Stage) -> tuple[Stage, ...]:
     """List the stages that each image goes through, in order."""
-    return (CheckCoverage(), detect, Measure(rules))
+    stages: list[Stage] = []
+    if rules.image is not None:
+        stages.append(CheckImage(rules.image, rules.model.bits))
+    stages.append(CheckCoverage(is_frame_whole=rules.states_frame_size))
+    return (*stages, detect, Measure(rules))
 
 
 @dataclass(frozen=True)
@@ -64,9 +70,12 @@ class Engine:
         theirs = result.model_sha256, result.model_setup, result.recipe_sha256
         return theirs == (self.model.sha256, self.model.setup, self.rules.sha256)
 
-    def inspect(self, part: Part) -> Outcome:
-        """Examine each view of a part, and judge it."""
+    def inspect(self, part: Part, repeats: RepeatedFrames | None = None) -> Outcome:
+        """Examine each view of a part, and judge it. Pass `repeats` for a live camera's parts."""
+        images: Iterable[InspectedImage]
         images = (self.examine(view, number) for number, view in enumerate(part.views))
+        if repeats is not None and self.rules.image is not None:
+            images = map(repeats.check, images)
         return self.conclude(part.name, images, part.fault)
 
     def examine(self, view: View, number: int = 0) -> InspectedImage:
@@ -93,7 +102,7 @@ class Engine:
             defects=tuple(defects),
             error=judgement.fault.message if judgement.fault else None,
             cause=judgement.fault.cause.value if judgement.fault else None,
-            images=tuple(ImageRecord(image.frame.name, image.frame.sha256) for image in images),
+            images=tuple(map(_record_of, images)),
             model=self.model.name,
             model_sha256=self.model.sha256,
             model_setup=self.model.setup,
@@ -122,6 +131,11 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
         if image.fault is not None:
             break
     return image
+
+
+def _record_of(image: InspectedImage) -> ImageRecord:
+    measures = None if image.check is None else FrozenMapping(image.check.measures_as_json())
+    return ImageRecord(image.frame.name, image.frame.sha256, measures=measures)
 
 
 def _run_stage(stage: Stage, image: InspectedImage) -> InspectedImage:
