@@ -1,51 +1,60 @@
-"""Whether the first Trigger = 1 after a start is a new part, or is left over from before.
+"""Whether a Trigger that rises was raised just now, or while the station could not hear it.
 
-A PLC that rewrites its outputs in every cycle may still hold a Trigger that it raised for the
-station's last run. That part has moved on, and a frame taken now would show another. On the wire,
-this write looks just like that of a client which has seen Ready and means it.
+A PLC may raise Trigger while the station is down or the cable is out, and write it seconds later.
+That part has moved on, and a frame taken now would show another. Two rules catch this:
 
-So a first 1 counts only if Ready has been shown, and Ready is not shown until each client has had
-`settle_seconds` in which to write what it holds. Any write of Trigger ends the doubt.
+- After a start, a first Trigger = 1 counts only from a client that has been shown Ready.
+- A cyclic client, which writes its outputs again in every scan, reads Ready and writes what it
+  holds in the same scan, so having been shown Ready says nothing. But it writes Trigger = 0 while
+  it has no part. So the first Trigger that it writes on a new connection is never an edge.
 """
 
+from collections.abc import Iterable
+
+from boxwright.station.plc.signals import Client
+
+# This many writes of Trigger in a row that change nothing make a client cyclic. A client that
+# merely repeats a write whose answer it lost stays below it.
+REPEATS_OF_A_CYCLIC_CLIENT = 3
 # Far more machines than ever talk to one station. It bounds the memory.
-_MAX_ADDRESSES = 1000
+MAX_ADDRESSES = 1000
 
 
 class FirstTrigger:
-    """The doubt about Trigger that lasts from a start until Trigger is first written."""
+    """What is known of who writes Trigger. `cyclic_addresses` is kept across restarts."""
 
-    def __init__(self, settle_seconds: float) -> None:
-        self._settle_seconds = settle_seconds
-        self._addresses: set[str] = set()
-        self._last_met_at: float | None = None
-        self._was_written = False
-        self._ready_was_shown = False
+    def __init__(self, cyclic_addresses: Iterable[str] = ()) -> None:
+        self.cyclic_addresses = frozenset(cyclic_addresses)
+        self._shown_ready: set[str] = set()
+        self._writer: Client | None = None
+        self._writes = 0
+        self._repeats = 0
 
-    def meet(self, address: str, now: float) -> None:
-        """A client has been heard. If it is new, the wait starts again."""
-        if self._was_written or address in self._addresses:
-            return
-        if len(self._addresses) < _MAX_ADDRESSES:
-            self._addresses.add(address)
-        self._last_met_at = now
-        self._ready_was_shown = False
+    def note_ready_shown(self, address: str) -> None:
+        """The client at this address has been shown Ready."""
+        if self._writer is None and len(self._shown_ready) < MAX_ADDRESSES:
+            self._shown_ready.add(address)
 
-    def allows_ready(self, now: float) -> bool:
-        """Whether a Trigger that was left over would have been written by now."""
-        if self._was_written or self._settle_seconds == 0:
+    def trusts(self, client: Client) -> bool:
+        """Whether a Trigger that this client raises now is for the part in front of the camera."""
+        if client == self._writer:
             return True
-        return self._last_met_at is not None and now - self._last_met_at >= self._settle_seconds
+        if client.address in self.cyclic_addresses:
+            return False
+        return self._writer is not None or client.address in self._shown_ready
 
-    def note_ready_shown(self) -> None:
-        """A client has been shown Ready."""
-        self._ready_was_shown = True
+    def note_written(self, client: Client, *, is_repeat: bool) -> None:
+        """The client has written Trigger. A repeat is a write that changed nothing."""
+        if client != self._writer:
+            self._writer = client
+            self._writes = self._repeats = 0
+        self._writes += 1
+        self._repeats = self._repeats + 1 if is_repeat else 0
+        has_room = len(self.cyclic_addresses) < MAX_ADDRESSES
+        if self._repeats == REPEATS_OF_A_CYCLIC_CLIENT and has_room:
+            self.cyclic_addresses |= {client.address}
 
-    def note_written(self) -> None:
-        """Trigger has been written, so from now on the station knows where it stands."""
-        self._was_written = True
-
-    @property
-    def is_trusted(self) -> bool:
-        """Whether a Trigger that rises now was raised for this run of the station."""
-        return self._was_written or self._ready_was_shown
+    def note_closed(self, client: Client) -> None:
+        """A client that connects for a single write is a tool, whatever was at its address."""
+        if client == self._writer and self._writes == 1:
+            self.cyclic_addresses -= {client.address}

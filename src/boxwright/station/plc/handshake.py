@@ -17,44 +17,19 @@ True
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from boxwright.inspection.result import VerdictWord
 from boxwright.station.plc.commander import Commander
 from boxwright.station.plc.first_trigger import FirstTrigger
+from boxwright.station.plc.requests import ChangeJob, InspectPart, ReportMissed, Request, ResetFaults
 from boxwright.station.plc.signals import VERDICT_NUMBERS, Client, Commands, Signals
 
 # The heartbeat changes this often.
 HEARTBEAT_SECONDS = 0.5
 # A station that has not reported for this long has hung.
 SILENCE_SECONDS = 1.5
-
-
-@dataclass(eq=False)
-class InspectPart:
-    """The request to judge a part. It also keeps the part's place in the queue, and its result."""
-
-    number: int
-    verdict: VerdictWord | None = None
-    cause: int = 0
-    shown_to: set[str | None] = field(default_factory=set)
-
-
-@dataclass(frozen=True)
-class ChangeJob:
-    """The request to load a job."""
-
-    number: int
-
-
-@dataclass(frozen=True)
-class ResetFaults:
-    """The request to reset the station's faults."""
-
-
-Request: TypeAlias = InspectPart | ChangeJob | ResetFaults
 
 
 class Handshake:
@@ -64,7 +39,7 @@ class Handshake:
         clock: returns seconds, and never goes back.
         queue_size: how many parts may lie between their trigger and their Result ack.
         takeover_seconds: how long the client in command may be silent; see `Commander`.
-        settle_seconds: how long a start withholds Ready from a new client; see `FirstTrigger`.
+        cyclic_addresses: the clients that were cyclic in the last run; see `FirstTrigger`.
     """
 
     def __init__(
@@ -73,13 +48,13 @@ class Handshake:
         *,
         queue_size: int = 16,
         takeover_seconds: float = 2.0,
-        settle_seconds: float = 0.0,
+        cyclic_addresses: Iterable[str] = (),
     ) -> None:
         self.commands = Commands()
         self._clock = clock
         self._queue_size = queue_size
         self._commander = Commander(takeover_seconds)
-        self._first_trigger = FirstTrigger(settle_seconds)
+        self._first_trigger = FirstTrigger(cyclic_addresses)
         self._parts: deque[InspectPart] = deque()
         self._trigger_ack = False
         self._missed_trigger = False
@@ -94,15 +69,19 @@ class Handshake:
 
     # The PLC's side
 
-    def read(self, client: Client | None) -> Signals:
-        """Return the signals for a client to see. `None` stands for all that have subscribed."""
-        if client is not None:
-            self.hear(client)
+    def read(self, client: Client) -> Signals:
+        """Return the signals to a client that has asked for them."""
+        self._commander.note_read(client, self._clock())
+        return self.show([client.address])
+
+    def show(self, addresses: Iterable[str]) -> Signals:
+        """Return the signals, which are about to be sent to the clients at these addresses."""
         signals = self.signals
-        if signals.ready:
-            self._first_trigger.note_ready_shown()
-        if signals.result_valid:
-            self._parts[0].shown_to.add(None if client is None else client.address)
+        for address in addresses:
+            if signals.ready:
+                self._first_trigger.note_ready_shown(address)
+            if signals.result_valid:
+                self._parts[0].shown_to.add(address)
         return signals
 
     def write(self, client: Client, values: Mapping[str, int]) -> list[Request]:
@@ -111,7 +90,6 @@ class Handshake:
         If another client is in command, this raises `NotInCommandError` and changes nothing.
         """
         self._commander.claim(client, self._clock())
-        self.hear(client)
         before = self.commands
         after = replace(before, **values)  # type: ignore[arg-type]
         self.commands = after
@@ -127,21 +105,17 @@ class Handshake:
         if before.change_job and not after.change_job:
             self._job_was_loaded = None
         if after.trigger and not before.trigger:
-            requests += self._trigger(InspectPart(after.part_number))
+            requests += self._trigger(client, InspectPart(after.part_number))
         if not after.trigger:
             self._trigger_ack = False
         if "trigger" in values:
-            self._first_trigger.note_written()
+            self._first_trigger.note_written(client, is_repeat=after == before)
         return requests
-
-    def hear(self, client: Client) -> None:
-        """The client has shown that it is there."""
-        self._first_trigger.meet(client.address, self._clock())
-        self._commander.note_read(client, self._clock())
 
     def close(self, client: Client) -> None:
         """The client's connection has ended. What it wrote stays, and so do its results."""
         self._commander.note_closed(client)
+        self._first_trigger.note_closed(client)
 
     # The station's side
 
@@ -188,7 +162,7 @@ class Handshake:
     def signals(self) -> Signals:
         """The signals now. Unlike `read`, this does not count as a client having seen them."""
         signals = Signals(
-            ready=self._takes_parts() and self._first_trigger.allows_ready(self._clock()),
+            ready=self._why_not_ready() is None,
             trigger_ack=self._trigger_ack,
             missed_trigger=self._missed_trigger,
             queue_full=self._is_queue_full(),
@@ -219,29 +193,42 @@ class Handshake:
         """The client that is in command, if one is."""
         return self._commander.at(self._clock())
 
+    @property
+    def cyclic_addresses(self) -> frozenset[str]:
+        """The clients that write their outputs in every scan, for the next run to know."""
+        return self._first_trigger.cyclic_addresses
+
     def _is_station_alive(self) -> bool:
         return self._reported_at is not None and self._clock() - self._reported_at < SILENCE_SECONDS
 
     def _is_queue_full(self) -> bool:
         return len(self._parts) >= self._queue_size
 
-    def _takes_parts(self) -> bool:
-        is_free = not self._is_queue_full() and not self._is_changing_job
-        return is_free and self._station_is_ready and self._is_station_alive()
+    def _why_not_ready(self) -> str | None:
+        if self._is_queue_full():
+            return "the PLC has not acknowledged the earlier results"
+        if self._is_changing_job:
+            return "the job was being changed"
+        if not self._station_is_ready or not self._is_station_alive():
+            return "the station was not ready"
+        return None
 
     # The rising edges
 
-    def _trigger(self, part: InspectPart) -> list[Request]:
-        if not self._first_trigger.is_trusted or not self._takes_parts():
+    def _trigger(self, client: Client, part: InspectPart) -> list[Request]:
+        reason = self._why_not_ready()
+        if reason is None and not self._first_trigger.trusts(client):
+            reason = "Trigger was already high when the PLC connected"
+        if reason is not None:
             self._missed_trigger = True
-            return []
+            return [ReportMissed(part.number, reason)]
         self._commander.note_trigger()
         self._parts.append(part)
         return [part]
 
     def _acknowledge(self, client: Client) -> None:
         """An ack that comes before the client has seen the result leaves it in the queue."""
-        if self._parts and self._parts[0].shown_to & {client.address, None}:
+        if self._parts and client.address in self._parts[0].shown_to:
             self._parts.popleft()
 
     def _change_job(self, change: ChangeJob) -> list[Request]:

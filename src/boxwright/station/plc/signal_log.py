@@ -37,23 +37,16 @@ class SignalLog:
         self._values = values
         return True
 
-    def copy(self) -> "SignalLog":
-        """Return a log that later changes do not reach."""
-        copy = SignalLog()
-        copy._values = self._values
-        copy._changes = self._changes.copy()
-        return copy
-
-    def as_json(self, prefix: str = "") -> dict[str, Any]:
-        """Return the signals, and their changes from the oldest on. `prefix` leads each name."""
+    def as_json(self) -> dict[str, Any]:
+        """Return the signals, and their changes from the oldest on. Any thread may ask."""
         return {
-            "signals": {prefix + label(field): value for field, value in self._values.items()},
+            "signals": {label(field): value for field, value in self._values.items()},
             "changes": [
                 {
                     "time": change.time.isoformat(timespec="milliseconds"),
-                    "signal": prefix + label(change.field),
+                    "signal": label(change.field),
                     "value": change.value,
                 }
-                for change in self._changes
+                for change in self._changes.copy()
             ],
         }

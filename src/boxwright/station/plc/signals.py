@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from boxwright.inspection.causes import Cause
+from boxwright.inspection.result import PartResult
+
 NO_VERDICT = 0
 VERDICT_NUMBERS = {"PASS": 1, "FAIL": 2, "ERROR": 3}
 MAX_PART_NUMBER = 2**32 - 1
@@ -57,3 +60,11 @@ def label(field: str) -> str:
     """
     name = {"passed": "pass", "failed": "fail"}.get(field, field)
     return name.replace("_", " ").capitalize()
+
+
+def cause_number(result: PartResult) -> int:
+    """Return the number of an ERROR's cause. It is 0 for a PASS or a FAIL."""
+    if result.verdict != "ERROR":
+        return 0
+    by_name = {cause.value: cause for cause in Cause}
+    return by_name.get(result.cause or "", Cause.INTERNAL_ERROR).number

@@ -1,0 +1,205 @@
+"""`Link` joins a handshake to a station. A protocol's adapter needs nothing else."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from boxwright.errors import BoxwrightError
+from boxwright.inspection.causes import Cause
+from boxwright.inspection.result import PartResult
+from boxwright.station.plc.cyclic_clients import CyclicClientsFile
+from boxwright.station.plc.handshake import Handshake
+from boxwright.station.plc.rare_warning import RareWarning
+from boxwright.station.plc.requests import ChangeJob, InspectPart, ReportMissed, Request
+from boxwright.station.plc.signal_log import SignalLog
+from boxwright.station.plc.signals import Client, Commands, Signals, cause_number
+
+if TYPE_CHECKING:
+    from boxwright.station.station import Station
+
+logger = logging.getLogger(__name__)
+
+MISSED_TRIGGER_ALARM = "missed_trigger"
+
+_SECONDS_BETWEEN_LOOKS = 0.05
+
+
+class Link:
+    """One handshake, for any number of threads. It is a service: add it to its station.
+
+    The station's threads never wait for a link. They only wake it, and it fetches the results.
+
+    Args:
+        station: the station that judges the parts.
+        protocol: a word for logs and the station's page, such as "modbus".
+        queue_size: how many parts may lie between their trigger and their Result ack.
+        takeover_seconds: how long the client in command may be silent before another can write.
+
+    Attributes:
+        on_change: is called after a signal has changed, on any thread. It must not block.
+    """
+
+    def __init__(
+        self,
+        station: "Station",
+        protocol: str,
+        *,
+        queue_size: int = 16,
+        takeover_seconds: float = 2.0,
+    ) -> None:
+        self.protocol = protocol
+        self.on_change: Callable[[], None] = lambda: None
+        self._station = station
+        self._file = CyclicClientsFile(station.settings.output / f"{protocol}-clients.json")
+        self._handshake = Handshake(
+            time.monotonic,
+            queue_size=queue_size,
+            takeover_seconds=takeover_seconds,
+            cyclic_addresses=self._file.addresses,
+        )
+        self._lock = threading.RLock()
+        self._log = SignalLog()
+        self._missed_triggers = RareWarning(logger)
+        self._parts_in_hand: dict[InspectPart, Future[PartResult]] = {}
+        self._job_change: Future[None] | None = None
+        self._wake = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Begin to follow the station."""
+        self._thread = threading.Thread(target=self._follow, name="boxwright-plc", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Withdraw Ready and the result, and stop the heartbeat."""
+        thread, self._thread = self._thread, None
+        if thread is not None:
+            self._wake.set()
+            thread.join()
+            self._file.save(self._handshake.cyclic_addresses)
+        with self._lock:
+            self._refresh()
+
+    def read(self, client: Client) -> Signals:
+        """Return the signals of this moment to a client that has asked for them."""
+        with self._lock:
+            self._refresh()
+            return self._handshake.read(client)
+
+    def show(self, addresses: Iterable[str]) -> Signals:
+        """Return the signals of this moment, to be sent unasked to clients that have subscribed."""
+        with self._lock:
+            self._refresh()
+            return self._handshake.show(addresses)
+
+    def write(self, client: Client, values: Mapping[str, int]) -> None:
+        """Set fields of `Commands` all at once, or raise `NotInCommandError`."""
+        with self._lock:
+            self._refresh()
+            self._carry_out(self._handshake.write(client, values))
+            self._refresh()
+
+    def close(self, client: Client) -> None:
+        """The client's connection has ended."""
+        with self._lock:
+            self._handshake.close(client)
+
+    @property
+    def commands(self) -> Commands:
+        """What the PLC has written."""
+        return self._handshake.commands
+
+    @property
+    def commander(self) -> Client | None:
+        """The client that is in command, if one is."""
+        return self._handshake.commander
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the link's part of the station's status. This never waits."""
+        commander = self.commander
+        client = None if commander is None else commander.address
+        return {"protocol": self.protocol, "client": client, **self._log.as_json()}
+
+    def _follow(self) -> None:
+        """Keep the heartbeat and the page going while no client asks."""
+        while self._thread is not None:
+            with self._lock:
+                self._refresh()
+            self._file.save(self._handshake.cyclic_addresses)
+            self._wake.wait(_SECONDS_BETWEEN_LOOKS)
+            self._wake.clear()
+
+    def _refresh(self) -> None:
+        """Tell the handshake what the station has done since the last look."""
+        for part, future in list(self._parts_in_hand.items()):
+            if not future.done():
+                break
+            del self._parts_in_hand[part]
+            self._hand_over(part, future)
+        if self._job_change is not None and self._job_change.done():
+            was_loaded = _has_succeeded(self._job_change)
+            self._job_change = None
+            self._carry_out(self._handshake.job_changed(was_loaded=was_loaded))
+        station = self._station
+        if self._thread is not None and station.is_alive:
+            self._handshake.report(is_ready=station.is_ready, job=station.job_number or 0)
+        else:
+            self._handshake.report_down()
+        if self._log.note(self._handshake.commands, self._handshake.signals):
+            self.on_change()
+
+    def _hand_over(self, part: InspectPart, future: Future[PartResult]) -> None:
+        if _has_succeeded(future):
+            result = future.result()
+            self._handshake.part_judged(part, result.verdict, cause_number(result))
+        else:
+            self._handshake.part_judged(part, "ERROR", Cause.INTERNAL_ERROR.number)
+
+    def _carry_out(self, requests: list[Request]) -> None:
+        for request in requests:
+            if isinstance(request, InspectPart):
+                self._inspect(request)
+            elif isinstance(request, ChangeJob):
+                self._change_job(request.number)
+            elif isinstance(request, ReportMissed):
+                self._report_missed(request.number, request.reason)
+            else:
+                self._station.clear_alarm(MISSED_TRIGGER_ALARM)
+                self._station.reset_faults(by=self._who())
+
+    def _inspect(self, part: InspectPart) -> None:
+        try:
+            future = self._station.trigger(str(part.number))
+        except Exception as error:  # Whatever went wrong, the part must not keep its place.
+            self._handshake.part_refused(part)
+            self._report_missed(part.number, str(error))
+            return
+        self._handshake.part_accepted(part)
+        self._parts_in_hand[part] = future
+        future.add_done_callback(lambda _: self._wake.set())
+
+    def _change_job(self, number: int) -> None:
+        try:
+            self._job_change = self._station.change_job(number, by=self._who())
+        except BoxwrightError as error:
+            logger.warning("The PLC asked for job %d: %s", number, error)
+            self._carry_out(self._handshake.job_changed(was_loaded=False))
+        else:
+            self._job_change.add_done_callback(lambda _: self._wake.set())
+
+    def _report_missed(self, number: int, reason: str) -> None:
+        message = f"The PLC's trigger for part {number} was missed: {reason}"
+        self._missed_triggers.warn(message)
+        cure = "That part has no verdict. Take it out, then reset the faults"
+        self._station.raise_alarm(MISSED_TRIGGER_ALARM, message, cure)
+
+    def _who(self) -> str:
+        commander = self.commander
+        return self.protocol if commander is None else f"{self.protocol} {commander.address}"
+
+
+def _has_succeeded(future: Future[Any]) -> bool:
+    return not future.cancelled() and future.exception() is None
