@@ -39,6 +39,7 @@ class Link:
         takeover_seconds: how long the client in command may be silent before another can write.
 
     Attributes:
+        address: where the adapter listens, for the station's status.
         on_change: is called after a signal has changed, on any thread. It must not block.
     """
 
@@ -51,6 +52,7 @@ class Link:
         takeover_seconds: float = 2.0,
     ) -> None:
         self.protocol = protocol
+        self.address: str | None = None
         self.on_change: Callable[[], None] = lambda: None
         self._station = station
         self._file = CyclicClientsFile(station.settings.output / f"{protocol}-clients.json")
@@ -89,11 +91,13 @@ class Link:
             self._refresh()
             return self._handshake.read(client)
 
-    def show(self, addresses: Iterable[str]) -> Signals:
-        """Return the signals of this moment, to be sent unasked to clients that have subscribed."""
+    def show(self, subscribers: Iterable[str], reader: Client | None = None) -> Signals:
+        """Like `read`, for a protocol that also sends signals unasked, to these addresses."""
         with self._lock:
             self._refresh()
-            return self._handshake.show(addresses)
+            if reader is not None:
+                self._handshake.read(reader)
+            return self._handshake.show(subscribers)
 
     def write(self, client: Client, values: Mapping[str, int]) -> None:
         """Set fields of `Commands` all at once, or raise `NotInCommandError`."""
@@ -120,8 +124,12 @@ class Link:
     def as_json(self) -> dict[str, Any]:
         """Return the link's part of the station's status. This never waits."""
         commander = self.commander
-        client = None if commander is None else commander.address
-        return {"protocol": self.protocol, "client": client, **self._log.as_json()}
+        return {
+            "protocol": self.protocol,
+            "address": self.address,
+            "client": None if commander is None else commander.address,
+            **self._log.as_json(),
+        }
 
     def _follow(self) -> None:
         """Keep the heartbeat and the page going while no client asks."""

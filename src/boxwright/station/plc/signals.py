@@ -9,6 +9,7 @@ from boxwright.inspection.result import PartResult
 NO_VERDICT = 0
 VERDICT_NUMBERS = {"PASS": 1, "FAIL": 2, "ERROR": 3}
 MAX_PART_NUMBER = 2**32 - 1
+MAX_JOB_NUMBER = 2**16 - 1
 
 
 @dataclass(frozen=True)

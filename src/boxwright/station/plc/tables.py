@@ -1,6 +1,6 @@
 """The `[modbus]`, `[opcua]` and `[mqtt]` tables of a station's file.
 
-`docs/plc.md` and `docs/protocols.md` say what each key means.
+`docs/plc.md` and `docs/mqtt.md` say what each key means.
 """
 
 import ipaddress

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from boxwright.station.plc.link import Link
 from boxwright.station.plc.loop_thread import LoopThread, cannot_listen, host_and_port
-from boxwright.station.plc.modbus_requests import ModbusTables
+from boxwright.station.plc.modbus.answers import ModbusTables
 from boxwright.station.plc.rare_warning import RareWarning
 from boxwright.station.plc.signals import Client
 from boxwright.station.plc.tables import ModbusTable
@@ -39,7 +39,6 @@ class ModbusService:
     """Serves one handshake over Modbus TCP."""
 
     def __init__(self, link: Link, table: ModbusTable) -> None:
-        self.address = ""
         self._link = link
         self._table = table
         self._allowed = [ipaddress.ip_network(network) for network in table.allowed_clients]
@@ -59,7 +58,8 @@ class ModbusService:
             thread.close()
             raise cannot_listen("modbus", host, port, error) from None
         self._running = (thread, server)
-        self.address = host_and_port(host, server.sockets[0].getsockname()[1])
+        self._link.address = host_and_port(host, server.sockets[0].getsockname()[1])
+        logger.info("The PLC can connect over Modbus TCP at %s", self._link.address)
 
     def stop(self) -> None:
         """Withdraw Ready and the result, and close every connection."""
