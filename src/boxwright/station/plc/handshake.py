@@ -23,6 +23,7 @@ from dataclasses import replace
 from boxwright.inspection.result import VerdictWord
 from boxwright.station.plc.commander import Commander
 from boxwright.station.plc.first_trigger import FirstTrigger
+from boxwright.station.plc.job_change import JobChange
 from boxwright.station.plc.requests import ChangeJob, InspectPart, ReportMissed, Request, ResetFaults
 from boxwright.station.plc.signals import VERDICT_NUMBERS, Client, Commands, Signals
 
@@ -58,9 +59,7 @@ class Handshake:
         self._parts: deque[InspectPart] = deque()
         self._trigger_ack = False
         self._missed_trigger = False
-        self._is_changing_job = False
-        self._next_job: ChangeJob | None = None
-        self._job_was_loaded: bool | None = None
+        self._job = JobChange()
         self._station_is_ready = False
         self._current_job = 0
         self._reported_at: float | None = None
@@ -82,6 +81,7 @@ class Handshake:
                 self._first_trigger.note_ready_shown(address)
             if signals.result_valid:
                 self._parts[0].shown_to.add(address)
+            self._job.note_shown(address)
         return signals
 
     def write(self, client: Client, values: Mapping[str, int]) -> list[Request]:
@@ -96,14 +96,16 @@ class Handshake:
 
         requests: list[Request] = []
         if after.reset_faults and not before.reset_faults:
-            requests += self._reset_faults()
+            self._missed_trigger = False
+            self._job.forget_failure()
+            requests.append(ResetFaults())
         if after.result_ack and not before.result_ack:
             self._acknowledge(client)
         # The job comes before the trigger, so that the old job never judges the new job's part.
         if after.change_job and not before.change_job:
-            requests += self._change_job(ChangeJob(after.job_number))
-        if before.change_job and not after.change_job:
-            self._job_was_loaded = None
+            requests += self._job.ask(ChangeJob(after.job_number))
+        if "change_job" in values and not after.change_job:
+            self._job.withdraw(client.address)
         if after.trigger and not before.trigger:
             requests += self._trigger(client, InspectPart(after.part_number))
         if not after.trigger:
@@ -149,12 +151,8 @@ class Handshake:
         part.cause = cause
 
     def job_changed(self, *, was_loaded: bool) -> list[Request]:
-        """A job change has ended. If the PLC has asked for another since, only that is answered."""
-        self._is_changing_job = False
-        if self._next_job is not None:
-            return self._change_job(self._next_job)
-        self._job_was_loaded = was_loaded
-        return []
+        """A job change has ended. The PLC may have asked for another since."""
+        return self._job.end(was_loaded=was_loaded)
 
     # What is shown
 
@@ -166,8 +164,8 @@ class Handshake:
             trigger_ack=self._trigger_ack,
             missed_trigger=self._missed_trigger,
             queue_full=self._is_queue_full(),
-            job_done=self._job_was_loaded is True,
-            job_failed=self._job_was_loaded is False,
+            job_done=self._job.was_loaded is True,
+            job_failed=self._job.was_loaded is False,
             heartbeat=self._heartbeat,
             current_job=self._current_job,
             results_waiting=sum(part.verdict is not None for part in self._parts),
@@ -207,7 +205,7 @@ class Handshake:
     def _why_not_ready(self) -> str | None:
         if self._is_queue_full():
             return "the PLC has not acknowledged the earlier results"
-        if self._is_changing_job:
+        if self._job.is_under_way:
             return "the job was being changed"
         if not self._station_is_ready or not self._is_station_alive():
             return "the station was not ready"
@@ -230,18 +228,3 @@ class Handshake:
         """An ack that comes before the client has seen the result leaves it in the queue."""
         if self._parts and client.address in self._parts[0].shown_to:
             self._parts.popleft()
-
-    def _change_job(self, change: ChangeJob) -> list[Request]:
-        self._job_was_loaded = None
-        if self._is_changing_job:
-            self._next_job = change
-            return []
-        self._is_changing_job = True
-        self._next_job = None
-        return [change]
-
-    def _reset_faults(self) -> list[Request]:
-        self._missed_trigger = False
-        if self._job_was_loaded is False:
-            self._job_was_loaded = None
-        return [ResetFaults()]
