@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from boxwright.models.tiles import detect_tiled
     from boxwright.sources.files import read_frames
     from boxwright.station.station import Station
+    from boxwright.station.plc.modbus.play import play_plc
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
     from boxwright.tracking.tracker import Tracker
@@ -81,6 +82,7 @@ __all__ = [
     "load_predictions",
     "non_max_suppression",
     "oriented_box_iou",
+    "play_plc",
     "read_frames",
     "read_image",
     "split_dataset",
@@ -115,6 +117,7 @@ _LAZY = {
     "load_dataset": "datasets.load",
     "load_model": "models.load",
     "load_predictions": "datasets.load",
+    "play_plc": "station.plc.modbus.play",
     "read_frames": "sources.files",
     "read_image": "media.images",
     "split_dataset": "datasets.splitting.split",

@@ -28,6 +28,7 @@ COMMANDS = {
     "tune": "Choose thresholds, and write a recipe.",
     "teach": "Learn what a fit image is, and add it to a recipe.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
+    "plc-test": "Play the PLC against a running station.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",
 }

@@ -230,9 +230,20 @@ class Station:
         """
         return self._audience.subscribe(Subscriber(on_result, on_status))
 
-    def raise_alarm(self, code: str, message: str, cure: str, *, stops_line: bool = False) -> None:
-        """Show an alarm until `clear_alarm`. With `stops_line` the station is not ready."""
-        self._alarms.set(code, message, cure, stops_line=stops_line)
+    def raise_alarm(
+        self,
+        code: str,
+        message: str,
+        cure: str,
+        *,
+        stops_line: bool = False,
+        needs_reset: bool = False,
+    ) -> None:
+        """Show an alarm until `clear_alarm`. With `stops_line` the station is not ready.
+
+        With `needs_reset`, `reset_faults` clears it too.
+        """
+        self._alarms.set(code, message, cure, stops_line=stops_line, needs_reset=needs_reset)
 
     def clear_alarm(self, code: str) -> None:
         """Take an alarm away, if it stands."""

@@ -12,7 +12,6 @@ from boxwright.inspection.causes import Cause
 from boxwright.inspection.result import PartResult
 from boxwright.station.plc.cyclic_clients import CyclicClientsFile
 from boxwright.station.plc.handshake import Handshake
-from boxwright.station.plc.rare_warning import RareWarning
 from boxwright.station.plc.requests import ChangeJob, InspectPart, ReportMissed, Request
 from boxwright.station.plc.signal_log import SignalLog
 from boxwright.station.plc.signals import Client, Commands, Signals, cause_number
@@ -64,7 +63,6 @@ class Link:
         )
         self._lock = threading.RLock()
         self._log = SignalLog()
-        self._missed_triggers = RareWarning(logger)
         self._parts_in_hand: dict[InspectPart, Future[PartResult]] = {}
         self._job_change: Future[None] | None = None
         self._wake = threading.Event()
@@ -153,7 +151,7 @@ class Link:
             self._carry_out(self._handshake.job_changed(was_loaded=was_loaded))
         station = self._station
         if self._thread is not None and station.is_alive:
-            self._handshake.report(is_ready=station.is_ready, job=station.job_number or 0)
+            self._handshake.report(is_ready=station.is_ready, job=station.job_number)
         else:
             self._handshake.report_down()
         if self._log.note(self._handshake.commands, self._handshake.signals):
@@ -175,8 +173,7 @@ class Link:
             elif isinstance(request, ReportMissed):
                 self._report_missed(request.number, request.reason)
             else:
-                self._station.clear_alarm(MISSED_TRIGGER_ALARM)
-                self._station.reset_faults(by=self._who())
+                self._reset_faults()
 
     def _inspect(self, part: InspectPart) -> None:
         try:
@@ -198,11 +195,16 @@ class Link:
         else:
             self._job_change.add_done_callback(lambda _: self._wake.set())
 
+    def _reset_faults(self) -> None:
+        try:
+            self._station.reset_faults(by=self._who())
+        except (BoxwrightError, OSError) as error:
+            logger.warning("The PLC could not reset the faults: %s", error)
+
     def _report_missed(self, number: int, reason: str) -> None:
         message = f"The PLC's trigger for part {number} was missed: {reason}"
-        self._missed_triggers.warn(message)
         cure = "That part has no verdict. Take it out, then reset the faults"
-        self._station.raise_alarm(MISSED_TRIGGER_ALARM, message, cure)
+        self._station.raise_alarm(MISSED_TRIGGER_ALARM, message, cure, needs_reset=True)
 
     def _who(self) -> str:
         commander = self.commander

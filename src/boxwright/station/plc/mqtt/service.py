@@ -60,7 +60,7 @@ class MqttService:
         self._tail = JournalTail(
             output / FILE_NAME, output / POSITION_FILE, self._announced.__contains__
         )
-        self._unsubscribe = self._station.subscribe(on_result=self._on_result)
+        self._unsubscribe = self._station.subscribe(self._on_result, lambda _: self._wake.set())
         self._thread.start()
 
     def stop(self) -> None:
