@@ -13,9 +13,9 @@ from collections.abc import Iterable
 
 from boxwright.station.plc.signals import Client
 
-# This many writes of Trigger in a row that change nothing make a client cyclic. A client that
+# This many writes of Trigger = 0 in a row that change nothing make a client cyclic. A client that
 # merely repeats a write whose answer it lost stays below it.
-REPEATS_OF_A_CYCLIC_CLIENT = 3
+REPEATS_OF_A_CYCLIC_CLIENT = 5
 # Far more machines than ever talk to one station. It bounds the memory.
 MAX_ADDRESSES = 1000
 
@@ -44,7 +44,7 @@ class FirstTrigger:
         return self._writer is not None or client.address in self._shown_ready
 
     def note_written(self, client: Client, *, is_repeat: bool) -> None:
-        """The client has written Trigger. A repeat is a write that changed nothing."""
+        """The client has written Trigger. A repeat is a 0 in a write that changed nothing."""
         if client != self._writer:
             self._writer = client
             self._writes = self._repeats = 0

@@ -111,7 +111,7 @@ class Handshake:
         if not after.trigger:
             self._trigger_ack = False
         if "trigger" in values:
-            self._first_trigger.note_written(client, is_repeat=after == before)
+            self._first_trigger.note_written(client, is_repeat=after == before and not after.trigger)
         return requests
 
     def close(self, client: Client) -> None:
