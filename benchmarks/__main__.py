@@ -19,6 +19,7 @@ TOPICS = (
     "inspection",
     "image_limits",
     "fixture",
+    "plc",
 )
 
 if __name__ == "__main__":
