@@ -110,7 +110,9 @@ def _as_seen(record):
 def _latency_row(folder):
     direct, over_modbus = median_times(folder, 1000)
     added = over_modbus - direct
-    result = f"{duration(over_modbus)} over Modbus, {duration(direct)} direct: {duration(added)} more"
+    result = (
+        f"{duration(over_modbus)} over Modbus, {duration(direct)} direct: {duration(added)} more"
+    )
     target = "under 3 ms more" + ("" if added < _MOST_ADDED_SECONDS else " **missed**")
     return "Trigger to result, median of 1,000", result, target
 

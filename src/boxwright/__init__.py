@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
     from boxwright.sources.files import read_frames
-    from boxwright.station.station import Station
     from boxwright.station.plc.modbus.play import play_plc
+    from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
     from boxwright.tracking.tracker import Tracker

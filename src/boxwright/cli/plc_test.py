@@ -63,7 +63,9 @@ def plc_test(
 
 
 def _show_result(result: SeenResult) -> None:
-    line = f"part {result.part:<6} {result.verdict:<5} {result.latency_ms:8.1f} ms  job {result.job}"
+    line = (
+        f"part {result.part:<6} {result.verdict:<5} {result.latency_ms:8.1f} ms  job {result.job}"
+    )
     say(line if result.cause is None else f"{line}  {result.cause}")
 
 

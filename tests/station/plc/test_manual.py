@@ -103,7 +103,10 @@ class SimulatedLine:
 
     def read_back(self):
         commands = self.handshake.commands
-        self.inputs |= {"PartNumberEcho": commands.part_number, "JobNumberEcho": commands.job_number}
+        self.inputs |= {
+            "PartNumberEcho": commands.part_number,
+            "JobNumberEcho": commands.job_number,
+        }
 
     def run(self, parts, *, breakdowns=0.0, job=1):
         """Returns how many parts were good, and how many were let through."""

@@ -18,7 +18,6 @@ from boxwright.inspection.causes import Cause
 from boxwright.station.plc.modbus.service import MAX_CONNECTIONS
 
 
-
 def test_mbpoll_drives_the_cycle_with_a_process_for_each_step(start, port_of, program, tmp_path):
     port = port_of(start())
 
@@ -181,7 +180,9 @@ def test_garbage_and_idle_connections_do_not_stall_the_plc(start, connect, port_
     for number in range(1, 3 * MAX_CONNECTIONS):
         other = socket.create_connection(("127.0.0.1", port_of(station)))
         stack.enter_context(other)
-        other.sendall(chance.choice([b"", b"", half_a_frame, chance.randbytes(300), b"GET /\r\n\r\n"]))
+        other.sendall(
+            chance.choice([b"", b"", half_a_frame, chance.randbytes(300), b"GET /\r\n\r\n"])
+        )
         if number % 8 == 0:
             plc.trigger(number)
             assert plc.take_result().part == number

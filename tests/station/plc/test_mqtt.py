@@ -32,7 +32,9 @@ def subscribe(stack):
 def secure_broker(new_broker, make_certificate, program, tmp_path):
     make_certificate("broker")
     passwords = tmp_path / "passwords"
-    subprocess.run([program("mosquitto_passwd"), "-c", "-b", passwords, "line1", "sésame"], check=True)
+    subprocess.run(
+        [program("mosquitto_passwd"), "-c", "-b", passwords, "line1", "sésame"], check=True
+    )
     files = f"certfile {tmp_path}/broker.crt\nkeyfile {tmp_path}/broker.key"
     return new_broker(f"{files}\npassword_file {passwords}")
 

@@ -60,7 +60,9 @@ class Listener:
 
 @pytest.fixture(scope="module")
 def station(tmp_path_factory):
-    path = write_station(tmp_path_factory.mktemp("ua"), "[opcua]\nport = 0\ntakeover_seconds = 3600")
+    path = write_station(
+        tmp_path_factory.mktemp("ua"), "[opcua]\nport = 0\ntakeover_seconds = 3600"
+    )
     with bw.Station(path, models={1: find_spots, 2: find_spots}) as station:
         yield station
 
@@ -90,7 +92,12 @@ def test_the_cycle_by_reading(plc, station):
     record = last_record(station)
     passed = record["verdict"] == "PASS"
     assert record["part"] == "70000"
-    assert plc.read("ResultPartNumber", "Pass", "Fail", "Error") == [70000, passed, not passed, False]
+    assert plc.read("ResultPartNumber", "Pass", "Fail", "Error") == [
+        70000,
+        passed,
+        not passed,
+        False,
+    ]
     plc.write(ResultAck=True)
     assert plc.read("ResultValid", "Pass", "Fail", "Verdict") == [False, False, False, 0]
     plc.write(ResultAck=False)
@@ -123,7 +130,10 @@ def test_a_job_change(plc):
 
 
 def test_the_nodes_are_typed(plc):
-    types = [plc.node(name).read_data_type_as_variant_type() for name in ("Pass", "ResultPartNumber", "Cause")]
+    types = [
+        plc.node(name).read_data_type_as_variant_type()
+        for name in ("Pass", "ResultPartNumber", "Cause")
+    ]
     assert types == [ua.VariantType.Boolean, ua.VariantType.UInt32, ua.VariantType.UInt16]
 
 
@@ -163,7 +173,9 @@ def test_the_method_returns_the_parts_result(plc, station):
     assert json.loads(text) == record
 
 
-@pytest.mark.parametrize("arguments", [[], [ua.Variant()], [""], [1.5], [["a"]], ["a", "b"], ["a" * 9999]])
+@pytest.mark.parametrize(
+    "arguments", [[], [ua.Variant()], [""], [1.5], [["a"]], ["a", "b"], ["a" * 9999]]
+)
 def test_the_method_refuses_what_is_no_part(plc, arguments):
     with pytest.raises(ua.UaStatusCodeError, match="Argument"):
         plc.inspect(*arguments)
@@ -207,13 +219,17 @@ def test_other_machines_need_encryption_and_the_user(
         try:
             await client.uaclient.create_session(ua.CreateSessionParameters())
             token = ua.UserNameIdentityToken("username", "plc", "sésame".encode())
-            await client.uaclient.activate_session(ua.ActivateSessionParameters(UserIdentityToken=token))
+            await client.uaclient.activate_session(
+                ua.ActivateSessionParameters(UserIdentityToken=token)
+            )
         finally:
             await client.disconnect_sessionless()
 
     make_certificate("server")
     make_certificate("client")
-    (tmp_path / "client.der").write_bytes(ssl.PEM_cert_to_DER_cert((tmp_path / "client.crt").read_text()))
+    (tmp_path / "client.der").write_bytes(
+        ssl.PEM_cert_to_DER_cert((tmp_path / "client.crt").read_text())
+    )
     (tmp_path / "client.key").rename(tmp_path / "client.pem")
     monkeypatch.setenv("OPCUA_PASSWORD", "sésame")
     stack.enter_context(only_loopback())
@@ -242,7 +258,9 @@ def test_other_machines_need_encryption_and_the_user(
         ("b.crt", "b.key", "has no application URI"),
     ],
 )
-def test_a_certificate_that_cannot_work_ends_the_start(start, make_certificate, certificate, key, cause):
+def test_a_certificate_that_cannot_work_ends_the_start(
+    start, make_certificate, certificate, key, cause
+):
     make_certificate("a")
     make_certificate("b", "IP:127.0.0.1")
     with pytest.raises(bw.BoxwrightError, match=cause):

@@ -81,7 +81,9 @@ def test_an_address_without_a_station_is_named(cli):
     assert f"{address} does not answer" in ran.err
 
 
-@pytest.mark.parametrize("address", ["", ":5020", "127.0.0.1:99999", "opc.tcp://127.0.0.1:0", "[::1"])
+@pytest.mark.parametrize(
+    "address", ["", ":5020", "127.0.0.1:99999", "opc.tcp://127.0.0.1:0", "[::1"]
+)
 def test_what_is_no_address_is_refused(address):
     with pytest.raises(bw.BoxwrightError, match="address"):
         bw.play_plc(address)

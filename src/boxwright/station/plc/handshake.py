@@ -24,7 +24,13 @@ from boxwright.inspection.result import VerdictWord
 from boxwright.station.plc.commander import Commander
 from boxwright.station.plc.first_trigger import FirstTrigger
 from boxwright.station.plc.job_change import JobChange
-from boxwright.station.plc.requests import ChangeJob, InspectPart, ReportMissed, Request, ResetFaults
+from boxwright.station.plc.requests import (
+    ChangeJob,
+    InspectPart,
+    ReportMissed,
+    Request,
+    ResetFaults,
+)
 from boxwright.station.plc.signals import VERDICT_NUMBERS, Client, Commands, Signals
 
 # The heartbeat changes this often.
@@ -111,7 +117,9 @@ class Handshake:
         if not after.trigger:
             self._trigger_ack = False
         if "trigger" in values:
-            self._first_trigger.note_written(client, is_repeat=after == before and not after.trigger)
+            self._first_trigger.note_written(
+                client, is_repeat=after == before and not after.trigger
+            )
         return requests
 
     def close(self, client: Client) -> None:

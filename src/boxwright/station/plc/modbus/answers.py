@@ -7,9 +7,9 @@ from pymodbus.constants import ExcCodes
 from pymodbus.exceptions import ModbusException
 from pymodbus.pdu import DecodePDU
 
-from boxwright.station.plc.modbus import modbus_map
 from boxwright.station.plc.commander import NotInCommandError
 from boxwright.station.plc.link import Link
+from boxwright.station.plc.modbus import modbus_map
 from boxwright.station.plc.signals import Client
 
 # Many PLCs send 255 or 0 to a device that is not behind a gateway.

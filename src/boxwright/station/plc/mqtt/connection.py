@@ -130,7 +130,9 @@ class Connection:
         self, _client: Any, _data: Any, _flags: Any, code: ReasonCode, _: Any
     ) -> None:
         is_explained = code.is_failure and code != "Unspecified error"
-        self._fail(f"the connection has ended ({code})" if is_explained else "the connection has ended")
+        self._fail(
+            f"the connection has ended ({code})" if is_explained else "the connection has ended"
+        )
 
     def _fail(self, reason: str) -> None:
         if self.failure is None:
