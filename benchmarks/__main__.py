@@ -20,6 +20,8 @@ TOPICS = (
     "image_limits",
     "fixture",
     "plc",
+    "station",
+    "station_soak",
 )
 
 if __name__ == "__main__":

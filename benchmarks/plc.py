@@ -119,7 +119,8 @@ def _latency_row(folder):
 
 def _triggers_row(folder):
     counts = soak_triggers(folder, 5000)
-    case = f"5,000 triggers, {counts['drops']} dropped connections, {counts['job changes']} job changes"
+    drops, changes = counts["drops"], counts["job changes"]
+    case = f"5,000 triggers, {drops} dropped connections, {changes} job changes"
     verdicts = ", ".join(f"{counts[word]:,} {word}" for word in plc_line.VERDICTS.values())
     return case, f"{verdicts}, each as in the journal", "no difference"
 

@@ -1,10 +1,11 @@
-"""The files that `report`, `evaluate` and `tune` leave for a person to open.
+"""The files that `report`, `evaluate`, `tune` and `qualify` leave for a person to open.
 
 Pages are imported where they are used, because Matplotlib takes longer to import than most
 commands take to run. A `notice` is a sentence for the top of the page.
 """
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from boxwright.analysis.evaluation.evaluate import Evaluation
 from boxwright.analysis.report import Report
@@ -13,6 +14,9 @@ from boxwright.progress import Progress, silent
 from boxwright.render.page_files import write_index, write_own_page, write_report
 from boxwright.storage.files import write_file
 from boxwright.storage.json_text import as_json_text
+
+if TYPE_CHECKING:
+    from boxwright.analysis.qualification.result import Qualification
 
 
 def publish_report(
@@ -40,3 +44,11 @@ def publish_tuning(tuning: Tuning, page: Path, title: str, notice: str = "") -> 
     from boxwright.render.decision_pages import tuning_page
 
     return write_own_page(page, tuning_page(tuning, title, notice))
+
+
+def publish_qualification(result: "Qualification", folder: Path, notice: str = "") -> Path:
+    """Write `index.html` and `qualification.json`, and return the page's path."""
+    from boxwright.render.qualification_page import qualification_page
+
+    write_file(folder / "qualification.json", as_json_text(result.as_json()) + "\n")
+    return write_index(folder, qualification_page(result, notice))

@@ -1,7 +1,11 @@
 """Records and the state through a real mosquitto."""
 
 import json
+import select
+import socket
+import socketserver
 import subprocess
+import threading
 
 import pytest
 from station_bench import WAIT, alarm_codes, records, wait_until
@@ -141,6 +145,30 @@ def test_a_record_that_the_broker_refuses_is_kept(start, new_broker, subscribe, 
         ids = judge(station)
         assert "refused a message (Not authorized)" in mqtt_error(station)
     start(f"[mqtt]\nport = {broker.port}")
+    wait_until(lambda: subscriber.ids() == ids)
+
+
+def test_a_broker_that_knows_only_mqtt_3(start, broker, subscribe, stack):
+    class OnlyVersion3(socketserver.BaseRequestHandler):
+        """Refuses version 5 as such a broker does, and passes all else on to mosquitto."""
+
+        def handle(self):
+            hello = self.request.recv(4096)
+            if b"MQTT\x05" in hello:
+                self.request.sendall(bytes.fromhex("20 02 00 01"))
+                return
+            with socket.create_connection(("127.0.0.1", broker.port)) as onward:
+                source, data = self.request, hello
+                while data:
+                    (onward if source is self.request else self.request).sendall(data)
+                    source = select.select([self.request, onward], [], [])[0][0]
+                    data = source.recv(4096)
+
+    relay = stack.enter_context(socketserver.TCPServer(("127.0.0.1", 0), OnlyVersion3))
+    threading.Thread(target=relay.serve_forever).start()
+    stack.callback(relay.shutdown)
+    subscriber = subscribe(broker)
+    ids = judge(start(f"[mqtt]\nport = {relay.server_address[1]}"))
     wait_until(lambda: subscriber.ids() == ids)
 
 

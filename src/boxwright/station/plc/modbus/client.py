@@ -31,7 +31,7 @@ class StationClient:
     def __init__(self, host: str, port: int, timeout: float) -> None:
         self._address = host_and_port(host, port)
         self._timeout = timeout
-        self._modbus = ModbusTcpClient(host, port=port, timeout=timeout, retries=0)
+        self._modbus: Any = ModbusTcpClient(host, port=port, timeout=timeout, retries=0)
         if not self._modbus.connect():
             raise NoAnswerError(
                 f"nothing listens at {self._address}. Start the station, and check the host and "

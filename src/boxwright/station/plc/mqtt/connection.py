@@ -140,6 +140,17 @@ class Connection:
         self._wake()
 
 
+class _TidySocket(ssl.SSLSocket):
+    """Closes itself when its handshake fails, since paho then drops it without doing so."""
+
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()
+            raise
+
+
 def _tls_context(table: MqttTable, folder: Path) -> ssl.SSLContext:
     """The broker's certificate and name are always checked."""
     authority = None if table.ca_certificate is None else folder / table.ca_certificate
@@ -154,6 +165,7 @@ def _tls_context(table: MqttTable, folder: Path) -> ssl.SSLContext:
         except OSError as error:
             cure = "Give a certificate and its own key in PEM form, without a passphrase"
             raise FileError(f"{certificate} or {key}", _why_unusable(error), cure) from None
+    context.sslsocket_class = _TidySocket
     return context
 
 

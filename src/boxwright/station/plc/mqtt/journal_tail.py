@@ -193,7 +193,7 @@ def _has_place(path: Path, place: Place) -> bool:
 def _read_position(path: Path) -> tuple[list[int], Place]:
     stored = read_own_json(path, 1 * MB, VERSION, {"files", *Place._fields})
     place = Place(*(stored[key] for key in Place._fields))
-    inodes = stored["files"] if isinstance(stored["files"], list) else [None]
+    inodes: list[Any] = stored["files"] if isinstance(stored["files"], list) else [None]
     are_whole = all(type(number) is int for number in (place.offset, place.last_length, *inodes))
     if not are_whole or not 0 <= place.last_length <= min(place.offset, MAX_RECORD_BYTES):
         raise FileError(path, "is damaged", "Delete it")

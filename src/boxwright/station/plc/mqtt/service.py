@@ -15,6 +15,7 @@ from boxwright.station.plc.mqtt.journal_tail import JournalTail
 from boxwright.station.plc.mqtt.sender import OFFLINE, STATE_VERSION, Sender
 from boxwright.station.plc.rare_warning import RareWarning
 from boxwright.station.plc.tables import MqttTable
+from boxwright.station.status import Status
 
 if TYPE_CHECKING:
     from boxwright.station.station import Station
@@ -60,7 +61,8 @@ class MqttService:
         self._tail = JournalTail(
             output / FILE_NAME, output / POSITION_FILE, self._announced.__contains__
         )
-        self._unsubscribe = self._station.subscribe(self._on_result, lambda _: self._wake.set())
+        self._on_status(self._station.status())
+        self._unsubscribe = self._station.subscribe(self._on_result, self._on_status)
         self._thread.start()
 
     def stop(self) -> None:
@@ -84,6 +86,12 @@ class MqttService:
 
     def _on_result(self, result: PartResult) -> None:
         self._announced.append(result.id)
+        self._wake.set()
+
+    def _on_status(self, status: Status) -> None:
+        whole = status.as_json()
+        state = {key: whole[key] for key in _STATE_KEYS}
+        self._state = {"version": STATE_VERSION, "online": True, **state}
         self._wake.set()
 
     def _run(self) -> None:
@@ -122,13 +130,15 @@ class MqttService:
             connection.close()
         if connection.is_version_refused:
             self._use_version_5 = not self._use_version_5
+            if not self._use_version_5:
+                return None  # It is no failure until the older version is refused too.
         return failure
 
     def _send(self, sender: Sender) -> None:
         delivered = sender.take_receipts()
         self._sent += delivered
         has_caught_up = sender.send_records()
-        has_state = sender.send_state(self._state())
+        has_state = sender.send_state(self._state)
         # A broker may take the connection and refuse the messages, so only they end the alarm.
         if not self._is_connected and (delivered or (has_caught_up and has_state)):
             self._is_connected = True
@@ -149,11 +159,6 @@ class MqttService:
     def _wait(self) -> None:
         self._wake.wait(_SECONDS_BETWEEN_LOOKS)
         self._wake.clear()
-
-    def _state(self) -> dict[str, Any]:
-        status = self._station.status().as_json()
-        state = {key: status[key] for key in _STATE_KEYS}
-        return {"version": STATE_VERSION, "online": True, **state}
 
     def _save(self) -> None:
         self._save_at = time.monotonic() + _SECONDS_BETWEEN_SAVES
