@@ -31,8 +31,8 @@ class StationClient:
     def __init__(self, host: str, port: int, timeout: float) -> None:
         self._address = host_and_port(host, port)
         self._timeout = timeout
-        self._modbus: Any = ModbusTcpClient(host, port=port, timeout=timeout, retries=0)
-        if not self._modbus.connect():
+        self._modbus = ModbusTcpClient(host, port=port, timeout=timeout, retries=0)
+        if not self._modbus.connect():  # type: ignore[no-untyped-call]
             raise NoAnswerError(
                 f"nothing listens at {self._address}. Start the station, and check the host and "
                 "port in its [modbus] table"
@@ -40,7 +40,7 @@ class StationClient:
 
     def close(self) -> None:
         """End the connection."""
-        self._modbus.close()
+        self._modbus.close()  # type: ignore[no-untyped-call]
 
     def read(self) -> Signals:
         """Return all of the station's signals, of one moment."""
