@@ -4,6 +4,8 @@ from pathlib import Path
 
 from boxwright.errors import InputError
 from boxwright.sources.cameras.camera import Camera
+from boxwright.sources.cameras.industrial.basler import BaslerDevice
+from boxwright.sources.cameras.industrial.camera import IndustrialCamera
 from boxwright.sources.cameras.replay import ReplayCamera
 from boxwright.sources.cameras.tables import CameraTable
 
@@ -18,4 +20,6 @@ def make_camera(table: CameraTable, folder: Path) -> Camera:
             loop=table.loop,
             interval=table.interval or 0.0,
         )
+    if table.kind == "basler":
+        return IndustrialCamera(table, BaslerDevice)
     raise InputError(f"a {table.kind} camera cannot be made yet")

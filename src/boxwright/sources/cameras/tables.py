@@ -19,7 +19,7 @@ path = "samples"
 Kind: TypeAlias = Literal["replay", "folder", "stream", "genicam", "basler"]
 FeatureValue: TypeAlias = bool | int | float | str
 
-_INDUSTRIAL_KEYS = ("serial", "trigger_source", "features")
+_INDUSTRIAL_KEYS = ("serial", "trigger_source", "trigger_counter", "stall", "features")
 # For each kind: the keys that it needs, and those that it may have.
 _NEEDED_KEYS = {"replay": ("path",), "folder": ("path",), "stream": ("address", "delay")} | {
     "genicam": ("producer",),
@@ -100,6 +100,7 @@ class CameraTable(Table):
     producer: Text | None = None
     serial: Text | None = None
     trigger_source: Text | None = None
+    trigger_counter: Text | None = None
     features: SettingsInOrder = ()
 
     @property
@@ -137,6 +138,7 @@ class CameraTable(Table):
             raise SettingError("is missing", "Give the seconds between two images", "interval")
         if self.interval is not None and trigger == "software":
             raise SettingError("has no use with a software trigger", "Remove one", "interval")
-        if self.trigger_source is not None and trigger != "hardware":
-            cure = 'Remove it, or write trigger = "hardware"'
-            raise SettingError("is for a hardware trigger", cure, "trigger_source")
+        for key in ("trigger_source", "trigger_counter"):
+            if getattr(self, key) is not None and trigger != "hardware":
+                cure = 'Remove it, or write trigger = "hardware"'
+                raise SettingError("is for a hardware trigger", cure, key)

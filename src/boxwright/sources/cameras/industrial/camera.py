@@ -1,0 +1,213 @@
+"""`IndustrialCamera`: triggers and frames of a GenICam camera, whichever library drives it."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from boxwright.errors import BoxwrightError, InputError
+from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
+from boxwright.sources.cameras.industrial import features
+from boxwright.sources.cameras.industrial.counting import FrameIds, TriggerCounter
+from boxwright.sources.cameras.industrial.device import Device, RawFrame, plain_words
+from boxwright.sources.cameras.industrial.pixel_formats import FORMATS, format_named, pixels_of
+from boxwright.sources.cameras.tables import CameraTable
+from boxwright.sources.frame import Frame
+
+logger = logging.getLogger(__name__)
+
+_MOST_UNANSWERED_TRIGGERS = 3
+_PREVIEW_SECONDS = 1.0
+
+
+class IndustrialCamera(Camera):
+    """`connect` opens the device with a serial number, or with None the only one that there is."""
+
+    def __init__(self, table: CameraTable, connect: Callable[[str | None], Device]) -> None:
+        self.name = table.name
+        self.trigger = table.trigger_in_use
+        self._table = table
+        self._connect = connect
+        self._serial = table.serial
+        self._device: Device | None = None
+        self._has_software_trigger = False
+        self._unanswered = 0
+        self._silent_for = 0.0
+        self._ids = FrameIds()
+        self._counter: TriggerCounter | None = None
+        self._due: deque[Frame] = deque()
+        self._latest: Frame | None = None
+
+    @property
+    def device(self) -> Device:
+        """The open device."""
+        if self._device is None:
+            raise CameraLost("it is not open")
+        return self._device
+
+    def open(self) -> None:
+        """Connect, set every feature, and start. Opened again, it is the same camera or none."""
+        self.close()
+        try:
+            with self._naming_errors():
+                self._device = self._connect(self._serial)
+                self._serial = self._device.serial
+                self._set_up(self._device)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Let go of the device, and of every frame that it gave."""
+        device, self._device, self._latest = self._device, None, None
+        self._due.clear()
+        try:
+            if device is not None:
+                device.close()
+        except Exception:  # A camera that is gone cannot be told to stop.
+            logger.debug("Camera %s did not close in good order", self.name, exc_info=True)
+
+    def check(self) -> None:
+        """Ask the camera for a value, since not every library tells of a pulled cable."""
+        with self._naming_errors():
+            self._check_is_there()
+            self.device.read("PixelFormat")
+
+    def capture(self, timeout: float) -> Frame:
+        """Send one trigger, and return its frame."""
+        deadline = time.monotonic() + timeout
+        with self._naming_errors():
+            self._check_is_there()
+            if self.trigger == "hardware":
+                raise CameraError("it has a hardware trigger, so the station cannot trigger it")
+            if self._has_software_trigger:
+                raw = self._triggered_frame(deadline)
+            else:
+                raw = self._first_frame_of_acquisition(deadline)
+            self._check_is_there()
+            self._unanswered = self._unanswered + 1 if raw is None else 0
+            if self._unanswered >= _MOST_UNANSWERED_TRIGGERS:
+                raise CameraLost(f"{self._unanswered} triggers in a row gave no frame")
+            if raw is None:
+                raise CameraError(f"no frame came within {timeout:.3g} s of the trigger")
+            return self._frame_from(raw)
+
+    def next_frame(self, timeout: float) -> Frame | None:
+        """Return the next frame, after a failed one for each that is missing before it."""
+        with self._naming_errors():
+            if not self._due:
+                self._receive(timeout)
+            return self._due.popleft() if self._due else None
+
+    def preview(self) -> Frame | None:
+        """Take a frame that is no part's, or show the latest of those that come by themselves."""
+        return self.capture(_PREVIEW_SECONDS) if self.trigger == "software" else self._latest
+
+    def _set_up(self, device: Device) -> None:
+        wants_software = self.trigger == "software"
+        self._has_software_trigger = wants_software and features.has_software_trigger(device)
+        source = "Software" if self._has_software_trigger else None
+        if self.trigger == "hardware":
+            source = self._table.trigger_source or "Line1"
+        features.set_up(device, self._table.features, source)
+        self.bits = _bits_of(device)
+        self.warning, self._unanswered, self._silent_for = None, 0, 0.0
+        self._ids = FrameIds()
+        if source is not None or not wants_software:
+            device.start()
+        if counter := self._table.trigger_counter:
+            if not device.has(counter):
+                raise InputError(f"it has no feature {counter}, which is its `trigger_counter`")
+            self._counter = TriggerCounter(lambda: int(device.read(counter)), time.monotonic())
+
+    def _triggered_frame(self, deadline: float) -> RawFrame | None:
+        device = self.device
+        if device.wait_for_trigger_ready(_left_until(deadline)):
+            while device.fetch(0) is not None:
+                self.warning = f"camera {self.name} sent a frame without a trigger"
+                if not _left_until(deadline):
+                    raise CameraLost("it sends frames without triggers")
+            device.execute("TriggerSoftware")
+            if raw := device.fetch(_left_until(deadline)):
+                return raw
+        # The frame may still come, and would be taken for the next part's.
+        device.stop()
+        device.start()
+        return None
+
+    def _first_frame_of_acquisition(self, deadline: float) -> RawFrame | None:
+        """Without a trigger, only the start of an acquisition shows that a frame is a new one."""
+        self.device.stop()
+        self._ids = FrameIds()
+        self.device.start()
+        raw = self.device.fetch(_left_until(deadline))
+        if self.trigger == "software":
+            self.device.stop()
+        return raw
+
+    def _receive(self, timeout: float) -> None:
+        raw = self.device.fetch(timeout)
+        self._check_is_there()
+        if raw is None:
+            self._note_silence(timeout)
+            return
+        self._silent_for, missing = 0.0, 0
+        if raw.error is None:
+            missing = self._ids.missing_before(raw.frame_id)
+        else:
+            self._ids.note_failed()
+        if self._counter is not None:
+            self._counter.note_frames(missing + 1)
+        self._due.extend([self._failed("a frame was lost on its way")] * missing)
+        self._due.append(self._frame_from(raw))
+
+    def _note_silence(self, seconds: float) -> None:
+        self._silent_for += seconds
+        if self.trigger == "free" and self._silent_for >= self._table.stall:
+            raise CameraLost(f"no frame came for {self._table.stall:g} s")
+        if self._counter is not None:
+            ignored = self._counter.ignored(time.monotonic())
+            self._due.extend([self._failed("a trigger pulse gave no frame")] * ignored)
+
+    def _frame_from(self, raw: RawFrame) -> Frame:
+        if raw.error is not None:
+            return self._failed(f"a frame is incomplete: {raw.error}")
+        try:
+            pixels = pixels_of(raw)
+        except InputError as error:
+            return self._failed(f"a frame cannot be used: {error}")
+        if FORMATS[raw.pixel_format].bits != self.bits:
+            raise CameraLost(f"its pixel format changed to {FORMATS[raw.pixel_format].name}")
+        self._latest = self.frame_of(pixels)
+        return self._latest
+
+    def _failed(self, cause: str) -> Frame:
+        return self.failed_frame(f"camera {self.name}: {cause}")
+
+    def _check_is_there(self) -> None:
+        """A library may hand over one more frame after the camera has gone."""
+        if self.device.is_removed():
+            raise CameraLost("it was unplugged. Check its cable and its power")
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        """After an error of the library, nobody knows which frames are still under way."""
+        try:
+            yield
+        except BoxwrightError as error:
+            raise type(error)(f"camera {self.name}: {error}") from error
+        except Exception as error:
+            raise CameraLost(f"camera {self.name}: {plain_words(error)}") from error
+
+
+def _bits_of(device: Device) -> int:
+    name = str(device.read("PixelFormat"))
+    if pixel_format := format_named(name):
+        return pixel_format.bits
+    usable = ", ".join(filter(format_named, device.choices("PixelFormat"))) or "it has none"
+    raise InputError(f"its PixelFormat is {name}. Set one that can be read: {usable}")
+
+
+def _left_until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0)

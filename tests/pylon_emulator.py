@@ -1,0 +1,106 @@
+"""Basler's camera emulator, in a network that has only loopback.
+
+    with emulator(tmp_path, first_image) as scene:
+        settings = "version = 1 ..." + scene.toml()     # or make_camera(scene.table(), tmp_path)
+        ...
+        scene.show(pixels)      # what every frame shows from now on
+        scene.fail_frames(1); scene.lose_triggers(1); scene.unplug(); scene.plug_in()
+
+The emulator would play a folder from its start whenever acquisition starts again, which no real
+line does. So it is given one file, which `show` replaces. All images must have one size.
+"""
+
+import os
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import pytest
+import tomlkit
+from isolated import only_loopback, skip_outside_ci
+from PIL import Image
+
+from boxwright.sources.cameras.industrial import basler
+from boxwright.sources.cameras.tables import CameraTable
+
+SERIAL = "0815-0000"
+
+
+class Scene:
+    def __init__(self, folder, image):
+        self.folder = folder / "emulator"
+        self.folder.mkdir()
+        self.height, self.width = image.shape[:2]
+        self.pixel_format = "Mono8" if image.ndim == 2 else "RGB8Packed"
+        self.device = None
+        self.is_plugged_in = True
+        self.triggers_to_lose = 0
+        self.show(image)
+
+    def show(self, image):
+        assert image.shape[:2] == (self.height, self.width)
+        draft = self.folder.parent / "emulator-next.png"
+        Image.fromarray(image).save(draft, compress_level=0)
+        os.replace(draft, self.folder / "scene.png")
+
+    def keys(self, features=None, **keys):
+        playing = {
+            "Width": self.width,
+            "Height": self.height,
+            "PixelFormat": self.pixel_format,
+            "TestImageSelector": "Off",
+            "ImageFileMode": "On",
+            "ImageFilename": str(self.folder),
+        }
+        camera = {"name": "top", "kind": "basler", "serial": SERIAL}
+        return camera | keys | {"features": playing | (features or {})}
+
+    def table(self, features=None, **keys):
+        return CameraTable.checked(**self.keys(features, **keys))
+
+    def toml(self, features=None, **keys):
+        return tomlkit.dumps({"cameras": [self.keys(features, **keys)]})
+
+    def fail_frames(self, count):
+        self.device.write("ForceFailedBufferCount", str(count))
+        self.device.execute("ForceFailedBuffer")
+
+    def lose_triggers(self, count):
+        """The next software triggers never reach the camera."""
+        self.triggers_to_lose = count
+
+    def pulse(self):
+        """A pulse on the trigger line. The emulator takes this command for one, on any line."""
+        assert self.device.wait_for_trigger_ready(30)
+        self.device.execute("TriggerSoftware")
+
+    def unplug(self):
+        self.is_plugged_in = False
+        self.device.execute("FirePnPCallback")
+
+    def plug_in(self):
+        self.is_plugged_in = True
+
+
+@contextmanager
+def emulator(folder, image):
+    scene = Scene(folder, image)
+    connect, execute = basler.BaslerDevice.__init__, basler.BaslerDevice.execute
+
+    def connect_if_plugged_in(device, serial):
+        connect(device, serial if scene.is_plugged_in else f"{serial} (unplugged)")
+        if device.serial == SERIAL:
+            scene.device = device
+
+    def execute_unless_lost(device, name):
+        if name == "TriggerSoftware" and scene.triggers_to_lose:
+            scene.triggers_to_lose -= 1
+        else:
+            execute(device, name)
+
+    with only_loopback(), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYLON_CAMEMU", "2")
+        if find_spec("pypylon") is None:
+            skip_outside_ci("needs pypylon")
+        patch.setattr(basler.BaslerDevice, "__init__", connect_if_plugged_in)
+        patch.setattr(basler.BaslerDevice, "execute", execute_unless_lost)
+        yield scene
