@@ -7,7 +7,7 @@
         scene.fail_frames(1); scene.lose_triggers(1); scene.unplug(); scene.plug_in()
 
 The emulator would play a folder from its start whenever acquisition starts again, which no real
-line does. So it is given one file, which `show` replaces. All images must have one size.
+line does. So `show` replaces its files: two, as it would read one only once. All have one size.
 """
 
 import os
@@ -39,8 +39,9 @@ class Scene:
     def show(self, image):
         assert image.shape[:2] == (self.height, self.width)
         draft = self.folder.parent / "emulator-next.png"
-        Image.fromarray(image).save(draft, compress_level=0)
-        os.replace(draft, self.folder / "scene.png")
+        for name in ("a.png", "b.png"):
+            Image.fromarray(image).save(draft, compress_level=0)
+            os.replace(draft, self.folder / name)
 
     def keys(self, features=None, **keys):
         playing = {
