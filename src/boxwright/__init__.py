@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from boxwright.boxes.formats import convert_boxes
 from boxwright.boxes.geometry import Position
+from boxwright.boxes.oriented import oriented_box_iou
 from boxwright.boxes.overlap import box_iou
 from boxwright.boxes.suppress import non_max_suppression
 from boxwright.detections.batch import DetectionsBatch
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
     from boxwright.sources.files import read_frames
+    from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
     from boxwright.tracking.tracker import Tracker
@@ -57,6 +59,7 @@ __all__ = [
     "PolygonZone",
     "Position",
     "Recipe",
+    "Station",
     "Tracker",
     "Trails",
     "VideoWriter",
@@ -77,6 +80,7 @@ __all__ = [
     "load_model",
     "load_predictions",
     "non_max_suppression",
+    "oriented_box_iou",
     "read_frames",
     "read_image",
     "split_dataset",
@@ -93,6 +97,7 @@ _LAZY = {
     "LineZone": "tracking.line_zone",
     "PolygonZone": "tracking.polygon_zone",
     "Recipe": "inspection.public_recipe",
+    "Station": "station.station",
     "Tracker": "tracking.tracker",
     "Trails": "drawing.zones",
     "VideoWriter": "media.video",
