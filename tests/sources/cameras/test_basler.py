@@ -200,7 +200,7 @@ def test_deep_grey_keeps_its_depth(scene, bits):
         ({"Gain": "high"}, "Gain cannot be set to 'high'"),
         ({"BslCenterX": 1}, "is a command"),
         ({"TriggerMode": "Off"}, "the camera's `trigger` made it 'On'"),
-        ({"Gain": 10, "GainRaw": 200}, "Gain was set to 10, and a later"),
+        ({"OffsetX": 8, "BslCenterX": True}, "OffsetX was set to 8, and a later"),
     ],
 )
 def test_a_feature_that_does_not_take_is_an_error(scene, features, message):
