@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from boxwright.media.video import VideoWriter
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
+    from boxwright.sources.cameras.camera import Camera
     from boxwright.sources.files import read_frames
     from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
@@ -48,6 +49,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoundingBox",
     "BoxwrightError",
+    "Camera",
     "CompactMask",
     "Dataset",
     "Detections",
@@ -90,6 +92,7 @@ __all__ = [
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
+    "Camera": "sources.cameras.camera",
     "Dataset": "datasets.dataset",
     "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import TracebackType
-from typing import Literal, Self, TypeAlias, final
+from typing import ClassVar, Literal, Self, TypeAlias, final
 
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError
@@ -64,7 +64,13 @@ class Camera(ABC):
         bits: the depth of the pixels, if the open camera states one. Values are never scaled:
             12 bits come as uint16 from 0 to 4095, so the recipe's `bits` must be the same.
         warning: something that the operator should know, though the camera works.
+        Error: raise `bw.Camera.Error` when one frame fails. Its part gets an ERROR.
+        Lost: raise `bw.Camera.Lost` when the camera is gone. The station is then not ready, and
+            calls `close` and `open` until the camera is back.
     """
+
+    Error: ClassVar[type[CameraError]] = CameraError
+    Lost: ClassVar[type[CameraLost]] = CameraLost
 
     name: str = "camera"
     trigger: Trigger = "software"
@@ -77,26 +83,26 @@ class Camera(ABC):
         return CameraCounts()
 
     def open(self) -> None:  # noqa: B027
-        """Connect to the camera, or raise an error that says why that cannot be done."""
+        """Connect to the camera, or raise `Camera.Lost` to say why that cannot be done yet."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of the camera. It may be lost, or closed already."""
 
     def check(self) -> None:  # noqa: B027
-        """Raise `CameraLost` if the camera is gone. It is called about once a second."""
+        """Raise `Camera.Lost` if the camera is gone. It is called about once a second."""
 
     @abstractmethod
     def capture(self, timeout: float) -> Frame | Array:
         """Return an RGB or grey image that was taken after this call began.
 
-        Raise `CameraError` if none comes in `timeout` seconds, and `CameraLost` if the camera
+        Raise `Camera.Error` if none comes in `timeout` seconds, and `Camera.Lost` if the camera
         is gone. Never return an older image in its place.
         """
 
     def next_frame(self, timeout: float) -> Frame | Array | None:
         """Return the next frame that came by itself, or None if none comes in `timeout` seconds.
 
-        For each frame that failed or was lost, raise `CameraError` or return a frame with an
+        For each frame that failed or was lost, raise `Camera.Error` or return a frame with an
         `error`, so that no part vanishes.
         """
         raise CameraLost(f"camera {self.name} has the trigger {self.trigger!r}, but no next_frame")

@@ -39,6 +39,7 @@ _TRIGGERS = {
     "genicam": ("software", "hardware", "free"),
     "basler": ("software", "hardware", "free"),
 }
+_ADDRESS = re.compile(r"(?i:rtsps?|https?)://([\w.-]+|\[[\w:.%]+\])(:\d+)?([/?]\S*)?|/dev/\S+")
 _NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
@@ -118,6 +119,8 @@ class CameraTable(Table):
             raise SettingError(f"is {self.name!r}", cure, "name")
         self._check_keys()
         self._check_trigger()
+        if self.address is not None:
+            self._check_address(self.address)
         return self
 
     def _check_keys(self) -> None:
@@ -128,6 +131,22 @@ class CameraTable(Table):
         for key in _NEEDED_KEYS[self.kind]:
             if getattr(self, key) in (None, ""):
                 raise SettingError("is missing", f"A {self.kind} camera needs it", key)
+
+    def _check_address(self, address: str) -> None:
+        """No message repeats the address, which may hold a password."""
+        if "@" in address:
+            cure = 'Write them as user = "NAME" and password = { env = "NAME" }'
+            raise SettingError("must not hold a user or a password", cure, "address")
+        if not _ADDRESS.fullmatch(address):
+            cure = "Start it with rtsp://, rtsps://, http://, https:// or /dev/, and use no spaces"
+            raise SettingError("is no camera's address", cure, "address")
+        is_needed = self.user is not None or "{password}" in address
+        if is_needed and self.password is None:
+            raise SettingError(
+                "is missing", 'Write { env = "NAME" } or { file = "path" }', "password"
+            )
+        if self.password is not None and not is_needed:
+            raise SettingError("is missing", "Write whose password it is", "user")
 
     def _check_trigger(self) -> None:
         trigger = self.trigger_in_use

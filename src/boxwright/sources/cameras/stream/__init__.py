@@ -1,0 +1,1 @@
+"""Cameras that send video: RTSP, MJPEG over HTTP, and V4L2."""

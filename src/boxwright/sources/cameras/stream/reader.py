@@ -1,0 +1,108 @@
+"""`StreamReader`: a thread that drains a stream, so that frames never grow old in its buffers."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from boxwright.extras import require
+from boxwright.media.video_frames import Fault, WaryDecoder
+from boxwright.sources.cameras.stream.address import StreamAddress
+
+OPEN_SECONDS = 15.0
+# The camera's clock may run this much slower than ours, without that counting as lateness.
+_CLOCK_DRIFT = 0.001
+
+
+class Received(NamedTuple):
+    """One of PyAV's frames or a fault, and when it would have come had nothing held it up."""
+
+    frame: Any
+    due_at: float
+    late_by: float = 0.0
+
+
+class Lateness:
+    """Measures how much longer than the quickest one a frame was under way, by its time stamp.
+
+    >>> lateness = Lateness()
+    >>> [round(lateness.of(stamp, now), 2) for stamp, now in [(0, 50), (1, 53), (2, 53), (3, 53)]]
+    [0.0, 2.0, 1.0, 0.0]
+    """
+
+    def __init__(self) -> None:
+        self._least_lag = float("inf")
+        self._last_stamp = 0.0
+
+    def of(self, stamp: float, now: float) -> float:
+        """Return the seconds by which the frame with this stamp, which comes now, is late."""
+        allowance = _CLOCK_DRIFT * min(max(stamp - self._last_stamp, 0), 1)
+        self._least_lag = min(self._least_lag + allowance, now - stamp)
+        self._last_stamp = stamp
+        return now - stamp - self._least_lag
+
+
+class StreamReader:
+    """Calls `on_frame` for every frame, and `on_end` once with the cause, on its own thread."""
+
+    def __init__(
+        self,
+        address: StreamAddress,
+        stall: float,
+        on_frame: Callable[[Received], None],
+        on_end: Callable[[str], None],
+    ) -> None:
+        self._av = require("av", "detect")
+        self._address = address
+        self._stall = stall
+        self._on_frame = on_frame
+        self._on_end = on_end
+        self._is_closing = False
+        self._thread = threading.Thread(target=self._run, name="boxwright-stream", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """End the thread. A read that is under way ends by itself within the stall time."""
+        self._is_closing = True
+        self._thread.join(self._stall + 1)
+
+    def _run(self) -> None:
+        try:
+            self._drain()
+            cause = "has ended"
+        except self._av.ExitError:
+            cause = "has stalled"
+        except self._av.FFmpegError as error:  # Its full text has the address, with the password.
+            cause = f"cannot be read: {error.strerror}"
+        except Exception as error:
+            cause = f"cannot be read: {type(error).__name__}"
+        self._on_end(cause)
+
+    def _drain(self) -> None:
+        address = self._address
+        # Frames that FFmpeg gathers while it studies a stream would all be old.
+        options = {"analyzeduration": "1", "fpsprobesize": "0", **address.options}
+        with self._av.open(
+            address.url,
+            format=address.format,
+            container_options=options,
+            timeout=(OPEN_SECONDS, self._stall),
+        ) as container:
+            stream = container.streams.video[0]
+            stream.thread_type = "SLICE"  # Threads for whole frames would each hold one back.
+            decoder, lateness, has_key_frame = WaryDecoder(stream), Lateness(), False
+            for packet in container.demux(stream):
+                if self._is_closing:
+                    return
+                has_key_frame = has_key_frame or packet.is_keyframe
+                if packet.size and has_key_frame:
+                    for frame in decoder.decode(packet, is_whole=True):
+                        self._on_frame(self._timed(frame, lateness))
+
+    def _timed(self, frame: Any, lateness: Lateness) -> Received:
+        now = time.monotonic()
+        # MJPEG has no time stamps. FFmpeg makes some up, at 25 frames a second.
+        if isinstance(frame, Fault) or frame.time is None or self._address.format == "mpjpeg":
+            return Received(frame, now)
+        late_by = lateness.of(frame.time, now)
+        return Received(frame, now - late_by, late_by)
