@@ -24,7 +24,7 @@ def test_packed_pixels_are_those_that_pylon_unpacks(name):
     image, converter = pylon.PylonImage(), pylon.ImageFormatConverter()
     image.AttachBytesObject(data, CODES[name], 24, 4, 0)
     converter.OutputPixelFormat = pylon.PixelType_Mono16
-    converter.OutputBitAlignment = pylon.OutputBitAlignment_LsbAligned
+    converter.OutputBitAlignment.Value = pylon.OutputBitAlignment_LsbAligned
     expected = converter.Convert(image).GetArray()
     assert np.array_equal(pixels_of(RawFrame(1, CODES[name], 24, 4, 0, data)), expected)
 

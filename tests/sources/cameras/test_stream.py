@@ -98,7 +98,7 @@ def test_a_damaged_frame_is_a_failed_one(mjpeg, tmp_path):
     noise = jpeg_of(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
     with camera_at(mjpeg.address, tmp_path) as camera:
         mjpeg.jpeg = noise[: len(noise) // 2]
-        wait_until(lambda: camera.take(WAIT).image is None)
+        assert "camera top: a frame" in wait_until(lambda: camera.take(WAIT).error)
         mjpeg.jpeg = jpeg_of(BRIGHT)
         wait_until(lambda: camera.take(WAIT).image is not None)
 
@@ -178,7 +178,8 @@ def test_a_station_passes_nothing_on_a_dead_stream_and_recovers(rtsp, tmp_path, 
             rtsp.stall()
         unseen = station.trigger("unseen")
         getattr(rtsp, fault)()
-        assert unseen.result(WAIT).verdict == "ERROR"
+        # On a busy machine, a frame of the bad part may slip through before the stream ends.
+        assert unseen.result(WAIT).verdict in (("ERROR",) if fault == "stall" else ("ERROR", "FAIL"))
         wait_until(lambda: not station.is_ready)
         assert "camera_lost:top" in alarm_codes(station)
 

@@ -34,8 +34,8 @@ class _Inbox:
             self.dropped += len(self.waiting) == self.waiting.maxlen
             self.waiting.append(received)
             self.latest, self.heard_at = received, time.monotonic()
-            if self.bits is None and not isinstance(received.frame, Fault):
-                self.bits = frame_bits(received.frame)
+            if self.bits is None and not isinstance(frame := received.decoded(), Fault):
+                self.bits = frame_bits(frame)
             self.changed.notify_all()
 
     def finish(self, cause: str) -> None:
@@ -130,11 +130,12 @@ class StreamCamera(Camera):
         return None if latest is None else self._frame_from(latest)
 
     def _frame_from(self, received: Received) -> Frame:
-        if isinstance(received.frame, Fault):
-            return self.failed_frame(f"camera {self.name}: {received.frame.cause}")
-        if frame_bits(received.frame) != self.bits:
+        frame = received.decoded()
+        if isinstance(frame, Fault):
+            return self.failed_frame(f"camera {self.name}: {frame.cause}")
+        if frame_bits(frame) != self.bits:
             raise self._lost("has changed its bit depth")
-        return self.frame_of(frame_pixels(received.frame))
+        return self.frame_of(frame_pixels(frame))
 
     def _lost(self, cause: str) -> CameraLost:
         return CameraLost(f"camera {self.name}: the stream from {self._address.shown} {cause}")

@@ -1,8 +1,12 @@
 """`StreamReader`: a thread that drains a stream, so that frames never grow old in its buffers."""
 
+import errno
+import math
 import threading
 import time
 from collections.abc import Callable
+from fractions import Fraction
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from boxwright.extras import require
@@ -15,11 +19,27 @@ _CLOCK_DRIFT = 0.001
 
 
 class Received(NamedTuple):
-    """One of PyAV's frames or a fault, and when it would have come had nothing held it up."""
+    """One frame as it came.
 
-    frame: Any
+    Attributes:
+        content: one of PyAV's frames, a `Fault`, or the bytes of a JPEG.
+        due_at: when it would have come had nothing held it up, by `time.monotonic`.
+        late_by: how long it was held up.
+    """
+
+    content: Any
     due_at: float
     late_by: float = 0.0
+
+    def decoded(self) -> Any:
+        """Return one of PyAV's frames, or a `Fault`."""
+        if not isinstance(self.content, bytes):
+            return self.content
+        av = require("av", "detect")
+        codec = av.CodecContext.create("mjpeg", "r")
+        decoder = WaryDecoder(SimpleNamespace(codec_context=codec, time_base=Fraction(1)))
+        frames = decoder.decode(av.Packet(self.content), is_whole=True)
+        return next(frames, Fault("a frame holds no picture"))
 
 
 class Lateness:
@@ -28,16 +48,24 @@ class Lateness:
     >>> lateness = Lateness()
     >>> [round(lateness.of(stamp, now), 2) for stamp, now in [(0, 50), (1, 53), (2, 53), (3, 53)]]
     [0.0, 2.0, 1.0, 0.0]
+
+    Frames that come far faster than they were taken are a backlog, of which nobody knows the age:
+
+    >>> _ = lateness.of(4, 53), lateness.of(5, 53.1)
+    >>> lateness.is_catching_up
+    True
     """
 
     def __init__(self) -> None:
         self._least_lag = float("inf")
         self._last_stamp = 0.0
+        self.is_catching_up = True
 
     def of(self, stamp: float, now: float) -> float:
         """Return the seconds by which the frame with this stamp, which comes now, is late."""
-        allowance = _CLOCK_DRIFT * min(max(stamp - self._last_stamp, 0), 1)
-        self._least_lag = min(self._least_lag + allowance, now - stamp)
+        step = min(max(stamp - self._last_stamp, 0), 1)
+        self.is_catching_up = now - stamp < self._least_lag - step / 2
+        self._least_lag = min(self._least_lag + _CLOCK_DRIFT * step, now - stamp)
         self._last_stamp = stamp
         return now - stamp - self._least_lag
 
@@ -73,7 +101,8 @@ class StreamReader:
         except self._av.ExitError:
             cause = "has stalled"
         except self._av.FFmpegError as error:  # Its full text has the address, with the password.
-            cause = f"cannot be read: {error.strerror}"
+            is_cut_off = error.errno == errno.EIO
+            cause = "has ended" if is_cut_off else f"cannot be read: {error.strerror}"
         except Exception as error:
             cause = f"cannot be read: {type(error).__name__}"
         self._on_end(cause)
@@ -95,14 +124,16 @@ class StreamReader:
                 if self._is_closing:
                     return
                 has_key_frame = has_key_frame or packet.is_keyframe
-                if packet.size and has_key_frame:
+                if packet.size and address.format == "mpjpeg":
+                    # No time stamp would show a backlog, so decoding must not cause one.
+                    self._on_frame(Received(bytes(packet), time.monotonic()))
+                elif packet.size and has_key_frame:
                     for frame in decoder.decode(packet, is_whole=True):
                         self._on_frame(self._timed(frame, lateness))
 
     def _timed(self, frame: Any, lateness: Lateness) -> Received:
         now = time.monotonic()
-        # MJPEG has no time stamps. FFmpeg makes some up, at 25 frames a second.
-        if isinstance(frame, Fault) or frame.time is None or self._address.format == "mpjpeg":
+        if isinstance(frame, Fault) or frame.time is None:
             return Received(frame, now)
         late_by = lateness.of(frame.time, now)
-        return Received(frame, now - late_by, late_by)
+        return Received(frame, -math.inf if lateness.is_catching_up else now - late_by, late_by)
