@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from boxwright.analysis.box_stats import box_statistics
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.qualification.qualify import qualify
     from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
     from boxwright.datasets.checks.check import check_dataset
@@ -83,6 +84,7 @@ __all__ = [
     "load_predictions",
     "non_max_suppression",
     "oriented_box_iou",
+    "qualify",
     "read_frames",
     "read_image",
     "split_dataset",
@@ -118,6 +120,7 @@ _LAZY = {
     "load_dataset": "datasets.load",
     "load_model": "models.load",
     "load_predictions": "datasets.load",
+    "qualify": "analysis.qualification.qualify",
     "read_frames": "sources.files",
     "read_image": "media.images",
     "split_dataset": "datasets.splitting.split",
