@@ -179,7 +179,9 @@ def test_a_station_passes_nothing_on_a_dead_stream_and_recovers(rtsp, tmp_path, 
         unseen = station.trigger("unseen")
         getattr(rtsp, fault)()
         # On a busy machine, a frame of the bad part may slip through before the stream ends.
-        assert unseen.result(WAIT).verdict in (("ERROR",) if fault == "stall" else ("ERROR", "FAIL"))
+        assert unseen.result(WAIT).verdict in (
+            ("ERROR",) if fault == "stall" else ("ERROR", "FAIL")
+        )
         wait_until(lambda: not station.is_ready)
         assert "camera_lost:top" in alarm_codes(station)
 

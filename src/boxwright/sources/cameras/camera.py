@@ -145,7 +145,8 @@ class Camera(ABC):
         return Frame(0, None, self.name, self.name, None, None, error)
 
     def _as_frame(self, image: Frame | Array) -> Frame:
-        return replace(given_view(image, self.name), clip=self.name)
+        view = given_view(image, self.name)
+        return replace(view if isinstance(view, Frame) else view.read(), clip=self.name)
 
     def _frame_for(self, error: Exception) -> Frame:
         if isinstance(error, CameraError):
