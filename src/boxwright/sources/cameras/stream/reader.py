@@ -47,7 +47,7 @@ class Lateness:
 
     >>> lateness = Lateness()
     >>> [round(lateness.of(stamp, now), 2) for stamp, now in [(0, 50), (1, 53), (2, 53), (3, 53)]]
-    [0.0, 2.0, 1.0, 0.0]
+    [0, 2.0, 1.0, 0]
 
     Frames that come far faster than they were taken are a backlog, of which nobody knows the age:
 
