@@ -123,6 +123,19 @@ def test_a_tightened_recipe_has_no_gap_and_keeps_its_comments(run, recipe, text)
     assert (again.gaps, again.undisturbed.errors.count) == ([], 0)
 
 
+def test_tightened_limits_keep_well_away_from_where_the_sample_passes(run):
+    (change,) = run(LOOSE).tightening.changes
+    assert (change.limit, change.old) == ("brightness min", 30)
+    assert 70 < change.new < 72  # The sample passes under 61.4, and clean images have 74.7.
+
+
+def test_a_looser_limit_is_taken_if_a_taught_one_refuses_clean_parts(run, line):
+    images = {f"bad{n}": part_image(n, 250) for n in range(12)}
+    write_parts(line, images | {"dim": part_image(20, light=0.88)}, set(images))
+    tightening = run(LOOSE).tightening
+    assert (tightening.closes, tightening.price.count) == (("dimmer",), 0)
+
+
 def write_line_with_dim_parts(line):
     images = {f"bad{n}": part_image(n, 250) for n in range(8)}
     bad = set(images)

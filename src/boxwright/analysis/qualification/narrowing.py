@@ -1,7 +1,8 @@
 """Moving some of a recipe's image limits towards their usual values."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
 from boxwright.analysis.qualification.trials import Trial
@@ -39,12 +40,20 @@ class Narrower:
 
     def narrowed(self, limits: ImageLimits, guard: Guard, room: float) -> ImageLimits:
         """Leave the guard's limits this share of their distance from the usual values."""
+        return self._changed(limits, guard, partial(_narrowed, end=guard.end, room=room))
 
+    def at_least_as_taught(self, limits: ImageLimits, guard: Guard) -> ImageLimits:
+        """Replace those of the guard's limits that are looser than `teach` would make them."""
+        return self._changed(limits, guard, partial(_at_least_as_taught, end=guard.end))
+
+    def _changed(
+        self, limits: ImageLimits, guard: Guard, change: Callable[[Range, Range], Range]
+    ) -> ImageLimits:
         def narrow(table: M, view: int | None, region: str, shared: dict[str, Range]) -> M:
             taught = self._taught.get((view, region), {})
             stated = shared | table.ranges
             changes = {
-                name: _narrowed(stated.get(name), taught[name], guard.end, room)
+                name: change(stated.get(name, taught[name]), taught[name])
                 for name in guard.measures
                 if name in taught
             }
@@ -64,9 +73,17 @@ class Narrower:
         return narrow_regions(limits, None).model_copy(update={"views": views})
 
 
-def _narrowed(stated: Range | None, taught: Range, end: str, room: float) -> Range:
+def _at_least_as_taught(allowed: Range, taught: Range, end: str) -> Range:
+    limit = getattr(taught, end)
+    if limit is None or allowed.limit_passed_by(limit) is not None:
+        return allowed
+    tighter = allowed.model_copy(update={end: limit})
+    is_in_order = allowed.usual is None or tighter.limit_passed_by(allowed.usual) is None
+    return tighter if is_in_order else allowed
+
+
+def _narrowed(allowed: Range, taught: Range, end: str, room: float) -> Range:
     """One end comes nearer to the usual value. No limit is ever widened."""
-    allowed = stated or Range(min=taught.min, usual=taught.usual, max=taught.max)
     limit = getattr(taught if getattr(allowed, end) is None else allowed, end)
     usual = taught.usual if allowed.usual is None else allowed.usual
     assert usual is not None

@@ -88,24 +88,24 @@ def propose_limits(
     Tighter limits can only turn a verdict into an ERROR, so the trials need not be run again.
     """
     gaps = [sweep for sweep in sweeps if sweep.gap]
-    search = _Search(clean, tolerance)
+    search = _Search(clean, tolerance, max_refused)
     limits, too_costly = start, {}
     for sweep in gaps:
         if limits is None or search.closes(limits, sweep):
             continue
         guards = _GUARDS.get(sweep.disturbance, ())
-        found = [new for guard in guards if (new := search.loosest_closing(limits, guard, sweep))]
+        found = [new for guard in guards if (new := search.closing(limits, guard, sweep))]
         if not found:
             continue
         cheapest = min(found, key=lambda new: search.price(new).count)
         price = search.price(cheapest)
-        if price.count <= max_refused * price.of:
+        if search.is_affordable(price):
             limits = cheapest
         else:
             too_costly[sweep.disturbance] = price
     closes = tuple(sweep.disturbance for sweep in gaps if limits and search.closes(limits, sweep))
     price = search.price(limits) if limits and closes else Rate(0, len(clean))
-    if price.count > max_refused * price.of:  # Taught limits may cost that much as they are.
+    if not search.is_affordable(price):  # Taught limits may cost that much as they are.
         too_costly |= dict.fromkeys(closes, price)
         closes = ()
     leaves = tuple(sweep.disturbance for sweep in gaps if sweep.disturbance not in closes)
@@ -117,7 +117,8 @@ def propose_limits(
 
 
 class _Search:
-    def __init__(self, clean: Sequence[Trial], tolerance: float) -> None:
+    def __init__(self, clean: Sequence[Trial], tolerance: float, max_refused: float) -> None:
+        self._max_refused = max_refused
         self._clean = clean
         self._tolerance = tolerance
         self._narrower = Narrower(clean)
@@ -125,6 +126,9 @@ class _Search:
     def price(self, limits: ImageLimits) -> Rate:
         tables = limits.frames
         return Rate(sum(trial.is_refused_by(tables) for trial in self._clean), len(self._clean))
+
+    def is_affordable(self, price: Rate) -> bool:
+        return price.count <= self._max_refused * price.of
 
     def closes(self, limits: ImageLimits, sweep: Sweep) -> bool:
         tables = limits.frames
@@ -134,12 +138,27 @@ class _Search:
             for step in sweep.steps
         )
 
-    def loosest_closing(
+    def closing(self, limits: ImageLimits, guard: Guard, sweep: Sweep) -> ImageLimits | None:
+        """Limits as tight as taught ones are preferred, if they are affordable.
+
+        The loosest that close a gap lie where the sample begins to pass, and other parts begin
+        sooner.
+        """
+        safest = self._loosest_closing(
+            self._narrower.at_least_as_taught(limits, guard), guard, sweep
+        )
+        if safest is not None and self.is_affordable(self.price(safest)):
+            return safest
+        return self._loosest_closing(limits, guard, sweep)
+
+    def _loosest_closing(
         self, limits: ImageLimits, guard: Guard, sweep: Sweep
     ) -> ImageLimits | None:
         choices = [self._narrower.narrowed(limits, guard, room) for room in _ROOMS]
         for notch, choice in enumerate(choices):
             if self.closes(choice, sweep):
+                if notch == 0:  # Going further would use up the room that `teach` leaves.
+                    return choice
                 price = self.price(choice)
                 spare = choices[notch : notch + _SPARE_NOTCHES + 1]
                 return next(new for new in reversed(spare) if self.price(new) == price)
