@@ -14,13 +14,13 @@ void require_sound(const double* values, size_t count) {
     require(!unsound, "a corner has a coordinate that is NaN, infinite or beyond 1e15");
 }
 
-void overlap(Corners a, Corners b, bool over_smaller, Out<double, -1, -1> zeros) {
+void overlap(Corners a, Corners b, bool over_smaller, Out<double, -1, -1> out) {
     const size_t rows = a.shape(0), columns = b.shape(0);
-    require(zeros.shape(0) == rows && zeros.shape(1) == columns, "out must be (len(a), len(b))");
-    const ReleaseGilIfLarge released(zeros.size() / 16);
+    require(out.shape(0) == rows && out.shape(1) == columns, "out must be (len(a), len(b))");
+    const ReleaseGilIfLarge released(out.size() / 16);
     require_sound(a.data(), a.size());
     require_sound(b.data(), b.size());
-    oriented_overlap(a.data(), rows, b.data(), columns, over_smaller, zeros.data());
+    oriented_overlap(a.data(), rows, b.data(), columns, over_smaller, out.data());
 }
 
 void suppress(Corners corners, In<double, -1> scores, Classes classes, Starts offsets,

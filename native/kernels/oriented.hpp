@@ -5,8 +5,7 @@
 
 namespace bw {
 
-// Writes IoU, or intersection over the smaller area, into the row-major matrix `out`, which must
-// hold zeros. Pairs whose extents do not meet are not written.
+// Fills the row-major matrix `out` with IoU, or with intersection over the smaller area.
 void oriented_overlap(const double* a, size_t rows, const double* b, size_t columns,
                       bool over_smaller, double* out);
 

@@ -71,6 +71,7 @@ BW_MULTIVERSION void fill_rows(const double* a, size_t rows, const std::vector<Q
                                const ExtentSets& index, bool over_smaller, double* out) {
     const auto near = uninitialised<uint32_t>(others.size());
     for (size_t row = 0; row < rows; ++row, out += others.size()) {
+        std::fill_n(out, others.size(), 0.0);
         const Quad quad = quad_of(a + 8 * row);
         if (quad.area == 0) continue;
         const size_t count = index.list_near(quad.extent, near.get());

@@ -103,6 +103,35 @@ def test_ultralytics(release, name, options, layout):
 
 
 @pytest.mark.parametrize(
+    ("release", "name", "options", "layout"),
+    [
+        (None, "yolo11n-obb", {}, "yolov8-obb"),
+        (None, "yolov8n-obb", {"nms": True, "conf": 0.4}, "end-to-end-obb"),
+        (None, "yolo26n-obb", {"nms": False}, "end-to-end-obb"),
+        (OLD_ULTRALYTICS, "yolov8n-obb", {}, "yolov8-obb"),
+    ],
+)
+def test_ultralytics_oriented_boxes(release, name, options, layout):
+    file, expected = from_ultralytics(name, options, release)
+    model = bw.load_model(file)
+    assert (model.layout, len(model.class_names)) == (layout, 2)
+    assert (model.built_in_cut is not None) == bool(options.get("nms"))
+    ours = model(expected["image"])
+    theirs = bw.Detections(
+        None, expected["class_id"], expected["confidence"], corners=expected["corners"]
+    ).clip(expected["image"].shape[1::-1])
+    theirs = theirs[theirs.area > 0]
+    overlaps = bw.oriented_box_iou(theirs.corners, ours.corners)
+    match = overlaps.argmax(axis=1)
+    assert len(theirs) >= 3
+    assert overlaps.max(axis=1).min() > 0.999
+    assert ours.confidence[match] == pytest.approx(theirs.confidence, abs=1e-3)
+    assert ours.class_id[match].tolist() == theirs.class_id.tolist()
+    # Ultralytics stops at 300 boxes, and lets one that lies in the padding suppress others.
+    assert (ours.confidence > theirs.confidence.min()).sum() <= len(theirs) + 2
+
+
+@pytest.mark.parametrize(
     ("release", "options", "cut"),
     [(None, {"nms": True, "conf": 0.4}, 0.4), (OLD_ULTRALYTICS, {"nms": True}, 0.25)],
 )

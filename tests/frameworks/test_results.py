@@ -51,6 +51,16 @@ def test_ultralytics(rows, results):
     assert found.data["class_name"].tolist() == ["b", "a"][: len(rows)]
 
 
+def test_ultralytics_oriented_boxes(rows, results):
+    obb = torch.cat([rows[:, :4], torch.full_like(rows[:, :1], 0.5), rows[:, 4:]], dim=1).float()
+    result = results.Results(np.zeros((80, 100, 3), np.uint8), "", {0: "a", 1: "b"}, obb=obb)
+    found = bw.Detections.from_ultralytics(result)
+    theirs = bw.convert_boxes(result.obb.xywhr.detach(), "cxcywh_radians", "corners")
+    assert bw.oriented_box_iou(found.corners, theirs).diagonal() == pytest.approx(1, abs=1e-5)
+    assert found.xyxy == pytest.approx(result.obb.xyxy.detach().numpy(), abs=1e-4)
+    assert found.data["class_name"].tolist() == ["b", "a"][: len(rows)]
+
+
 def test_yolov5(rows):
     # Its module needs torchvision, which the result class does not, so the class is loaded alone.
     spec = importlib.util.find_spec("yolov5") or pytest.skip("yolov5 is not installed")

@@ -44,7 +44,7 @@ def oriented_box_iou(a: Any, b: Any, *, over: Over = "union") -> Array:
     array([[1.]])
     """
     a, b = as_corners(a, "a"), as_corners(b, "b")
-    out = np.zeros((len(a), len(b)))
+    out = np.empty((len(a), len(b)))
     _native.oriented_overlap(a, b, is_over_smaller(over), out)
     return out
 

@@ -8,6 +8,7 @@ from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.detections.class_colors import class_color
 from boxwright.detections.container import Detections
+from boxwright.drawing.oriented import outline_masks
 from boxwright.drawing.text import Color, label_tile
 from boxwright.errors import InputError
 from boxwright.media.images import checked_image, to_8bit
@@ -26,7 +27,8 @@ def draw_detections(
 
     Args:
         image: RGB or grey, 8 or 16 bits.
-        detections: coloured by `data["color"]` if they have it, and otherwise by class.
+        detections: coloured by `data["color"]` if they have it, and otherwise by class. Those
+            with `corners` are outlined along them.
         labels: one text per box; True for track id, class and confidence; False for none.
         bgr: the image is in OpenCV's channel order, and so is the result.
         thickness: of the lines, in pixels.
@@ -43,7 +45,14 @@ def draw_detections(
     usual_thickness, text_size = pen_sizes(canvas)
     thickness = usual_thickness if thickness is None else max(thickness, 0)
     colors, corners = colors_of(detections), pixel_corners(detections.xyxy, canvas)
-    _native.draw_frames(corners, _as_bytes(colors, bgr), thickness, canvas)
+    if detections.corners is None:
+        _native.draw_frames(corners, _as_bytes(colors, bgr), thickness, canvas)
+    else:
+        lines = outline_masks(detections.corners, thickness, (canvas.shape[0], canvas.shape[1]))
+        _native.blend_masks(*lines._runs, _as_bytes(colors, bgr), 256, canvas)
+        # A label goes to the highest corner, since that of the extent may be far from the box.
+        highest = detections.corners[np.arange(len(corners)), detections.corners[..., 1].argmin(1)]
+        corners[:, 0] = highest[:, 0].clip(corners[:, 0], corners[:, 2])
     for box, color, parts in zip(corners.tolist(), colors, texts, strict=False):
         if tiles := [label_tile(part, text_size, color, bgr) for part in parts if part]:
             _put_label(canvas, box, np.concatenate(tiles, axis=1), thickness)

@@ -55,7 +55,10 @@ class BrokenRule:
 
 @dataclass(frozen=True)
 class Defect:
-    """A detection that counted. It has sizes in millimetres if the recipe has a scale."""
+    """A detection that counted. It has sizes in millimetres if the recipe has a scale.
+
+    `corners` are four points x, y, if the detector gave an oriented box.
+    """
 
     image: str
     class_name: str
@@ -67,6 +70,7 @@ class Defect:
     length_mm: float | None = None
     width_mm: float | None = None
     area_mm2: float | None = None
+    corners: tuple[tuple[float, ...], ...] | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return the stored form."""
@@ -81,6 +85,8 @@ class Defect:
         }
         if self.length_mm is not None:
             stored |= {key: getattr(self, key) for key in _MILLIMETRE_KEYS}
+        if self.corners is not None:
+            stored["corners"] = [list(corner) for corner in self.corners]
         return stored
 
     @classmethod
@@ -97,6 +103,7 @@ class Defect:
             length_mm=stored.get("length_mm"),
             width_mm=stored.get("width_mm"),
             area_mm2=stored.get("area_mm2"),
+            corners=tuple(map(tuple, stored["corners"])) if "corners" in stored else None,
         )
 
 

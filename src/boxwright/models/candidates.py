@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.boxes.gaussian_nms import gaussian_nms_keep
 from boxwright.boxes.suppress import distance_nms_keep, nms_keep
 from boxwright.errors import InputError
 from boxwright.models.layouts.raw import Candidates
@@ -46,7 +47,9 @@ def boxes_in_image(
         # A box in the padding shows nothing of the part, and must not suppress one that does.
         rivals = slice(None) if keep.all() else keep.copy()
         columns = found.scores[rivals].astype(float), found.class_id[rivals], suppression.iou
-        if suppression.distance_exponent is None:
+        if found.corners is not None:
+            keep[rivals] = gaussian_nms_keep(found.corners[rivals], *columns)
+        elif suppression.distance_exponent is None:
             keep[rivals] = nms_keep(whole[rivals], *columns)
         else:
             shares = whole[rivals] / (placement.image_wh * 2)  # Darknet measures distance in these.

@@ -127,6 +127,9 @@ class Model:
         if found.masks is not None:
             coefficients, prototypes = found.masks
             masks = masks_from_prototypes(coefficients[rows], prototypes, xyxy, placement)
+        corners = None
+        if found.corners is not None:
+            corners = placement.to_image(found.corners[rows].reshape(-1, 4)).reshape(-1, 4, 2)
         class_id = found.class_id[rows]
         known = len(self.class_names)
         names = [self.class_names[i] if i < known else f"class_{i}" for i in class_id.tolist()]
@@ -136,6 +139,7 @@ class Model:
             found.scores[rows].astype(float),
             data={"class_name": np.array(names, str)},
             mask=masks,
+            corners=corners,
         )
 
     def _thresholds(self, confidence: Confidence) -> tuple[float, dict[int, float]]:

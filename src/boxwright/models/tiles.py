@@ -13,6 +13,7 @@ import numpy as np
 
 from boxwright.arrays import Array, as_numbers, as_size, offsets_of
 from boxwright.boxes.geometry import box_area
+from boxwright.boxes.oriented import grown, oriented_box_iou
 from boxwright.boxes.overlap import box_iou
 from boxwright.boxes.tile_grid import MAX_TILES, tile_spans
 from boxwright.detections.combining import join_groups, rank_groups
@@ -44,8 +45,8 @@ def detect_tiled(
 ) -> Detections:
     """Run `detector` on overlapping tiles, and join what a seam cut or two tiles saw.
 
-    A joined detection has the enclosing box, the union of the masks, and the confidence and class
-    of its best part.
+    A joined detection has the enclosing box, the union of the masks, the smallest rectangle around
+    the corners, and the confidence and class of its best part.
 
     Args:
         image: (H, W) or (H, W, channels); the detector gets views of it.
@@ -90,7 +91,9 @@ def detect_tiled(
         [np.empty(0, bool), *(~view.cut.any(axis=1) for view in views.values())]
     )
     leader = _leaders(found.xyxy, is_whole, sorted(links, reverse=True))
-    return join_groups(found, rank_groups(found, leader))
+    joined = join_groups(found, rank_groups(found, leader))
+    # The rectangle around several oriented boxes can reach past the image.
+    return joined if joined.corners is None else joined.clip((width, height))
 
 
 def checked_overlap(tile_wh: tuple[int, int], overlap: int | tuple[int, int]) -> tuple[int, int]:
@@ -162,6 +165,11 @@ def _links(
         same &= found.class_id[rows_a, None] == found.class_id[rows_b]
     if found.mask is not None and not reach.any():
         same &= found.mask[rows_a].iou(found.mask[rows_b]) > 0
+    if found.corners is not None:
+        # Slanting neighbours have much the same extent. Their corners tell them apart.
+        near_a, near_b = (grown(found.corners[rows], edge) for rows in (rows_a, rows_b))
+        iou = oriented_box_iou(near_a, near_b)
+        same &= iou > 0
 
     # Best matches first, one to one. A cut part that is left over may then join a taken box, since
     # a seam can cut a bent scratch into two parts on one side.

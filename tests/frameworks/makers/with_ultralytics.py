@@ -30,6 +30,8 @@ predictor = source.task_map[source.task]["predictor"]
 (result,) = exported.predict(
     image[:, :, ::-1].copy(), predictor=predictor, imgsz=160, rect=False, retina_masks=True
 )
-masks = {} if result.masks is None else {"masks": result.masks.data.numpy() > 0}
-boxes = result.boxes.numpy()
-save_expected(image, boxes.xyxy, boxes.conf, boxes.cls.astype(int), **masks)
+more = {} if result.masks is None else {"masks": result.masks.data.numpy() > 0}
+boxes = (result.boxes if result.obb is None else result.obb).numpy()
+if result.obb is not None:
+    more = {"corners": boxes.xyxyxyxy}
+save_expected(image, boxes.xyxy, boxes.conf, boxes.cls.astype(int), **more)

@@ -150,9 +150,11 @@ def encoded_picture(image: InspectedImage, longest_side: int = _LONGEST_SIDE) ->
 def _recorded_defects(result: PartResult, file: str) -> Detections:
     defects = [defect for defect in result.defects if defect.image == file]
     names = np.array([defect.class_name for defect in defects], str)
+    corners = [defect.corners for defect in defects]
     return Detections(
         np.reshape([defect.xyxy for defect in defects], (-1, 4)),
         np.unique(names, return_inverse=True)[1],
         np.array([defect.confidence for defect in defects]),
         data={"class_name": names},
+        corners=np.array(corners) if corners and all(corners) else None,
     )

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.boxes.oriented import grown
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.inspection.locating.pose import Pose
@@ -14,6 +15,8 @@ from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
 
 _CANVAS = (MAX_SIDE, MAX_SIDE)
+# A polygon is filled where it holds a pixel's centre, which is at most this far from a touch.
+_TO_PIXEL_CENTRE = 0.5**0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +76,21 @@ def are_inspected(found: Detections, regions: Sequence[PlacedRegion]) -> Array:
 
 
 def _pixels_of(found: Detections) -> CompactMask:
-    """Each detection's mask. Without one, it is every pixel that its box touches, at least one."""
+    """Each detection's mask, or else every pixel that its oriented or upright box touches."""
     corners = found.xyxy.astype(float).reshape(-1, 2, 2)
     top_left = np.floor(corners.min(axis=1)).clip(0)
     bottom_right = np.maximum(np.ceil(corners.max(axis=1)), top_left + 1)
     boxes = CompactMask.from_boxes(np.hstack([top_left, bottom_right]), _CANVAS)
-    if found.mask is None:
-        return boxes
-    boxes_then_masks = CompactMask.merge([boxes, found.mask.with_offset(0, 0, _CANVAS)])
-    rows = np.arange(len(found))
-    return boxes_then_masks[np.where(found.mask_area > 0, rows + len(found), rows)]
+    pixels = boxes
+    if found.corners is not None:
+        near = CompactMask.from_polygons(list(grown(found.corners, _TO_PIXEL_CENTRE)), _CANVAS)
+        pixels = _or_else(near.intersection(boxes), pixels)
+    if found.mask is not None:
+        pixels = _or_else(found.mask.with_offset(0, 0, _CANVAS), pixels)
+    return pixels
+
+
+def _or_else(masks: CompactMask, others: CompactMask) -> CompactMask:
+    """Each mask, or the other of its row if it is empty."""
+    rows = np.arange(len(masks))
+    return CompactMask.merge([others, masks])[np.where(masks.area > 0, rows + len(masks), rows)]

@@ -56,6 +56,7 @@ def defects_in(rules: Rules, image: InspectedImage) -> list[Defect]:
     defects = []
     for row, (xyxy, confidence, _, _) in enumerate(found):
         length, width, area = (float(found.data[key][row]) for key in ("length", "width", "area"))
+        corners = None if found.corners is None else found.corners[row].round(2).tolist()
         defect = Defect(
             image=image.frame.name,
             class_name=str(found.data["class_name"][row]),
@@ -67,6 +68,7 @@ def defects_in(rules: Rules, image: InspectedImage) -> list[Defect]:
             length_mm=round(length * scale, 4) if scale else None,
             width_mm=round(width * scale, 4) if scale else None,
             area_mm2=round(area * scale**2, 4) if scale else None,
+            corners=None if corners is None else tuple(map(tuple, corners)),
         )
         defects.append(defect)
     return defects

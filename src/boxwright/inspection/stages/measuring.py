@@ -7,6 +7,7 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
+from boxwright.detections.sizes import sizes_of
 from boxwright.errors import InputError, MissingFieldError
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.recipe.regions import PlacedRegion, are_inspected
@@ -48,7 +49,7 @@ def counted_among(
         combined = found[is_defect].with_combined(rules.model.combine_gap)
         found = Detections.merge([combined, found[~is_defect]])
 
-    sizes = _sizes_of(found)
+    sizes = sizes_of(found)._asdict()
     least = [(r.min_length, r.min_width, r.min_area) for r in _rule_of_each(rules, found)]
     measured = np.column_stack([sizes["length"], sizes["width"], sizes["area"]])
     is_large_enough = (measured + _ROUNDING >= np.reshape(least, (-1, 3))).all(axis=1)
@@ -92,13 +93,3 @@ def _names_from_ids(rules: Rules, detections: Detections) -> Array:
             "data['class_name'], or the recipe's classes an id"
         )
     return np.array([by_id.get(class_id, f"class_{class_id}") for class_id in ids])
-
-
-def _sizes_of(found: Detections) -> dict[str, Array]:
-    """Length, width and area in pixels: of the mask where there is one, and else of the box."""
-    sides = np.abs(found.xyxy[:, 2:].astype(float) - found.xyxy[:, :2])
-    sizes = {"length": sides.max(axis=1), "width": sides.min(axis=1), "area": sides.prod(axis=1)}
-    if found.mask is None:
-        return sizes
-    has_pixels = found.mask_area > 0
-    return {key: np.where(has_pixels, getattr(found.mask, key), sizes[key]) for key in sizes}

@@ -28,6 +28,7 @@ class Candidates(NamedTuple):
     scores: Array
     class_id: Array
     masks: MaskParts | None = None
+    corners: Array | None = None
 
 
 class Raw(NamedTuple):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from boxwright.errors import FileError
 from boxwright.models.class_slots import HOW_TO_STATE_SLOTS, ClassSlots, SlotRule
-from boxwright.models.layouts import LAYOUTS
-from boxwright.models.layouts.layout import Layout, MisfitError, Shapes
+from boxwright.models.layouts import LAYOUTS, oriented
+from boxwright.models.layouts.layout import Layout, MisfitError, Shapes, need
 from boxwright.models.metadata import RESIZE_KEY, export_argument, literal
 
 _BY_OUTPUT_NAMES = {
@@ -46,13 +46,14 @@ def recognise(
 ) -> Recognised:
     """Find the one layout that fits the file, or check the stated one. Raise if in doubt."""
     task = metadata.get("task", "detect")
-    if task not in ("detect", "segment"):
+    if task not in ("detect", "segment", "obb"):
         cure = "Use a detection or segmentation model"
         raise FileError(file, f"is a model for the task {task!r}", cure)
     fitting = {}
     misfits = {}
     for name, layout in LAYOUTS.items():
         try:
+            need(task != "obb" or name in oriented.NAMES, "upright boxes, and these are oriented")
             fitting[name] = _class_slots(layout, shapes, slot_rule)
         except MisfitError as misfit:
             misfits[name] = misfit
@@ -101,6 +102,10 @@ def _clue(metadata: Mapping[str, str], shapes: Shapes, fitting: Collection[str])
 
 def _ultralytics_clue(metadata: Mapping[str, str], fitting: Collection[str]) -> _Clue:
     says = "Ultralytics' metadata says"
+    if metadata["task"] == "obb":
+        if export_argument(metadata, "nms") or literal(metadata, "end2end"):
+            return _Clue(["end-to-end-obb"], f"{says} obb, and end to end", is_certain=True)
+        return _Clue(["yolov8-obb"], f"{says} obb", is_certain=True)
     # The rest of the description is the path of the training data, which could hold any word.
     network = metadata.get("head") or metadata.get("description", "").partition(" trained on ")[0]
     if "rtdetr" in network.lower().replace("-", ""):

@@ -57,7 +57,7 @@ def _read_yolov5(raw: Raw) -> Candidates:
     end = table.shape[1] - _count(prototypes)
     rows = table[raw.confident_rows(np.ascontiguousarray(table[:, 4]))]
     if not len(rows):
-        _check_scores_survived(raw, table[:, :4], table[:, 4])
+        check_scores_survived(raw, table[:, :4], table[:, 4])
     elif end == 6 and raw.least > 0 and not rows[:, 5].any():
         raise InputError(
             "the model is sure of boxes whose only class scores exactly 0: it has another layout. "
@@ -80,7 +80,7 @@ def _read_yolox(raw: Raw) -> Candidates:
     table, _ = raw.table()
     rows = raw.confident_rows(np.ascontiguousarray(table[:, 4]))
     if not len(rows):
-        _check_scores_survived(raw, table[:, :4], table[:, 4])
+        check_scores_survived(raw, table[:, :4], table[:, 4])
     kept, scores, class_id = raw.pick_classes(table[rows, 5:] * table[rows, 4:5])
     rows = rows[kept]
     boxes = table[rows, :4].astype(float)
@@ -123,7 +123,7 @@ def _read_yolov8(raw: Raw) -> Candidates:
     best = table[4:end].max(axis=0)
     rows = table[:, raw.confident_rows(best)].T
     if not len(rows):
-        _check_scores_survived(raw, table[:4], best)
+        check_scores_survived(raw, table[:4], best)
     kept, scores, class_id = raw.pick_classes(rows[:, 4:end])
     return Candidates(corners(rows)[kept], scores, class_id, _masks(rows, kept, prototypes))
 
@@ -175,7 +175,7 @@ def _masks(table: Array, rows: Array, prototypes: Array | None) -> MaskParts | N
     return MaskParts(table[rows, -len(prototypes) :], prototypes)
 
 
-def _check_scores_survived(raw: Raw, boxes: Array, scores: Array) -> None:
+def check_scores_survived(raw: Raw, boxes: Array, scores: Array) -> None:
     """Raise if every score is 0 and the boxes come in coarse steps, as after bad quantising.
 
     This catches a model that was compiled for a device, and so hides its quantisers. Those that
