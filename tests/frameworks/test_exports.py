@@ -120,13 +120,14 @@ def test_ultralytics_oriented_boxes(release, name, options, layout):
     theirs = bw.Detections(
         None, expected["class_id"], expected["confidence"], corners=expected["corners"]
     ).clip(expected["image"].shape[1::-1])
-    theirs = theirs[theirs.area > 0]
+    # Random weights give some scores of exactly 1, and its NMS breaks such ties in no set order.
+    ours, theirs = ours[ours.confidence < 1], theirs[(theirs.confidence < 1) & (theirs.area > 0)]
     overlaps = bw.oriented_box_iou(theirs.corners, ours.corners)
+    overlaps[theirs.class_id[:, None] != ours.class_id] = 0
     match = overlaps.argmax(axis=1)
     assert len(theirs) >= 3
     assert overlaps.max(axis=1).min() > 0.999
     assert ours.confidence[match] == pytest.approx(theirs.confidence, abs=1e-3)
-    assert ours.class_id[match].tolist() == theirs.class_id.tolist()
     # Ultralytics stops at 300 boxes, and lets one that lies in the padding suppress others.
     assert (ours.confidence > theirs.confidence.min()).sum() <= len(theirs) + 2
 

@@ -136,12 +136,12 @@ def enclosing_corners(corners: Array, offsets: Array) -> Array:
     for group in np.flatnonzero(around[:, 2] < np.maximum.reduceat(members[:, 2], starts)):
         rows = slice(starts[group], offsets[group + 1])
         longest = max(members[rows].tolist(), key=lambda member: member[2:])
-        around[group] = _rectangle_at(longest[4], corners[rows].reshape(-1, 2))
+        around[group] = rectangle_at(longest[4], corners[rows].reshape(-1, 2))
     return np.where(counts[:, None, None] == 1, corners[starts], rectangle_corners(around))
 
 
-def _rectangle_at(angle: float, points: Array) -> list[float]:
-    """The rectangle at a given angle around the points."""
+def rectangle_at(angle: float, points: Array) -> list[float]:
+    """The centre, sides and angle of the rectangle at a given angle around the points."""
     axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     reach = points @ axes.T
     low, high = reach.min(axis=0), reach.max(axis=0)

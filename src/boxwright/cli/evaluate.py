@@ -17,6 +17,9 @@ def evaluate(
     output: options.OptionalOutput = None,
     split: options.Split = None,
     masks: Annotated[bool, typer.Option("--masks", help="Compare masks instead of boxes.")] = False,
+    oriented: Annotated[
+        bool, typer.Option("--oriented", help="Compare oriented boxes instead of upright ones.")
+    ] = False,
     confidence: Annotated[
         float | None,
         typer.Option(metavar="SCORE", help="Where mistakes are counted. Default: at the best F1."),
@@ -47,6 +50,7 @@ def evaluate(
         found,
         split=split,
         masks=masks,
+        oriented=oriented,
         confidence=confidence,
         max_detections=max_detections or None,
     )

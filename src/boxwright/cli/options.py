@@ -17,7 +17,7 @@ DEFAULT_OUTPUT = Path("boxwright-out")
 Project = Annotated[
     Path,
     typer.Argument(
-        metavar="PROJECT", help="The dataset: YOLO, COCO, VOC, CVAT, LabelMe or mask images."
+        metavar="PROJECT", help="The dataset: YOLO, COCO, VOC, CVAT, LabelMe, DOTA or mask images."
     ),
 ]
 Truth = Annotated[

@@ -10,7 +10,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.folders import MANIFEST
 from boxwright.datasets.discovery.layouts import manifest_text
 from boxwright.datasets.export_plan import ExportOptions, ExportPlan, plan_export
-from boxwright.datasets.formats import clips, coco, darknet, labelme_writer, ultralytics, voc
+from boxwright.datasets.formats import clips, coco, darknet, dota, labelme_writer, ultralytics, voc
 from boxwright.datasets.formats.writing import Export
 from boxwright.datasets.load import as_dataset
 from boxwright.datasets.tiling.settings import Tiling
@@ -18,7 +18,9 @@ from boxwright.errors import InputError, OutputExistsError
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import StrPath, new_folder, refuse_to_replace
 
-Format = Literal["clips", "darknet", "ultralytics", "coco", "voc", "labelme"]
+Format = Literal[
+    "clips", "darknet", "ultralytics", "coco", "voc", "labelme", "ultralytics-obb", "dota"
+]
 
 _WRITERS = {
     "clips": clips.write,
@@ -27,6 +29,8 @@ _WRITERS = {
     "coco": coco.write,
     "voc": voc.write,
     "labelme": labelme_writer.write,
+    "ultralytics-obb": ultralytics.write,
+    "dota": dota.write,
 }
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from boxwright.boxes.oriented_crop import cropped_to_images
+from boxwright.datasets import oriented
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.formats.image_files import ImageFiles
 from boxwright.datasets.formats.yolo_text import box_shares
@@ -13,7 +15,8 @@ from boxwright.datasets.trainer_images import READABLE_SUFFIXES, Depths, measure
 from boxwright.errors import InputError
 from boxwright.progress import Progress, silent
 
-_YOLO_FORMATS = ("clips", "darknet", "ultralytics")
+_YOLO_FORMATS = ("clips", "darknet", "ultralytics", "ultralytics-obb")
+_ORIENTED_FORMATS = ("ultralytics-obb", "dota")
 _MOST_BITS = 16
 # Where pixels are kept, only so many images are looked at, to say whether they have over 8 bits.
 _DEPTH_SAMPLE = 8
@@ -36,7 +39,8 @@ class ExportOptions:
     @property
     def trainer(self) -> str | None:
         """The trainer that the format is for, if it is for one alone."""
-        return self.to if self.to in READABLE_SUFFIXES else None
+        name = self.to.removesuffix("-obb")
+        return name if name in READABLE_SUFFIXES else None
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,9 @@ def plan_export(dataset: Dataset, options: ExportOptions, progress: Progress) ->
         dataset, cutouts = tiles.dataset, tiles.cutouts
         notes += tiles.notes
     if options.boxes_only:  # After the cutting, since masks give the pieces tighter boxes.
-        dataset = replace(dataset, segmentations=None)
+        dataset = oriented.without_shapes(dataset)
+    if options.to in _ORIENTED_FORMATS or oriented.is_oriented(dataset):
+        dataset = _as_oriented_boxes(dataset, options, notes)
 
     if options.to in _YOLO_FORMATS:
         had_boxes = dataset.batch.counts > 0
@@ -98,6 +104,19 @@ def plan_export(dataset: Dataset, options: ExportOptions, progress: Progress) ->
         copy=options.copy,
     )
     return ExportPlan(options, dataset, image_files, notes)
+
+
+def _as_oriented_boxes(dataset: Dataset, options: ExportOptions, notes: list[str]) -> Dataset:
+    """Give every row four corners, which most formats then write as a polygon."""
+    if dataset.segmentations is not None and not oriented.is_oriented(dataset):
+        notes.append("Each mask became the smallest rectangle, at any angle, around it.")
+    corners = oriented.oriented_boxes_of(dataset)
+    if options.trainer == "ultralytics":  # It discards the whole image for a corner outside.
+        inside = cropped_to_images(corners, dataset.images.size_wh[dataset.batch.frame_index])
+        if cut := int((inside != corners).any(axis=(1, 2)).sum()):
+            notes.append(f"{cut:,} oriented boxes reach outside their image, and were cut to it.")
+        corners = inside
+    return oriented.as_oriented(dataset, corners)
 
 
 def _images_to_scale(

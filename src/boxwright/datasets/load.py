@@ -11,6 +11,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import ClassNames
 from boxwright.datasets.discovery.layouts import read_any
 from boxwright.datasets.formats.reading import LabelFormat, Reading
+from boxwright.datasets.oriented import with_corners_found
 from boxwright.datasets.predictions.columns import Columns
 from boxwright.datasets.predictions.plausibility import shifted_classes
 from boxwright.datasets.predictions.read import read_predictions
@@ -32,7 +33,7 @@ def load_dataset(
 ) -> Dataset:
     """Read a dataset's labels and the sizes of its images.
 
-    It may be clips, Darknet, Ultralytics, COCO, VOC, CVAT, LabelMe, or mask images.
+    It may be clips, Darknet, Ultralytics, COCO, VOC, CVAT, LabelMe, DOTA, or mask images.
 
     Args:
         path: the dataset's folder, or the file that describes it.
@@ -42,14 +43,14 @@ def load_dataset(
         images: the images' folder, for labels that lie apart from it.
         one_based: VOC's coordinates count from 1, as in the original devkit.
         format: which labels to read from a folder that has several kinds, or leaves a doubt:
-            `yolo`, `coco`, `voc`, `cvat`, `labelme` or `masks`.
+            `yolo`, `coco`, `voc`, `cvat`, `labelme`, `dota` or `masks`.
         progress: told how far the reading is.
     """
     if format is not None and format not in get_args(LabelFormat):
         raise InputError(f"unknown format {format!r}: use {', '.join(get_args(LabelFormat))}")
     folder = None if images is None else _existing(images)
     reading = Reading(_given_names(names), folder, one_based, progress, format)
-    dataset = read_any(_existing(path), reading)
+    dataset = with_corners_found(read_any(_existing(path), reading))
     return _finished(dataset, basic_problems(dataset), strict)
 
 
@@ -75,7 +76,7 @@ def load_predictions(
     truth = as_dataset(truth)
     stated = None if columns is None else Columns.parse(columns)
     reading = Reading(_given_names(names), progress=progress)
-    found = read_predictions(source, truth, reading, stated)
+    found = with_corners_found(read_predictions(source, truth, reading, stated))
     return _finished(found, shifted_classes(source, found, truth), strict)
 
 

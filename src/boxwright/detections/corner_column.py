@@ -53,7 +53,7 @@ def settle(found: HasCorners) -> None:
             found.corners = checked(found.corners, found.xyxy)
         return
     for candidate in (found.corners, in_data):
-        if candidate is not None and _fits(candidate, found.xyxy):
+        if candidate is not None and fits(candidate, found.xyxy):
             put(found, as_corners(candidate))
             return
     if found.corners is not None and found.corners is not in_data:
@@ -61,7 +61,8 @@ def settle(found: HasCorners) -> None:
     found.corners = None
 
 
-def _fits(values: Any, xyxy: Array) -> bool:
+def fits(values: Any, xyxy: Array) -> bool:
+    """Whether the values could be the corners of these boxes."""
     try:
         checked(values, xyxy)
     except InputError:

@@ -129,4 +129,6 @@ def _records_of_clips(path: Path, names: Path | None, clips: set[str]) -> Datase
 def _hash_of(found: Dataset) -> str:
     boxes = found.batch.detections
     columns = [found.batch.offsets, boxes.xyxy, found.class_id, np.asarray(boxes.confidence, float)]
+    if boxes.corners is not None:
+        columns.append(boxes.corners)
     return hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()

@@ -8,11 +8,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from boxwright.arrays import Array
 from boxwright.boxes.formats import convert_boxes
+from boxwright.boxes.oriented_crop import cropped_to_images
 from boxwright.darknet.names import names_text
 from boxwright.datasets.discovery.folders import MANIFEST
 from boxwright.datasets.discovery.layouts import manifest_text
 from boxwright.datasets.formats.yolo_text import label_line
+from boxwright.detections.container import Detections
 from boxwright.detections.plain import to_plain
 from boxwright.errors import FileError, InputError
 from boxwright.media.images import encode_picture, to_8bit
@@ -78,7 +83,7 @@ def write_prelabels(
             if record.detections is None or frame.image is None:
                 continue
             clip, _, stem = name.rpartition("/")
-            boxes = convert_boxes(record.detections.xyxy, "xyxy", "cxcywhn", size_wh=record.size_wh)
+            boxes = _as_shares(record.detections, record.size_wh)
             lines = [
                 label_line(row[2], box)
                 for row, box in zip(record.detections, boxes.tolist(), strict=True)
@@ -98,6 +103,14 @@ def write_prelabels(
         write_file(root / MANIFEST, manifest_text("clips", {}))
 
 
+def _as_shares(found: Detections, size_wh: tuple[int, int] | None) -> Array:
+    """The numbers of each label line: centre and size, or the corners of an oriented box."""
+    if found.corners is None:
+        return convert_boxes(found.xyxy, "xyxy", "cxcywhn", size_wh=size_wh)
+    inside = cropped_to_images(found.corners, np.full((len(found), 2), size_wh))
+    return convert_boxes(inside, "corners", "cornersn", size_wh=size_wh).reshape(-1, 8)
+
+
 def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord]) -> None:
     """Ids are a COCO source's own. Otherwise images count from 1, and `file_name` names them."""
     image_ids, class_ids = {}, {}
@@ -115,13 +128,16 @@ def write_coco_results(file: Path, source: Source, records: Iterable[FrameRecord
                         f"the model's class {row['class_name']!r} is not in "
                         f"{source.path.name}: pass --names"
                     )
+                shape = row.get("mask")
+                if shape is None and "corners" in row:
+                    shape = [np.ravel(row["corners"]).tolist()]
                 yield {
                     "image_id": image_ids.get(record.frame, record.frame + 1),
                     "file_name": record.image_name,
                     "category_id": class_ids.get(row["class_name"], row["class_id"]),
                     "bbox": [x1, y1, x2 - x1, y2 - y1],
                     "score": row["confidence"],
-                } | ({"segmentation": row["mask"]} if "mask" in row else {})
+                } | ({} if shape is None else {"segmentation": shape})
 
     with new_file(file) as partial, partial.open("w") as out:
         out.write("[")

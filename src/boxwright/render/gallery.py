@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from boxwright.boxes.oriented import in_ring_order
 from boxwright.datasets.dataset import Dataset
+from boxwright.detections.container import Detections
 from boxwright.drawing.fonts import printable
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import encode_picture, read_preview
@@ -45,6 +47,14 @@ def interleaved(groups: Iterable[list[int]]) -> list[int]:
     """The first of each group, then the second of each, and so on, each item once."""
     items = itertools.chain.from_iterable(itertools.zip_longest(*groups))
     return [item for item in dict.fromkeys(items) if item is not None]
+
+
+def outline_of(found: Detections, row: int) -> dict[str, Any]:
+    """Where a page draws one box: its `xyxy`, and the `corners` of an oriented one."""
+    outline = {"xyxy": found.xyxy[row].round(2).tolist()}
+    if found.corners is not None:
+        outline["corners"] = in_ring_order(found.corners[[row]])[0].round(2).tolist()
+    return outline
 
 
 def gallery_data(

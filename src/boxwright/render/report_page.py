@@ -13,7 +13,13 @@ from boxwright.media.images import encode_picture, to_8bit
 from boxwright.progress import Progress, silent
 from boxwright.render import dataset_charts
 from boxwright.render.chart_style import hex_color
-from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved, varied_images
+from boxwright.render.gallery import (
+    MAX_BOXES_PER_IMAGE,
+    gallery_data,
+    interleaved,
+    outline_of,
+    varied_images,
+)
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
 from boxwright.threads import map_ahead
 
@@ -83,11 +89,11 @@ def _describe(report: Report, image: int) -> dict[str, Any]:
         for row in _rows_in(dataset, finding, image).tolist():
             tags.setdefault(row, []).append(f"finding-{number}")
     rows = list(dict.fromkeys([*tags, *range(start, stop)]))[:MAX_BOXES_PER_IMAGE]
-    xyxy = dataset.batch.detections.xyxy
     described: dict[str, Any] = {
         "count": stop - start,
         "boxes": [
-            {"xyxy": xyxy[row].round(2).tolist(), "class": int(dataset.class_id[row])}
+            outline_of(dataset.batch.detections, row)
+            | {"class": int(dataset.class_id[row])}
             | ({"tags": tags[row]} if row in tags else {})
             for row in rows
         ],

@@ -2,11 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from boxwright.analysis.evaluation.evaluate import Evaluation
 from boxwright.analysis.evaluation.match import scores_of
-from boxwright.arrays import Array
 from boxwright.detections.container import Detections
 from boxwright.drawing.pictures import close_up
 from boxwright.errors import BoxwrightError
@@ -14,7 +11,7 @@ from boxwright.media.images import encode_picture, to_8bit
 from boxwright.progress import Progress, silent
 from boxwright.render.chart_style import hex_color
 from boxwright.render.decision_charts import evaluation_charts
-from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved
+from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved, outline_of
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
 from boxwright.threads import map_ahead
 
@@ -24,7 +21,7 @@ _MAX_MATRIX_CLASSES = 25
 
 class _Mistake(NamedTuple):
     image: int
-    box: Array
+    found: Detections
     class_id: int
     caption: str
     is_suspect: bool = False
@@ -42,9 +39,9 @@ def review_page(evaluation: Evaluation, *, notice: str = "", progress: Progress 
     def card(mistake: _Mistake) -> dict[str, Any]:
         sample = truth[mistake.image]
         try:
-            marked = Detections(mistake.box[None], np.array([mistake.class_id]))
+            marked = mistake.found
             jpeg = encode_picture(
-                close_up(to_8bit(sample.read_image()), marked, mistake.box, 160), 80
+                close_up(to_8bit(sample.read_image()), marked, marked.xyxy[0], 160), 80
             )[0]
         except BoxwrightError:
             jpeg = None
@@ -86,7 +83,7 @@ def _mistakes(evaluation: Evaluation) -> dict[str, list[_Mistake]]:
         class_id = int(side.class_id[row])
         return _Mistake(
             image,
-            side.batch.detections.xyxy[row],
+            side.batch.detections[int(row)],
             class_id,
             f"{names[class_id]} {caption}",
             is_suspect,
@@ -118,14 +115,15 @@ def _describe(evaluation: Evaluation, image: int) -> dict[str, Any]:
     if found.confidence is not None:
         found = found[found.confidence >= evaluation.review.confidence]
     boxes = [
-        {"xyxy": xyxy.round(2).tolist(), "class": int(class_id)}
+        outline_of(side, row)
+        | {"class": int(class_id)}
         | (
             {"style": "dashed"}
             if side is labels
             else {"note": f"{1 if score is None else score:.2f}"}
         )
         for side in (labels, found)
-        for xyxy, score, class_id, _ in side[: MAX_BOXES_PER_IMAGE // 2]
+        for row, (_, score, class_id, _) in enumerate(side[: MAX_BOXES_PER_IMAGE // 2])
     ]
     return {
         "boxes": boxes,

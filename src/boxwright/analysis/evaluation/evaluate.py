@@ -1,6 +1,6 @@
 """`evaluate`: a detector's boxes or masks against the labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,9 @@ from boxwright.analysis.evaluation.match import Matches, crowds_of, match
 from boxwright.analysis.evaluation.pairs import Predictions, paired
 from boxwright.analysis.evaluation.review import Review, f1_of, review_at
 from boxwright.arrays import Array
+from boxwright.boxes.oriented import extent_of, oriented_area
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.oriented import is_oriented, oriented_boxes_of
 from boxwright.errors import InputError
 from boxwright.storage.files import StrPath
 
@@ -39,6 +41,7 @@ class Evaluation:
     figures: CocoFigures
     matches: Matches
     _confidence: float | None
+    oriented: bool = False
 
     @property
     def ap(self) -> float:
@@ -55,10 +58,19 @@ class Evaluation:
         """Average precision at IoU 0.75."""
         return self.stats["ap75"]
 
+    @property
+    def kind(self) -> str:
+        """What was compared: "boxes", "oriented boxes" or "masks"."""
+        if self.oriented:
+            return "oriented boxes"
+        return "masks" if self.masks else "boxes"
+
     @cached_property
     def review(self) -> Review:
         """Hits, misses, false alarms and wrong classes."""
-        return review_at(self.truth, self.found, self.matches, self._confidence, self.masks)
+        return review_at(
+            self.truth, self.found, self.matches, self._confidence, self.masks, self.oriented
+        )
 
     def as_json(self) -> dict[str, Any]:
         """Plain data. `confusion` lists its cells that are not 0; None stands for background."""
@@ -73,7 +85,7 @@ class Evaluation:
         )
         return {
             **self.stats,
-            "kind": "masks" if self.masks else "boxes",
+            "kind": self.kind,
             "images": len(truth),
             "confidence": review.confidence,
             **self._rates(0 * truth.class_id, 0 * found.class_id, 1)[0],
@@ -141,6 +153,7 @@ def evaluate(
     *,
     split: str | None = None,
     masks: bool = False,
+    oriented: bool = False,
     confidence: float | None = None,
     max_detections: int | None = COCO_CAP,
     columns: str | None = None,
@@ -153,6 +166,8 @@ def evaluate(
             image of the truth.
         split: only the images of this split, such as "val".
         masks: compare masks instead of boxes.
+        oriented: compare oriented boxes instead of upright ones. A mask counts as the smallest
+            rectangle around it.
         confidence: where precision, recall and mistakes are counted. By default, at the best F1.
         max_detections: COCO's cap for each image and class; None lifts it.
         columns: the fields of predictions in text files, as in `load_predictions`.
@@ -161,6 +176,8 @@ def evaluate(
         raise InputError(f"confidence must be from 0 to 1, such as 0.5, not {confidence:g}")
     if not (max_detections is None or max_detections > 0):
         raise InputError("max_detections must be over 0, or None for no cap")
+    if masks and oriented:
+        raise InputError("compare either masks or oriented boxes, not both")
     truth, found, warnings = paired(truth, predictions, split, columns)
     if not (labelled := truth.images.labelled).all():
         truth, found = truth[labelled], found[labelled]
@@ -169,9 +186,16 @@ def evaluate(
     for side, name in ((truth, "the truth has"), (found, "the predictions have")):
         if masks and len(side.class_id) and side.segmentations is None:
             raise InputError(f"{name} no masks: evaluate the boxes instead")
+    if oriented:
+        truth, found = _oriented(truth, "the truth has"), _oriented(found, "the predictions have")
+    elif not masks and is_oriented(truth) and is_oriented(found):
+        warnings.append(
+            "Both sides have oriented boxes, and their upright extents were compared. "
+            "Compare the boxes themselves with --oriented, or oriented=True."
+        )
 
     cap = min(max_detections or _NO_CAP, _NO_CAP)
-    matches = match(truth, found, THRESHOLDS, RANGES, masks=masks)
+    matches = match(truth, found, THRESHOLDS, RANGES, masks=masks, oriented=oriented)
     if cut := int((matches.rank >= cap).sum()):
         warnings.append(
             f"The cap of {cap} detections for each image and class cut {cut:,} from the AP and AR "
@@ -179,5 +203,16 @@ def evaluate(
         )
     figures = accumulate(truth, found, matches, cap)
     return Evaluation(
-        truth, found, masks, figures.summary(), warnings, figures, matches, confidence
+        truth, found, masks, figures.summary(), warnings, figures, matches, confidence, oriented
     )
+
+
+def _oriented(side: Dataset, name: str) -> Dataset:
+    """The side with corners in every row, whose area then decides its size range."""
+    boxes = side.batch.detections
+    if len(boxes) and boxes.corners is None and side.segmentations is None:
+        raise InputError(f"{name} no oriented boxes and no masks: evaluate upright boxes instead")
+    corners = oriented_boxes_of(side)
+    data = boxes.data | {"area": oriented_area(corners).round(6)}
+    boxes = replace(boxes, xyxy=extent_of(corners), corners=corners, data=data)
+    return replace(side, batch=replace(side.batch, detections=boxes))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwright import _native
+from boxwright.analysis.evaluation.overlaps import mask_overlaps, oriented_overlaps
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 
@@ -64,6 +65,7 @@ def match(
     ranges: Sequence[tuple[float, float]] = (ALL_SIZES,),
     *,
     masks: bool = False,
+    oriented: bool = False,
     any_class: bool = False,
 ) -> Matches:
     """Best score first, each detection takes the free truth of its class that it overlaps most."""
@@ -77,24 +79,12 @@ def match(
         for side in (truth, found)
     )
     outcomes = np.zeros((len(found.class_id), 4), np.int64)
-    overlaps = _mask_overlaps(truth, found) if masks else None
+    overlaps = None
+    if masks or oriented:
+        measure = mask_overlaps if masks else oriented_overlaps
+        overlaps = measure(truth, found, crowds_of(truth))
     settings = np.array(thresholds, float), np.array(ranges, float)
     _native.match(
         *truths, crowds_of(truth), *detections, scores_of(found), overlaps, *settings, outcomes
     )
     return Matches(outcomes)
-
-
-def _mask_overlaps(truth: Dataset, found: Dataset) -> Array:
-    crowds, matrices = crowds_of(truth), [np.empty(0)]
-    for image in np.flatnonzero(truth.batch.counts * found.batch.counts).tolist():
-        ours, theirs = found._masks_of(image), truth._masks_of(image)
-        assert ours is not None
-        assert theirs is not None
-        iou = ours.iou(theirs)
-        for crowd in np.flatnonzero(
-            crowds[slice(*truth.batch.offsets[image : image + 2])]
-        ).tolist():
-            iou[:, crowd] = (ours & theirs[[crowd]]).area / np.maximum(ours.area, 1)
-        matrices.append(iou.ravel())
-    return np.concatenate(matrices)

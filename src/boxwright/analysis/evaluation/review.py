@@ -49,7 +49,12 @@ def f1_of(precision: Any, recall: Any) -> Any:
 
 
 def review_at(
-    truth: Dataset, found: Dataset, matches: Matches, confidence: float | None, masks: bool
+    truth: Dataset,
+    found: Dataset,
+    matches: Matches,
+    confidence: float | None,
+    masks: bool,
+    oriented: bool,
 ) -> Review:
     """Without a `confidence`, at the one with the best F1."""
     if confidence is None:
@@ -62,7 +67,13 @@ def review_at(
     unfound[matches.truth[hits]] = False
     stray = (scores >= confidence) & ~matches.is_hit & ~matches.is_ignored
 
-    second = match(truth.keep_boxes(unfound), found.keep_boxes(stray), masks=masks, any_class=True)
+    second = match(
+        truth.keep_boxes(unfound),
+        found.keep_boxes(stray),
+        masks=masks,
+        oriented=oriented,
+        any_class=True,
+    )
     pairs = np.column_stack(
         [np.flatnonzero(stray)[second.is_hit], np.flatnonzero(unfound)[second.truth[second.is_hit]]]
     )

@@ -120,18 +120,21 @@ def _flat(dataset: Dataset) -> list[Problem]:
 
 
 def _duplicates(dataset: Dataset) -> list[Problem]:
-    keys = np.column_stack(
-        [dataset.batch.frame_index, dataset.class_id, dataset.batch.detections.xyxy]
-    ).astype(np.float64)
+    found = dataset.batch.detections
+    # Two oriented boxes that cross can have one extent.
+    places = found.xyxy if found.corners is None else found.corners.reshape(-1, 8)
+    keys = np.column_stack([dataset.batch.frame_index, dataset.class_id, places]).astype(np.float64)
     # Sorting whole rows is slow, so only those whose weighted sums agree are compared in full.
     sums = sum(
         column * weight
-        for column, weight in zip(keys.T, np.sqrt([2, 3, 5, 7, 11, 13]), strict=True)
+        for column, weight in zip(keys.T, np.sqrt([2, 3, 5, 7, 11, 13]), strict=False)
     )
     rising, original = np.sort(sums), np.arange(len(keys))
     rows = np.flatnonzero(np.isin(sums, rising[1:][np.diff(rising) == 0]))
     _, first, group = np.unique(
-        keys[rows].view("V48").ravel(), return_index=True, return_inverse=True
+        keys[rows].view(f"V{keys.itemsize * keys.shape[1]}").ravel(),
+        return_index=True,
+        return_inverse=True,
     )
     original[rows] = rows[first[group]]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.boxes.oriented import oriented_box_iou, oriented_nms_keep
 from boxwright.boxes.overlap import box_iou
 from boxwright.boxes.suppress import nms_keep
 from boxwright.datasets.checks.basic import box_problems
@@ -47,14 +48,17 @@ def _drawn_twice(dataset: Dataset) -> list[Problem]:
     batch, class_id = dataset.batch, dataset.class_id
     if batch.detections.confidence is not None:  # A detector may well see two classes in one box.
         return []
-    xyxy, image = batch.detections.xyxy, batch.frame_index
-    earlier_wins = -np.arange(len(xyxy), dtype=float)
-    repeats = np.flatnonzero(~nms_keep(xyxy, earlier_wins, None, _SAME_BOX_IOU, batch.offsets))
-    partner = np.zeros(len(xyxy), np.intp)
+    found, image = batch.detections, batch.frame_index
+    boxes = found.xyxy if found.corners is None else found.corners
+    suppress = nms_keep if found.corners is None else oriented_nms_keep
+    overlap = box_iou if found.corners is None else oriented_box_iou
+    earlier_wins = -np.arange(len(boxes), dtype=float)
+    repeats = np.flatnonzero(~suppress(boxes, earlier_wins, None, _SAME_BOX_IOU, batch.offsets))
+    partner = np.zeros(len(boxes), np.intp)
     for row in repeats.tolist():
         start = batch.offsets[image[row]]
         stop = min(row, start + _MAX_PARTNER_SEARCH)
-        partner[row] = start + box_iou(xyxy[[row]], xyxy[start:stop]).argmax()
+        partner[row] = start + overlap(boxes[[row]], boxes[start:stop]).argmax()
 
     def other(row: int) -> str:
         line = dataset.lines[partner[row]]
@@ -63,7 +67,7 @@ def _drawn_twice(dataset: Dataset) -> list[Problem]:
         )
 
     same_class = class_id[repeats] == class_id[partner[repeats]]
-    identical = (xyxy[repeats] == xyxy[partner[repeats]]).all(axis=1)
+    identical = (boxes[repeats] == boxes[partner[repeats]]).all(axis=tuple(range(1, boxes.ndim)))
     return box_problems(
         dataset,
         repeats[~same_class],

@@ -18,6 +18,7 @@ from boxwright.datasets.formats import (
     cvat,
     darknet,
     darknet_results,
+    dota,
     labelme,
     mask_images,
     records,
@@ -112,14 +113,16 @@ def _read_folder(root: Path, folders: list[Folder], reading: Reading) -> Dataset
         return darknet.read_data(description, reading)
     if description:
         data = ultralytics.DataYaml(description)
-        if data.splits():
+        # Roboflow puts a data.yaml beside DOTA's labels too.
+        is_for_dota = reading.format is None and _has_only_dota_labels(root, folders, reading)
+        if data.splits() and not is_for_dota:
             return ultralytics.read(data, reading)
         reading = replace(reading, names=data.names(reading))
     above = root.parent / "data.yaml"  # One split of a Roboflow export, given alone.
     if root.name.lower() in SPLITS and above.is_file() and not top.names_files:
         reading = replace(reading, names=ultralytics.DataYaml(above).names(reading))
 
-    may_be_another = reading.format is None and not _has_yolo_labels(folders, reading)
+    may_be_another = reading.format is None and not _has_yolo_labels(root, folders, reading)
     if may_be_another:
         for read in _OTHER_FORMATS.values():
             if (dataset := read(root, folders, reading)) is not None:
@@ -154,16 +157,22 @@ def _describing_file(root: Path, top: Folder) -> Path | None:
     return files[0] if files else None
 
 
-def _has_yolo_labels(folders: list[Folder], reading: Reading) -> bool:
+def _has_yolo_labels(root: Path, folders: list[Folder], reading: Reading) -> bool:
     """Empty files do not count: beside another format's labels they would hide every defect."""
     elsewhere = reading.listings.walk(str(reading.images_folder)) if reading.images_folder else []
     image_stems = {stem(name) for folder in folders + elsewhere for name in folder.images}
     return any(
         read_start(folder.join(name), 64).strip()
         for folder in folders
+        if not dota.holds_labels(root, folder)
         for key, name in folder.texts.items()
         if key in image_stems
     )
+
+
+def _has_only_dota_labels(root: Path, folders: list[Folder], reading: Reading) -> bool:
+    has_dota = any(dota.holds_labels(root, folder) for folder in folders)
+    return has_dota and not _has_yolo_labels(root, folders, reading)
 
 
 def _read_coco(root: Path, folders: list[Folder], reading: Reading) -> Dataset | None:
@@ -192,6 +201,11 @@ def _read_labelme(root: Path, folders: list[Folder], reading: Reading) -> Datase
     return labelme.read(root, files, reading) if files else None
 
 
+def _read_dota(root: Path, folders: list[Folder], reading: Reading) -> Dataset | None:
+    files = dota.files_in(root, folders, is_stated=reading.format == "dota")
+    return dota.read(root, files, reading) if files else None
+
+
 def _read_masks(root: Path, _: list[Folder], reading: Reading) -> Dataset | None:
     layout = find_masks(root, reading.images_folder, reading.listings)
     if layout and (reading.format == "masks" or mask_images.is_beyond_doubt(layout)):
@@ -205,6 +219,7 @@ _OTHER_FORMATS: dict[str | None, Callable[[Path, list[Folder], Reading], Dataset
     "voc": _read_voc,
     "cvat": _read_cvat,
     "labelme": _read_labelme,
+    "dota": _read_dota,
     "masks": _read_masks,
 }
 

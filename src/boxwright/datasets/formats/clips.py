@@ -16,7 +16,7 @@ from boxwright.datasets.problems import Problem
 from boxwright.errors import FileError
 
 LAYOUT = "Lay it out as PROJECT/<clip>/images/part_001.jpg with PROJECT/<clip>/labels/part_001.txt"
-_NO_LABELS = f"{LAYOUT}. COCO, VOC, CVAT, LabelMe and mask images are read too"
+_NO_LABELS = f"{LAYOUT}. COCO, VOC, CVAT, LabelMe, DOTA and mask images are read too"
 
 
 def read(root: Path, reading: Reading) -> Dataset:

@@ -10,6 +10,7 @@ import numpy as np
 
 from boxwright.arrays import Array, objects, offsets_of
 from boxwright.boxes.geometry import box_area
+from boxwright.boxes.oriented import upright_corners
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import ClassNames
 from boxwright.datasets.discovery.folders import Listings
@@ -22,7 +23,7 @@ from boxwright.masks.runs import MAX_SIDE
 from boxwright.media.image_size import image_size
 from boxwright.progress import Progress, silent
 
-LabelFormat = Literal["yolo", "coco", "voc", "cvat", "labelme", "masks"]
+LabelFormat = Literal["yolo", "coco", "voc", "cvat", "labelme", "dota", "masks"]
 
 # Its image, its class id, its line, and four coordinates.
 _VALUES_PER_BOX = 7
@@ -110,7 +111,7 @@ class PixelBoxes:
     def add(
         self, image: int, class_id: int, xyxy: list[float], line: int = 0, **extra: Any
     ) -> None:
-        """`extra` may have confidence, tracker_id, segmentation, area, and flags like iscrowd."""
+        """`extra` may have confidence, tracker_id, segmentation, corners, area, and flags."""
         if xyxy[2] < xyxy[0] or xyxy[3] < xyxy[1]:
             cause = f"the box is {xyxy[2] - xyxy[0]:g} wide and {xyxy[3] - xyxy[1]:g} high"
             raise BadRecord("bad-size", cause, "Draw it again, or delete it")
@@ -139,13 +140,20 @@ class PixelBoxes:
         columns = dict(self._whole)
         for key, by_row in self._optional.items():
             columns[key] = _default_column(key, xyxy)
-            columns[key][list(by_row)] = objects(list(by_row.values()))
+            values = list(by_row.values())
+            columns[key][list(by_row)] = values if key == "corners" else objects(values)
         columns = {key: column[order] for key, column in columns.items()}
         confidence = columns.pop("confidence", None)
         tracker_id = columns.pop("tracker_id", None)
         shapes = columns.pop("segmentation", None)
+        corners = columns.pop("corners", None)
         detections = Detections(
-            xyxy.take(order, 0), class_id[order], confidence, tracker_id, data=columns
+            xyxy.take(order, 0),
+            class_id[order],
+            confidence,
+            tracker_id,
+            data=columns,
+            corners=corners,
         )
         batch = DetectionsBatch(
             detections, offsets_of(np.bincount(image, minlength=len(images.path)))
@@ -168,4 +176,6 @@ def _default_column(key: str, xyxy: Array) -> Array:
     """For the boxes that lack a value which others have."""
     if key == "area":
         return box_area(xyxy)
+    if key == "corners":
+        return upright_corners(xyxy)
     return np.full(len(xyxy), _DEFAULTS.get(key, False))

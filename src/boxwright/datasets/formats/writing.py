@@ -11,6 +11,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.discovery.class_names import filled
 from boxwright.datasets.formats.embedded_images import embedded_image
 from boxwright.datasets.formats.image_files import ImageFiles
+from boxwright.datasets.oriented import is_oriented
 from boxwright.progress import Progress
 from boxwright.storage.files import made_unique, safe_name
 
@@ -77,13 +78,16 @@ class Export:
         scored = 0 if found.confidence is None else len(found)
         tracked = 0 if found.tracker_id is None else len(found)
         masks = 0 if shapes is None else sum(map(bool, shapes))
+        without_shapes = "masks were reduced to their boxes"
+        if is_oriented(self.dataset):
+            without_shapes = "oriented boxes were reduced to their upright extents"
         losses = {
             "iscrowd": (flagged("iscrowd"), "crowd regions became ordinary boxes"),
             "difficult": (flagged("difficult"), "boxes lost their `difficult` flag"),
             "truncated": (flagged("truncated"), "boxes lost their `truncated` flag"),
             "confidence": (scored, "boxes lost their confidence"),
             "tracker_id": (tracked, "boxes lost their track id"),
-            "masks": (masks, "masks were reduced to their boxes"),
+            "masks": (masks, without_shapes),
         }
         for column, (count, what) in losses.items():
             if column not in kept:

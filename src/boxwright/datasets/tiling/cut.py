@@ -19,7 +19,8 @@ import numpy as np
 from boxwright.arrays import Array, objects, offsets_of
 from boxwright.boxes.tile_grid import tile_flags, tile_windows
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.tiling.pieces import Piece, cut_defect
+from boxwright.datasets.oriented import is_oriented
+from boxwright.datasets.tiling.pieces import Piece, cut_defect, cut_oriented_box
 from boxwright.datasets.tiling.settings import Tiling, tile_path
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.progress import Progress
@@ -58,6 +59,7 @@ class _Tile:
 
 def cut_into_tiles(dataset: Dataset, tiling: Tiling, progress: Progress) -> Tiles:
     """Cut the labels along the grid of `detect_tiled`. Tiles keep their image's clip and split."""
+    dataset = _with_one_kind_of_shape(dataset)
     usable: list[_Tile] = []
     left_out = 0
     for image in progress(range(len(dataset)), "Cutting labels", len(dataset)):
@@ -92,9 +94,18 @@ def cut_into_tiles(dataset: Dataset, tiling: Tiling, progress: Progress) -> Tile
     return Tiles(_as_dataset(dataset, kept), [_cutout(dataset, tile) for tile in kept], notes)
 
 
+def _with_one_kind_of_shape(dataset: Dataset) -> Dataset:
+    """Oriented boxes are cut by their corners. Where there are masks too, those are cut instead."""
+    if is_oriented(dataset):
+        return replace(dataset, segmentations=None)
+    found = replace(dataset.batch.detections, corners=None)
+    return replace(dataset, batch=replace(dataset.batch, detections=found))
+
+
 def _usable_tiles(dataset: Dataset, image: int, windows: Array) -> list[_Tile]:
     """One image's tiles with their labels, without those that are neither bad nor surely good."""
     first_row, end_row = dataset.batch.offsets[image : image + 2].tolist()
+    found = dataset.batch.detections
     masks = dataset[image].detections.mask if dataset.segmentations is not None else None
     pieces: dict[int, list[_Label]] = defaultdict(list)
     slivers: dict[int, list[_Label]] = defaultdict(list)
@@ -102,7 +113,10 @@ def _usable_tiles(dataset: Dataset, image: int, windows: Array) -> list[_Tile]:
     for row in range(first_row, end_row):
         segmentation = None if dataset.segmentations is None else dataset.segmentations[row]
         mask = None if masks is None else masks[[row - first_row]]
-        defect = cut_defect(dataset.batch.detections.xyxy[row], segmentation, mask, windows)
+        if found.corners is None:
+            defect = cut_defect(found.xyxy[row], segmentation, mask, windows)
+        else:
+            defect = cut_oriented_box(found.corners[row], windows)
         is_touched[defect.touched_tiles] = True
         if not defect.pieces:  # Its box is outside the image, so the defect could be anywhere.
             is_touched[:] = True
@@ -163,7 +177,9 @@ def _as_dataset(source: Dataset, tiles: list[_Tile]) -> Dataset:
     if "truncated" in data:
         is_cut = np.array([piece.is_cut for piece in pieces], bool)
         data["truncated"] = np.logical_or(data["truncated"], is_cut)
-    found = replace(found, xyxy=np.reshape([piece.xyxy for piece in pieces], (-1, 4)), data=data)
+    xyxy = np.reshape([piece.xyxy for piece in pieces], (-1, 4))
+    oriented = None if found.corners is None else np.array([piece.corners for piece in pieces])
+    found = replace(found, xyxy=xyxy, data=data, corners=oriented)
     batch = DetectionsBatch(found, offsets_of([len(tile.labels) for tile in tiles]))
 
     segmentations = None

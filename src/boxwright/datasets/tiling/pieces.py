@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.boxes.oriented import extent_of, oriented_area
+from boxwright.boxes.oriented_crop import cropped
 from boxwright.masks.coco_segmentation import has_shape
 from boxwright.masks.compact_mask import CompactMask
 
@@ -21,7 +23,7 @@ _ROUNDING = 0.01
 class Piece:
     """The part of a defect that one tile shows, in the tile's pixels.
 
-    `segmentation` is in COCO's form, or None for a plain box.
+    `segmentation` is in COCO's form, or None for a plain box. An oriented box has `corners`.
     """
 
     tile: int
@@ -29,6 +31,7 @@ class Piece:
     area: float
     is_cut: bool
     segmentation: Any = None
+    corners: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,27 @@ def cut_defect(
             _mask_piece(xyxy, segmentation, mask, tile, windows[tile]) for tile in touched.tolist()
         ]
         found = [piece for piece in found if piece.area]
+    return _sorted_out(found, touched)
+
+
+def cut_oriented_box(corners: Array, windows: Array) -> CutDefect:
+    """Cut one oriented box along the tiles at `windows`."""
+    touched = _tiles_touching(extent_of(corners[None])[0], windows)
+    found = []
+    for tile in touched.tolist():
+        visible = cropped(corners, windows[tile])
+        if visible is None:
+            continue
+        in_tile = (visible - windows[tile, :2])[None]
+        area = float(oriented_area(in_tile)[0])
+        is_cut = bool(
+            np.abs(corners.clip(*windows[tile].reshape(2, 2)) - corners).max() > _ROUNDING
+        )
+        found.append(Piece(tile, extent_of(in_tile)[0], area, is_cut, corners=in_tile[0]))
+    return _sorted_out(found, touched)
+
+
+def _sorted_out(found: list[Piece], touched: Array) -> CutDefect:
     least_area = SLIVER_SHARE * max((piece.area for piece in found), default=0)
     pieces = [piece for piece in found if piece.area >= least_area]
     slivers = [piece for piece in found if piece.area < least_area]

@@ -38,7 +38,8 @@ function drawBox(picture, image, box, withLabel) {
   const faint = activeTag && image.boxes.some((other) => other.tags?.includes(activeTag)) &&
     !box.tags?.includes(activeTag);
   const group = svg(picture, "g", { class: `box ${box.style ?? ""} ${faint ? "faint" : ""}` });
-  svg(group, "rect", { x: x1, y: y1, width: x2 - x1, height: y2 - y1, stroke: color });
+  if (box.corners) svg(group, "polygon", { points: box.corners.join(" "), stroke: color });
+  else svg(group, "rect", { x: x1, y: y1, width: x2 - x1, height: y2 - y1, stroke: color });
   if (!withLabel) return;
   const below = box.style === "dashed" && y2 < 0.97 * image.size[1];
   const size = Math.max(...image.size) / 52;
