@@ -159,14 +159,14 @@ def test_saved_detections_are_evaluated_by_their_corners_on_request(cli, project
 
 def test_saved_detections_get_the_verdicts_of_the_model(cli, project, model, tmp_path):
     recipe_with(tmp_path)
-    cli("detect", project, "--model", model, "-o", "run")
+    cli("detect", project, "--model", model, "-o", "run", "--every-class")
     ran = cli("inspect", project, "--recipe", "r.toml", "--detections", "run", "-o", "out")
     assert ran.code == 1, ran.err
     records = (tmp_path / "out" / "verdicts.jsonl").read_text().splitlines()
     assert [round(json.loads(line)["defects"][0]["length_px"]) for line in records] == [141, 141]
 
 
-@pytest.mark.parametrize(("flag", "name"), [("--labels", "labelled"), ("--coco", "coco.json")])
+@pytest.mark.parametrize(("flag", "name"), [("--labels", "model-labelled"), ("--coco", "results.json")])
 def test_pre_labels_and_coco_results_keep_the_corners(cli, project, model, tmp_path, flag, name):
     assert cli("detect", project, "--model", model, "-o", "run", flag).code == 0
     found = bw.load_predictions(tmp_path / "run" / name, project).batch.detections
