@@ -29,7 +29,8 @@ bench: $(VENV)/.with-bench
 # The one test that opens a browser is left out: it would inherit the preloaded sanitizer.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py \
-	tests/detectors/test_prepare.py tests/analysis/test_evaluate.py tests/datasets/test_coco_json.py
+	tests/detectors/test_prepare.py tests/analysis/test_evaluate.py tests/datasets/test_coco_json.py \
+	tests/detectors/test_oriented_models.py tests/datasets/test_oriented_labels.py
 FUZZ_ROUNDS ?= 500000
 sanitize:
 	mkdir -p build

@@ -18,6 +18,8 @@ from benchmarks.timing import compare
 
 THRESHOLD = 0.5
 TARGET = 4
+# supervision is over 100 times slower than the fastest peer at this count already.
+SUPERVISION_LIMIT = 1000
 
 
 def scene(kind, count):
@@ -40,8 +42,9 @@ def overlap_row(name, boxes):
     peers = {
         "powerboxes": lambda: powerboxes.rotated_iou_distance(boxes, others),
         "its parallel form": lambda: powerboxes.parallel_rotated_iou_distance(boxes, others),
-        "supervision": lambda: sv.oriented_box_iou_batch(corners, other_corners),
     }
+    if len(boxes) <= SUPERVISION_LIMIT:
+        peers["supervision"] = lambda: sv.oriented_box_iou_batch(corners, other_corners)
     return compare(
         f"IoU, {name}",
         lambda: bw.oriented_box_iou(corners, other_corners),
@@ -55,18 +58,21 @@ def nms_row(name, boxes, scores):
     corners = bw.convert_boxes(boxes, "cxcywh_degrees", "corners")
     found = bw.Detections(None, np.zeros(len(boxes), int), scores, corners=corners)
     rectangles = [((x, y), (w, h), degrees) for x, y, w, h, degrees in boxes.tolist()]
-    table = np.column_stack([found.xyxy, scores])
+    theirs = found.to_supervision()
     peers = {
         "powerboxes": lambda: powerboxes.rotated_nms(boxes, scores, THRESHOLD, 0.0),
         "rtree_rotated_nms": lambda: powerboxes.rtree_rotated_nms(boxes, scores, THRESHOLD, 0.0),
         "OpenCV": lambda: cv2.dnn.NMSBoxesRotated(rectangles, scores, 0.0, THRESHOLD),
-        "supervision": lambda: sv.oriented_box_non_max_suppression(table, corners, THRESHOLD),
     }
+    if len(boxes) <= SUPERVISION_LIMIT:
+        peers["supervision"] = lambda: theirs.with_nms(THRESHOLD)
     kept = set(found.with_oriented_nms(THRESHOLD).confidence)
     for peer, call in peers.items():
+        result = call()
+        differing = kept ^ set(result.confidence if peer == "supervision" else scores[result])
         # OpenCV takes a box that lies within another for a full overlap, and so keeps fewer.
         most = len(kept) // 5 if peer == "OpenCV" else 0
-        assert len(kept ^ set(scores[call()])) <= most, f"{peer} keeps other boxes"
+        assert len(differing) <= most, f"{peer} keeps other boxes"
     return compare(
         f"NMS, {name}", lambda: found.with_oriented_nms(THRESHOLD), peers, TARGET, copying(corners)
     )

@@ -3,6 +3,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from reference import oriented as reference
 from strategies import scenes, seeds, stacks, thresholds
 
@@ -138,6 +139,14 @@ def test_nms_of_thousands_equals_plain_greedy_suppression():
 def test_unsound_corners_are_refused(corners, message):
     with pytest.raises(bw.BoxwrightError, match=message):
         bw.oriented_box_iou([SQUARE], corners)
+
+
+@given(arrays(float, (6, 4, 2), elements=st.floats(-1e15, 1e15)))
+def test_any_finite_corners_give_overlaps_from_0_to_1_and_finite_sizes(corners):
+    overlaps = bw.oriented_box_iou(corners, corners)
+    assert ((overlaps >= 0) & (overlaps <= 1)).all()
+    assert np.isfinite(rectangles(corners)).all()
+    assert_nms_is_greedy(bw.Detections(None, [0] * 6, np.arange(6.0), corners=corners), 0.3)
 
 
 def test_no_boxes_overlap_nothing():

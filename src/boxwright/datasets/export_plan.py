@@ -64,6 +64,9 @@ def plan_export(dataset: Dataset, options: ExportOptions, progress: Progress) ->
     left_out = int((~is_usable).sum())
     dataset = dataset[is_usable]
 
+    if options.to in _ORIENTED_FORMATS and oriented.is_oriented(dataset):
+        dataset = replace(dataset, segmentations=None)  # Tiles then cut the corners themselves.
+
     cutouts: list[Cutout] | None = None
     if options.tiling and len(dataset):
         tiles = cut_into_tiles(dataset, options.tiling, progress)
@@ -74,7 +77,7 @@ def plan_export(dataset: Dataset, options: ExportOptions, progress: Progress) ->
         dataset, cutouts = tiles.dataset, tiles.cutouts
         notes += tiles.notes
     if options.boxes_only:  # After the cutting, since masks give the pieces tighter boxes.
-        dataset = oriented.without_shapes(dataset)
+        dataset = replace(oriented.without_corners(dataset), segmentations=None)
     if options.to in _ORIENTED_FORMATS or oriented.is_oriented(dataset):
         dataset = _as_oriented_boxes(dataset, options, notes)
 

@@ -69,10 +69,10 @@ def as_oriented(dataset: Dataset, corners: Array) -> Dataset:
     return replace(dataset, batch=replace(dataset.batch, detections=found), segmentations=polygons)
 
 
-def without_shapes(dataset: Dataset) -> Dataset:
-    """The dataset with nothing but upright boxes."""
+def without_corners(dataset: Dataset) -> Dataset:
+    """The dataset with its upright boxes, and any masks."""
     found = replace(dataset.batch.detections, corners=None)
-    return replace(dataset, batch=replace(dataset.batch, detections=found), segmentations=None)
+    return replace(dataset, batch=replace(dataset.batch, detections=found))
 
 
 def _has_masks(dataset: Dataset) -> bool:

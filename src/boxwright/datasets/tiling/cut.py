@@ -19,7 +19,7 @@ import numpy as np
 from boxwright.arrays import Array, objects, offsets_of
 from boxwright.boxes.tile_grid import tile_flags, tile_windows
 from boxwright.datasets.dataset import Dataset
-from boxwright.datasets.oriented import is_oriented
+from boxwright.datasets.oriented import without_corners
 from boxwright.datasets.tiling.pieces import Piece, cut_defect, cut_oriented_box
 from boxwright.datasets.tiling.settings import Tiling, tile_path
 from boxwright.detections.batch import DetectionsBatch
@@ -59,7 +59,8 @@ class _Tile:
 
 def cut_into_tiles(dataset: Dataset, tiling: Tiling, progress: Progress) -> Tiles:
     """Cut the labels along the grid of `detect_tiled`. Tiles keep their image's clip and split."""
-    dataset = _with_one_kind_of_shape(dataset)
+    if dataset.segmentations is not None:  # Masks are cut pixel for pixel, and leave no corners.
+        dataset = without_corners(dataset)
     usable: list[_Tile] = []
     left_out = 0
     for image in progress(range(len(dataset)), "Cutting labels", len(dataset)):
@@ -92,14 +93,6 @@ def cut_into_tiles(dataset: Dataset, tiling: Tiling, progress: Progress) -> Tile
             "A box is always whole in one if --overlap is at least its longer side."
         )
     return Tiles(_as_dataset(dataset, kept), [_cutout(dataset, tile) for tile in kept], notes)
-
-
-def _with_one_kind_of_shape(dataset: Dataset) -> Dataset:
-    """Oriented boxes are cut by their corners. Where there are masks too, those are cut instead."""
-    if is_oriented(dataset):
-        return replace(dataset, segmentations=None)
-    found = replace(dataset.batch.detections, corners=None)
-    return replace(dataset, batch=replace(dataset.batch, detections=found))
 
 
 def _usable_tiles(dataset: Dataset, image: int, windows: Array) -> list[_Tile]:
