@@ -166,7 +166,9 @@ def test_saved_detections_get_the_verdicts_of_the_model(cli, project, model, tmp
     assert [round(json.loads(line)["defects"][0]["length_px"]) for line in records] == [141, 141]
 
 
-@pytest.mark.parametrize(("flag", "name"), [("--labels", "model-labelled"), ("--coco", "results.json")])
+@pytest.mark.parametrize(
+    ("flag", "name"), [("--labels", "model-labelled"), ("--coco", "results.json")]
+)
 def test_pre_labels_and_coco_results_keep_the_corners(cli, project, model, tmp_path, flag, name):
     assert cli("detect", project, "--model", model, "-o", "run", flag).code == 0
     found = bw.load_predictions(tmp_path / "run" / name, project).batch.detections

@@ -56,7 +56,9 @@ def add_detections(
                 cause = f"class_id {class_id} is both {names[class_id]!r} and {name!r}"
                 raise BadRecord("bad-class", cause, "Give each class one id in all images")
             score, mask, corners = row.get("confidence"), row.get("mask"), row.get("corners")
-            boxes.add(image, class_id, row["xyxy"], confidence=score, segmentation=mask, corners=corners)
+            boxes.add(
+                image, class_id, row["xyxy"], confidence=score, segmentation=mask, corners=corners
+            )
             names[class_id] = name
         except BadRecord as bad:
             boxes.refuse(bad, file, "", line)
