@@ -30,6 +30,7 @@ COMMANDS = {
     "qualify": "Find where worse images let bad parts pass.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
     "station": "Run a line: cameras in, verdicts out.",
+    "plc-test": "Play the PLC against a running station.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",
 }
