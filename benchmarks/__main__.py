@@ -19,6 +19,9 @@ TOPICS = (
     "inspection",
     "image_limits",
     "fixture",
+    "plc",
+    "station",
+    "station_soak",
 )
 
 if __name__ == "__main__":
