@@ -23,6 +23,7 @@ def test_demo_makes_a_clean_project_and_says_it_is_synthetic(cli, tmp_path):
     assert all(entry["boxes"] > 20 for entry in ran.json["statistics"]["classes"])
     for page in ("index.html", "decisions/review/index.html", "decisions/verdicts/index.html"):
         assert "is synthetic" in (tmp_path / "d" / page).read_text()
+    assert ran.json["evaluation"]["ap50"] >= 0.9
     tuning = ran.json["tuning"]
     assert (
         ran.json["verdicts"]["fail"]

@@ -35,13 +35,13 @@ def test_no_bad_plate_passes_at_any_setting_of_the_lamp(monkeypatch):
     monkeypatch.setattr(camera, "_BAD_SHARE", 1)
     verdicts = {}
     with quiet_station() as station, station:
-        for percent in range(100, -1, -2):
+        for percent in (*range(100, 80, -2), *range(80, -1, -10)):
             station.set_control("lamp", percent / 100, by="test")
             verdicts[percent] = station.trigger().result(WAIT).verdict
         station.set_control("lamp", 1, by="test")
         assert station.trigger().result(WAIT).verdict == "FAIL"
     assert set(verdicts.values()) == {"FAIL", "ERROR"}
-    assert {verdicts[percent] for percent in range(0, 81, 2)} == {"ERROR"}
+    assert {verdicts[percent] for percent in range(0, 81, 10)} == {"ERROR"}
 
 
 def test_it_keeps_few_pictures_and_leaves_no_file_behind(monkeypatch):

@@ -99,7 +99,10 @@ def _run_demo(port: int | None, as_json: bool) -> None:
         unwind_on_signal(),
         demo_station(http_port=http_port, modbus_port=modbus_port, progress=progress) as line,
     ):
-        run_until_stopped(line, as_json)
+        try:
+            run_until_stopped(line, as_json)
+        except InputError as error:  # Its settings are our own, so only a port can be at fault.
+            raise InputError(f"{error}. For the demo, give another --port") from error
 
 
 def _show_start(line: Station, as_json: bool) -> None:

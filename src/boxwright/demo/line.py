@@ -8,6 +8,7 @@ from pathlib import Path
 
 from boxwright.demo.belt import Belt
 from boxwright.demo.line_files import write_line_files
+from boxwright.extras import require
 from boxwright.progress import Progress, silent
 from boxwright.station.station import Station
 from boxwright.synthetic.camera import PlateCamera
@@ -37,6 +38,8 @@ def demo_station(
         seconds_per_part: the belt's pace. With None, parts come only when they are triggered.
         progress: wraps the plates from which the image limits are learnt.
     """
+    if http_port is not None:
+        require("fastapi", "station")
     if find_spec("pymodbus") is None:
         modbus_port = None
     with tempfile.TemporaryDirectory(prefix="boxwright-demo-") as folder:

@@ -28,7 +28,7 @@ sha256 = "{sha256}"
 
 _SETTINGS = """\
 version = 1
-output = "line"
+output = "simulated-line"
 
 [[jobs]]
 number = 1
