@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
     from boxwright.sources.files import read_frames
+    from boxwright.station.plc.modbus.play import play_plc
     from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
@@ -82,6 +83,7 @@ __all__ = [
     "load_predictions",
     "non_max_suppression",
     "oriented_box_iou",
+    "play_plc",
     "qualify",
     "read_frames",
     "read_image",
@@ -117,6 +119,7 @@ _LAZY = {
     "load_dataset": "datasets.load",
     "load_model": "models.load",
     "load_predictions": "datasets.load",
+    "play_plc": "station.plc.modbus.play",
     "qualify": "analysis.qualification.qualify",
     "read_frames": "sources.files",
     "read_image": "media.images",
