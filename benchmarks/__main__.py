@@ -19,6 +19,7 @@ TOPICS = (
     "inspection",
     "image_limits",
     "fixture",
+    "plc",
     "station",
     "station_soak",
 )

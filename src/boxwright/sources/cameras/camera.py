@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from types import TracebackType
 from typing import ClassVar, Literal, Self, TypeAlias, final
 
@@ -77,10 +76,11 @@ class Camera(ABC):
     bits: int | None = None
     warning: str | None = None
 
-    @cached_property
+    @property
     def counts(self) -> CameraCounts:
         """How many frames were asked for, came and failed."""
-        return CameraCounts()
+        # A subclass need not call an `__init__` of ours.
+        return vars(self).setdefault("_camera_counts", CameraCounts())
 
     def open(self) -> None:  # noqa: B027
         """Connect to the camera, or raise `Camera.Lost` to say why that cannot be done yet."""
