@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from boxwright.media.video import VideoWriter
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
+    from boxwright.sources.cameras.camera import Camera
     from boxwright.sources.files import read_frames
     from boxwright.station.plc.modbus.play import play_plc
     from boxwright.station.station import Station
@@ -50,6 +51,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoundingBox",
     "BoxwrightError",
+    "Camera",
     "CompactMask",
     "Dataset",
     "Detections",
@@ -94,6 +96,7 @@ __all__ = [
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
+    "Camera": "sources.cameras.camera",
     "Dataset": "datasets.dataset",
     "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
