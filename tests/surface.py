@@ -76,7 +76,10 @@ def result_members(folder):
     grid = bw.analyze_grid(dataset, (64, 64))
     tuning = bw.tune(dataset, found, max_escape=0.1)
     tuning.save_recipe(folder / "r.toml")
+    jobs = 'jobs = [{ number = 1, recipe = "r.toml" }]'
+    (folder / "station.toml").write_text(f'version = 1\noutput = "line"\n{jobs}')
     results = {
+        "station.status": bw.Station(folder / "station.toml").status(),
         "load_dataset": dataset,
         "dataset[0]": dataset[0],
         "dataset.images": dataset.images,

@@ -18,10 +18,10 @@ def test_init_writes_a_file_whose_commented_keys_are_the_defaults(cli, tmp_path)
     file = tmp_path / "station.toml"
     plain = Settings.read(file)
     keys = "deadline|queue_size|view_window|resync_pause|[a-z]+_in_a_row|near_limit|yield_window"
-    keys += r"|budget_mb|pass_share|warn_mb|stop_mb|\[alarms|\[originals|\[disk"
+    keys += r"|budget_mb|pass_share|warn_mb|stop_mb|pictures_mb|\[alarms|\[originals|\[disk"
     text, count = re.subn(rf"(?m)^# (?={keys})", "", file.read_text())
     file.write_text(text)
-    assert count == 15
+    assert count == 16
     assert Settings.read(file).model_dump() == plain.model_dump()
 
 

@@ -83,6 +83,16 @@ def test_the_oldest_originals_make_room_across_a_restart(tmp_path):
     assert len(records(tmp_path)) == 8
 
 
+def test_the_oldest_pictures_make_room_across_a_restart(tmp_path):
+    with started(tmp_path) as station:
+        pictures = [tmp_path / "out" / station.submit(BAD).result(WAIT).images[0].picture]
+    room_mb = 2.5 * pictures[0].stat().st_size / 1e6
+    with started(tmp_path, f"[disk]\npictures_mb = {room_mb}") as station:
+        for _ in range(3):
+            pictures.append(tmp_path / "out" / station.submit(BAD).result(WAIT).images[0].picture)
+    assert [picture.exists() for picture in pictures] == [False, False, True, True]
+
+
 def test_a_journal_reads_backwards_across_blocks(tmp_path):
     written = [{"version": 1, "text": "x" * size} for size in (5, 1_500_000, 0, 700_000, 9)]
     (tmp_path / "j").write_text("".join(json.dumps(r) + "\n\n" for r in written) + '{"cut')

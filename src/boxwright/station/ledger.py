@@ -44,7 +44,9 @@ class Ledger:
         budget = round(settings.originals.budget_mb * MB)
         keeping = Keeping(budget, settings.originals.pass_share) if budget else None
         with ExitStack() as on_failure:
-            self.recorder = Recorder(settings.output, keeping)
+            self.recorder = Recorder(
+                settings.output, keeping, round(settings.disk.pictures_mb * MB)
+            )
             on_failure.callback(self.recorder.close)
             last_records = itertools.islice(self.newest_first(), _LAST_RECORDS)
             recorded = {record.get("id") for record in last_records}

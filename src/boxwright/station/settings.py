@@ -90,10 +90,11 @@ class OriginalsTable(Table):
 
 
 class DiskTable(Table):
-    """`[disk]`: the free space under which there is an alarm, and under which the line stops."""
+    """`[disk]`: the free space for an alarm and for a stop, and the room for `failed/`."""
 
     warn_mb: Amount = 1000
     stop_mb: Amount = 50
+    pictures_mb: Amount = 2000
 
 
 class Settings(Table):

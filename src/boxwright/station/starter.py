@@ -43,6 +43,7 @@ _END = """\
 # [disk]
 # warn_mb = 1000      # With less free space there is an alarm, and no originals are kept.
 # stop_mb = 50        # With less, the station is not ready.
+# pictures_mb = 2000  # The room for the pictures of failing parts. The oldest make room.
 """
 
 

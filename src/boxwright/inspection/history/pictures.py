@@ -15,6 +15,7 @@ from boxwright.drawing.pictures import labelled_picture
 from boxwright.errors import InputError
 from boxwright.inspection.engine import MAX_PICTURES, Outcome
 from boxwright.inspection.history.originals import read_original
+from boxwright.inspection.history.picture_budget import PictureBudget
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.result import PartResult
 from boxwright.inspection.stages.stage import InspectedImage
@@ -64,9 +65,13 @@ def with_picture_names(outcome: Outcome) -> PartResult:
 
 
 class PictureWriter:
-    """Draws into `failed/`. A picture that cannot be written is logged, and ends nothing."""
+    """Draws into `failed/`. A picture that cannot be written is logged, and ends nothing.
 
-    def __init__(self, folder: Path) -> None:
+    With a `budget` in bytes, the oldest pictures make room for new ones.
+    """
+
+    def __init__(self, folder: Path, budget: int | None = None) -> None:
+        self._budget = None if budget is None else PictureBudget(folder / FOLDER_NAME, budget)
         self._folder = folder / FOLDER_NAME
         self._jobs: deque[_Job] = deque()
         self._changed = threading.Condition()
@@ -128,7 +133,10 @@ class PictureWriter:
                 self._changed.notify_all()
             try:
                 self._mark_folder()
-                write_file(job.path, encoded_picture(job.image))
+                content = encoded_picture(job.image)
+                write_file(job.path, content)
+                if self._budget is not None:
+                    self._budget.add(job.path.name, len(content))
             except Exception as error:
                 logger.error("The picture %s could not be written: %s", job.path, error)
 

@@ -24,13 +24,15 @@ class Recorder:
     """Only the journal is written while the caller waits. The pictures and the index follow.
 
     It is safe from several threads. One process at a time may record in a folder. With
-    `keeping`, the images themselves are kept too.
+    `keeping`, the images themselves are kept too. `picture_budget` limits the bytes in `failed/`.
     """
 
-    def __init__(self, folder: Path, keeping: Keeping | None = None) -> None:
+    def __init__(
+        self, folder: Path, keeping: Keeping | None = None, picture_budget: int | None = None
+    ) -> None:
         self._journal = Journal(folder / FILE_NAME, durable=True)
         try:
-            self.pictures = PictureWriter(folder)
+            self.pictures = PictureWriter(folder, picture_budget)
         except OSError:
             self._journal.close()
             raise
