@@ -66,11 +66,17 @@ def test_a_camera_that_answers_no_trigger_is_lost(scene):
             camera.take(0.1)
 
 
-def test_a_frame_that_comes_too_late_is_not_the_next_parts(scene):
-    with camera_on(scene, {"ExposureTime": 400_000, "AcquisitionFrameRate": 2}) as camera:
-        camera.take(LONG)
-        assert scene.device.wait_for_trigger_ready(LONG)
-        assert camera.take(0).image is None
+def test_a_frame_that_comes_too_late_is_not_the_next_parts(scene, monkeypatch):
+    with camera_on(scene) as camera:
+        fetch = scene.device.fetch
+
+        def leave_under_way(timeout):
+            assert not timeout or scene.device._camera.GetGrabResultWaitObject().Wait(LONG * 1000)
+
+        monkeypatch.setattr(scene.device, "fetch", leave_under_way)
+        assert camera.take(LONG).image is None
+        # The late frame shows itself only after the next trigger.
+        monkeypatch.setattr(scene.device, "fetch", lambda wait: fetch(wait) if wait else None)
         scene.show(picture(1))
         assert np.array_equal(camera.take(LONG).image, picture(1))
 
