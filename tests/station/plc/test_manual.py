@@ -53,14 +53,17 @@ class SimulatedLine:
         self.client = Client("plc", 0)
         self.inputs, self.due, self.job = {}, [], 1
         self.in_view_is_good = False
-        self.silent_until = 0.0
+        self.silent_until, self.held_up, self.stalls = 0.0, None, 0.0
 
     def scan(self, **inputs):
         self.now += SCAN_SECONDS
         self.handshake.report(is_ready=True, job=self.job)
         while self.due and self.due[0][0] <= self.now:
             self.due.pop(0)[1]()
-        if self.now >= self.silent_until:
+        if self.now >= self.silent_until and self.held_up:
+            self.deliver(self.held_up)
+            self.held_up = None
+        elif self.now >= self.silent_until:
             self.chance.choice([self.send_bits, self.send_numbers, self.read, self.read_back])()
         self.block.scan(**self.inputs, **inputs)
         return self.block.variables
@@ -68,7 +71,7 @@ class SimulatedLine:
     def break_down(self):
         self.silent_until = self.now + self.chance.choice([0.1, 1, 4])
         self.handshake.close(self.client)
-        self.client = Client("plc", self.now)
+        self.client, self.held_up = Client("plc", self.now), None
         if self.chance.random() < 0.5:
             known = self.handshake.cyclic_addresses
             self.handshake, self.due = Handshake(lambda: self.now, cyclic_addresses=known), []
@@ -81,6 +84,12 @@ class SimulatedLine:
 
     def send(self, fields):
         values = {field: self.block.variables[node_name(field)] for field in fields}
+        if self.chance.random() < self.stalls:  # TCP delivers it once the next part is in view.
+            self.held_up, self.silent_until = values, self.now + 0.7
+        else:
+            self.deliver(values)
+
+    def deliver(self, values):
         for request in self.handshake.write(self.client, values):
             if isinstance(request, InspectPart):
                 self.inspect(request, "PASS" if self.in_view_is_good else "FAIL")
@@ -137,6 +146,12 @@ def test_the_function_block_lets_no_bad_part_through_and_recovers(seed):
     line.run(150, breakdowns=0.004)
     good, let_through = line.run(60)
     assert let_through >= 0.7 * good
+
+
+def test_the_function_block_distrusts_a_trigger_that_arrived_late():
+    line = SimulatedLine(0)
+    line.stalls = 0.02
+    assert line.run(400)[1] > 0
 
 
 def test_the_function_block_feeds_only_under_the_wanted_job():

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 MISSED_TRIGGER_ALARM = "missed_trigger"
 
 _SECONDS_BETWEEN_LOOKS = 0.05
+_RECENT_SECONDS = 5
 
 
 class Link:
@@ -63,6 +64,7 @@ class Link:
         )
         self._lock = threading.RLock()
         self._log = SignalLog()
+        self._last_read: tuple[str | None, float] = (None, 0.0)
         self._parts_in_hand: dict[InspectPart, Future[PartResult]] = {}
         self._job_change: Future[None] | None = None
         self._wake = threading.Event()
@@ -87,14 +89,16 @@ class Link:
         """Return the signals of this moment to a client that has asked for them."""
         with self._lock:
             self._refresh()
+            self._last_read = (client.address, time.monotonic())
             return self._handshake.read(client)
 
     def show(self, subscribers: Iterable[str], reader: Client | None = None) -> Signals:
         """Like `read`, for a protocol that also sends signals unasked, to these addresses."""
         with self._lock:
-            self._refresh()
-            if reader is not None:
-                self._handshake.read(reader)
+            if reader is None:
+                self._refresh()
+            else:
+                self.read(reader)
             return self._handshake.show(subscribers)
 
     def write(self, client: Client, values: Mapping[str, int]) -> None:
@@ -120,12 +124,17 @@ class Link:
         return self._handshake.commander
 
     def as_json(self) -> dict[str, Any]:
-        """Return the link's part of the station's status. This never waits."""
+        """Return the link's part of the station's status. This never waits.
+
+        Its `client` is the one in command, or else one that has just read the signals.
+        """
         commander = self.commander
+        address, read_at = self._last_read
+        reader = address if time.monotonic() - read_at < _RECENT_SECONDS else None
         return {
             "protocol": self.protocol,
             "address": self.address,
-            "client": None if commander is None else commander.address,
+            "client": reader if commander is None else commander.address,
             **self._log.as_json(),
         }
 
