@@ -74,17 +74,23 @@ def command(tmp_path):
     return "inspect", "in", "--recipe", "r.toml", "--model", write_spot_finder(tmp_path), "-o", "o"
 
 
-@pytest.fixture
-def browse():
-    """Opens a page in Chromium. A script error, or a request for another file, fails the test."""
-    from playwright.sync_api import sync_playwright
-
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser's program."""
     program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if program is None:
         skip_outside_ci("Chromium is not installed")
+    return program
+
+
+@pytest.fixture
+def browse(chromium):
+    """Opens a page in Chromium. A script error, or a request for another file, fails the test."""
+    from playwright.sync_api import sync_playwright
+
     faults = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=chromium)
 
         def open_page(path):
             page, address = browser.new_page(offline=True), path.resolve().as_uri()

@@ -34,7 +34,7 @@ def write_settings(folder, http="", *, port=0, tokens=False, camera=True, recipe
         (folder / "samples").mkdir(exist_ok=True)
         (folder / "samples/1.png").write_bytes(GOOD)
         (folder / "samples/2.png").write_bytes(BAD)
-        text += '[[cameras]]\nname = "top"\nkind = "replay"\npath = "samples"\n'
+        text += '[[cameras]]\nname = "top"\nkind = "replay"\npath = "samples"\nloop = true\n'
     text += f"[http]\nport = {port}\n{http}\n"
     for right in RIGHTS if tokens else ():
         (folder / f"{right}.token").write_text(token(right))

@@ -41,8 +41,9 @@ export function spaced(name) {
   return name.replaceAll("_", " ");
 }
 
+/** A message may begin with the name of a file or a camera, which is left as it is. */
 export function sentence(text) {
-  const capital = text.charAt(0).toUpperCase() + text.slice(1);
+  const capital = text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
   return /[.!?]$|^$/.test(capital) ? capital : `${capital}.`;
 }
 

@@ -12,6 +12,11 @@ export function showAlarms(link) {
   link.on("status", ({ alarms }) => draw({ alarms, mayReset: link.may("operate") }));
 }
 
+/** What stands between backticks is a command. */
+function withCode(text) {
+  return text.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+}
+
 function row(alarm, mayReset) {
   const onclick = () => attempt("The alarms were not reset", send("POST", "api/reset"));
   return element(
@@ -21,7 +26,7 @@ function row(alarm, mayReset) {
       "div",
       {},
       element("strong", {}, alarm.message),
-      element("p", {}, alarm.stops_line && "No parts are taken. ", sentence(alarm.cure)),
+      element("p", {}, alarm.stops_line && "No parts are taken. ", withCode(sentence(alarm.cure))),
     ),
     element("time", {}, `since ${clock(alarm.since, { seconds: false })}`),
     alarm.needs_reset && element("button", { onclick, disabled: !mayReset }, "Reset alarms"),

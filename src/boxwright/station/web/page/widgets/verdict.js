@@ -4,7 +4,7 @@
 // not being ready or a change of job, other parts may have gone by, so it does not come back.
 
 import { byId, setText } from "../dom.js";
-import { age, reasons, sentence } from "../words.js";
+import { age, reasons, sentence, spaced } from "../words.js";
 import { Picture } from "./picture.js";
 import { isOnScreen } from "./tabs.js";
 
@@ -29,8 +29,10 @@ export function showVerdict(link) {
     else if (standing === null) drawBanner("WAITING", { why: "Ready for the next part." });
     else {
       const when = age(standing.time, status.time);
-      drawBanner(standing.verdict, { part: standing.part, why: reasons(standing), when });
+      const why = standing.cause ? spaced(standing.cause) : reasons(standing);
+      drawBanner(standing.verdict, { part: standing.part, why, when });
     }
+    setText(byId("last-error"), sentence(standing?.error ?? ""));
     if (standing === null) picture.clear("The next part's picture will be here.");
     else if (isOnScreen("line")) picture.show(standing);
   }

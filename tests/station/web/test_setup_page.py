@@ -1,0 +1,82 @@
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
+from scipy.ndimage import gaussian_filter
+from web_bench import BAD, GOOD
+
+
+def on_screen(page, x, y):
+    """Where a pixel of the image is drawn, going by the image's own box on the screen."""
+    image = page.locator("#canvas image")
+    box, width = image.bounding_box(), int(image.get_attribute("width"))
+    return box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width
+
+
+def drag(page, start, end):
+    page.mouse.move(*on_screen(page, *start))
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, *end), steps=2)
+    page.mouse.up()
+
+
+def save(page):
+    page.get_by_role("button", name="Save to the recipe").click()
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("#notice")).to_contain_text("saved, and in use")
+
+
+def test_a_box_is_drawn_moved_reshaped_and_saved(serve, visit):
+    client = serve(camera=False)
+    client.inspect(GOOD)
+    page = visit(client.station.url, "setup")
+    expect(page.locator("#measures")).to_contain_text("Sharpness across")
+    page.get_by_role("button", name="Draw a box").click()
+    drag(page, (30, 30), (10, 10))
+    drag(page, (20, 20), (2, 15))  # The image's edge stops it.
+    drag(page, (20, 25), (40, 41))
+    page.get_by_label("Name of region 1").fill('the "clamp"')
+    page.get_by_label("Mode of region 1").select_option("ignore")
+    page.get_by_text("For every class").click()
+    page.get_by_label("spot").check()
+    save(page)
+    [region] = client.station.regions()
+    assert (list(region.box), region.name, region.classes) == (
+        [0, 5, 40, 41],
+        'the "clamp"',
+        ["spot"],
+    )
+    assert client.inspect(BAD).json()["verdict"] == "PASS"
+
+
+def test_with_a_fixture_a_finger_draws_on_the_reference_only(serve, visit, tmp_path):
+    texture = gaussian_filter(np.random.default_rng(0).normal(size=(120, 160)), 3)
+    Image.fromarray(np.uint8(texture > 0) * 150).save(tmp_path / "good.png")
+    client = serve(camera=False, recipe='[fixture]\nreference = "good.png"\n')
+    client.inspect(GOOD)
+    page = visit(
+        client.station.url, "setup", has_touch=True, viewport={"width": 820, "height": 1180}
+    )
+    expect(page.locator("#image-size")).to_have_text("160 × 120 pixels")
+    page.get_by_role("button", name="Draw a polygon").tap()
+    corners = [[20, 20], [140, 30], [80, 100]]
+    for corner in [*corners, corners[0]]:
+        page.touchscreen.tap(*on_screen(page, *corner))
+    save(page)
+    assert client.station.regions()[0].points == corners
+
+    page.locator("#setup-source").select_option(index=1)
+    expect(page.get_by_role("button", name="Draw a box")).to_be_disabled()
+    expect(page.locator("#canvas polygon")).to_be_hidden()
+
+
+def test_edits_do_not_follow_a_change_of_job(serve, visit):
+    client = serve(camera=False)
+    client.inspect(GOOD)
+    page = visit(client.station.url, "setup")
+    expect(page.locator("#image-size")).to_contain_text("pixels")
+    page.get_by_role("button", name="Draw a box").click()
+    drag(page, (10, 10), (30, 30))
+    expect(page.locator("#regions li")).to_have_count(1)
+    client.put("/api/job", json={"number": 2})
+    expect(page.locator("#notice")).to_contain_text("your edits were dropped")
+    expect(page.locator("#regions li")).to_have_count(0)
