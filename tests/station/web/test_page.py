@@ -10,6 +10,8 @@ from lines import wait_until
 from playwright.sync_api import expect
 from web_bench import BAD, GOOD, token, write_settings
 
+from boxwright.station.web import events
+
 STATION = """
 import sys, boxwright as bw
 from lines import find_spots
@@ -41,7 +43,7 @@ def test_the_line_shows_each_verdict_with_its_picture_and_the_counts(client, vis
     expect(page.locator("#pareto span")).to_have_text(["spot", "unreadable image"])
 
 
-def test_a_pass_goes_when_the_station_is_not_ready_and_does_not_come_back(client, visit):
+def test_a_pass_goes_when_it_may_be_old_and_does_not_come_back(client, visit, monkeypatch):
     client.inspect(GOOD)
     page = visit(client.station.url)
     expect_banner(page, "PASS")
@@ -50,6 +52,11 @@ def test_a_pass_goes_when_the_station_is_not_ready_and_does_not_come_back(client
     expect(page.locator("[data-code=door]")).to_contain_text("Close it.")
     client.station.clear_alarm("door")
     expect_banner(page, "WAITING")
+    client.inspect(GOOD)
+    expect_banner(page, "PASS")
+    as_json, long_ago = events.status_as_json, {"time": "2020-01-01T00:00:00Z"}
+    monkeypatch.setattr(events, "status_as_json", lambda *status: as_json(*status) | long_ago)
+    expect_banner(page, "WAITING")  # The news came late, so the page connected again.
     client.inspect(GOOD)
     expect_banner(page, "PASS")
     client.station.close()

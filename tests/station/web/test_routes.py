@@ -36,6 +36,11 @@ def test_a_form_gives_one_part_its_views(client):
     assert (record["verdict"], len(record["images"])) == ("FAIL", 2)
 
 
+def test_a_name_in_the_form_is_not_taken_for_a_view(client):
+    answer = client.post("/api/parts", data={"part": "A1"}, files={"image": GOOD})
+    assert "?part=NAME" in answer.json()["message"]
+
+
 def test_a_form_that_was_cut_before_the_bad_view_gets_no_verdict(client):
     whole = client.build_request("POST", "/", files=[("a", ("a", GOOD)), ("b", ("b", BAD))])
     body = whole.read()

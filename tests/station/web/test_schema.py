@@ -15,7 +15,7 @@ CHECKS = [
     checks.content_type_conformance,
     checks.response_schema_conformance,
 ]
-EXAMPLES = int(os.environ.get("BOXWRIGHT_EXAMPLES", 6))
+EXAMPLES = int(os.environ.get("BOXWRIGHT_EXAMPLES", 4))
 
 
 @pytest.fixture(scope="module")

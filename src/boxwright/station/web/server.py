@@ -17,6 +17,8 @@ from boxwright.station.web.table import HttpTable
 _MAX_CONNECTIONS = 256
 # On stopping, requests get this long to finish.
 _STOP_SECONDS = 3
+# These hosts mean every address of the computer, and a browser cannot open them.
+_OWN_ADDRESSES = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class WebServer:
@@ -46,11 +48,14 @@ class WebServer:
 
     def start(self) -> str:
         """Listen, and return the address. Raise if that cannot be done."""
-        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+        # Each warns of every malformed request, which would let any client fill the log.
+        for library in ("uvicorn.error", "python_multipart"):
+            logging.getLogger(library).setLevel(logging.ERROR)
         self._config.load()
         self._config.ssl = _tls_context(self._table, self._folder)
         listener = _listen(self._table.host, self._table.port)
         host, port = self._table.host.strip("[]"), listener.getsockname()[1]
+        host = _OWN_ADDRESSES.get(host, host)
         self._thread = threading.Thread(
             target=self._server.run, args=([listener],), name="boxwright-http", daemon=True
         )

@@ -46,7 +46,7 @@ class Uploads:
 
 
 def _files_of_form(body: bytes, boundary: bytes) -> list[bytes]:
-    """Every field is a view, in order. Names of fields and files are not used for anything."""
+    """Every field is a view, in order. Names of files are not used for anything."""
     files: list[bytearray] = []
     has_ended = False
 
@@ -58,13 +58,19 @@ def _files_of_form(body: bytes, boundary: bytes) -> list[bytes]:
     def add_to_file(data: bytes, start: int, end: int) -> None:
         files[-1].extend(data[start:end])
 
+    def check_header(data: bytes, start: int, end: int) -> None:
+        _, options = parse_options_header(data[start:end])
+        if options.get(b"name") == b"part" and b"filename" not in options:
+            cause = "a form holds only images. Name the part in the address, with ?part=NAME"
+            raise RefusedError(Reason.BAD_REQUEST, cause)
+
     def end_form() -> None:
         nonlocal has_ended
         has_ended = True
 
     try:
         MultipartParser(
-            boundary, {"on_part_begin": begin_file, "on_part_data": add_to_file, "on_end": end_form}
+            boundary, {"on_part_begin": begin_file, "on_header_value": check_header, "on_part_data": add_to_file, "on_end": end_form}
         ).write(body)
     except FormParserError:
         has_ended = False

@@ -7,6 +7,7 @@ const SILENCE_MS = 1500;
 // While the page already says that it has no station, a slow answer does no harm.
 const CONNECT_MS = 5000;
 const RETRY_MS = 500;
+const DRIFT_MS = 0.2;
 
 /**
  * Listen with `on(name, listener)`:
@@ -58,8 +59,9 @@ export class Link {
     this.access = await (await request("api/access", { signal })).json();
     this.#expectNews(CONNECT_MS);
     const response = await request("api/events", { signal });
+    const isLate = latenessCheck();
     for await (const [name, data] of events(response)) {
-      if (signal.aborted) return;
+      if (signal.aborted || (name === "status" && isLate(data))) return;
       this.#expectNews(SILENCE_MS);
       if (name === "status") this.status = data;
       this.#tell(name, data);
@@ -97,6 +99,19 @@ export class Link {
 }
 
 class ListenerError extends Error {}
+
+/**
+ * On a slow network or a slow screen, news can keep coming and yet be old. The two clocks need not
+ * agree, so each status is held against the quickest so far. That eases, as clocks drift apart.
+ */
+function latenessCheck() {
+  let quickest = Infinity;
+  return (status) => {
+    const delay = performance.now() - Date.parse(status.time);
+    quickest = Math.min(quickest + DRIFT_MS, delay);
+    return delay - quickest > SILENCE_MS;
+  };
+}
 
 /** Read the station's server-sent events. The browser's own EventSource cannot send a token. */
 async function* events(response) {

@@ -16,14 +16,14 @@ export function plcView(link) {
   return { name: "plc", label: "PLC", isOffered, onOpen: update };
 }
 
-function linkCard({ protocol, client, signals, changes }) {
+function linkCard({ protocol, address, client, signals, changes }) {
   const who = client === null ? "No PLC is connected" : `Connected to ${client}`;
   const headings = ["Time", "Signal", "Became"].map((text) => element("th", {}, text));
   const newest = changes.toSorted((one, other) => Date.parse(one.time) - Date.parse(other.time));
   return element(
     "div",
     { class: "card plc-link" },
-    element("h2", {}, protocol, element("small", {}, who)),
+    element("h2", {}, protocol, element("small", {}, address), element("small", {}, who)),
     signalList(signals),
     element(
       "table",
@@ -35,7 +35,7 @@ function linkCard({ protocol, client, signals, changes }) {
 }
 
 function mqttCard(state) {
-  return element("div", { class: "card" }, element("h2", {}, "MQTT"), signalList(state));
+  return element("div", { class: "card mqtt" }, element("h2", {}, "MQTT"), signalList(state));
 }
 
 function signalList(signals) {

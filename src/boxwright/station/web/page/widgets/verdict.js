@@ -6,6 +6,7 @@
 import { byId, setText } from "../dom.js";
 import { age, reasons, sentence, spaced } from "../words.js";
 import { Picture } from "./picture.js";
+import { openRecord } from "./record.js";
 import { isOnScreen } from "./tabs.js";
 
 const ICONS = {
@@ -37,6 +38,9 @@ export function showVerdict(link) {
     else if (isOnScreen("line")) picture.show(standing);
   }
 
+  picture.node.querySelector("img").addEventListener("click", () => {
+    if (standing !== null) openRecord(standing);
+  });
   link.on("status", (status) => {
     if (link.state === "connecting") standing = status.last_result;
     if (!status.ready || standing?.tags.job !== status.job?.number) standing = null;
