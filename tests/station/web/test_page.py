@@ -49,7 +49,7 @@ def test_a_pass_goes_when_it_may_be_old_and_does_not_come_back(client, visit, mo
     expect_banner(page, "PASS")
     client.station.raise_alarm("door", "The door is open", "Close it", stops_line=True)
     expect_banner(page, "NOT READY")
-    expect(page.locator("[data-code=door]")).to_contain_text("Close it.")
+    expect(page.locator("[data-code=door]")).to_contain_text(re.compile("is open.*Close it"))
     client.station.clear_alarm("door")
     expect_banner(page, "WAITING")
     client.inspect(GOOD)

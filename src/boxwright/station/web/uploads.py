@@ -70,7 +70,13 @@ def _files_of_form(body: bytes, boundary: bytes) -> list[bytes]:
 
     try:
         MultipartParser(
-            boundary, {"on_part_begin": begin_file, "on_header_value": check_header, "on_part_data": add_to_file, "on_end": end_form}
+            boundary,
+            {
+                "on_part_begin": begin_file,
+                "on_header_value": check_header,
+                "on_part_data": add_to_file,
+                "on_end": end_form,
+            },
         ).write(body)
     except FormParserError:
         has_ended = False
