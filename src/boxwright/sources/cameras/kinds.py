@@ -1,21 +1,34 @@
 """`make_camera`: from a `[[cameras]]` table to the camera of its kind."""
 
+from functools import partial
 from pathlib import Path
 
-from boxwright.errors import InputError
 from boxwright.sources.cameras.camera import Camera
+from boxwright.sources.cameras.folder import FolderCamera
+from boxwright.sources.cameras.industrial.basler import BaslerDevice
+from boxwright.sources.cameras.industrial.camera import IndustrialCamera
+from boxwright.sources.cameras.industrial.gentl import GenTLDevice
 from boxwright.sources.cameras.replay import ReplayCamera
+from boxwright.sources.cameras.stream.address import address_of
+from boxwright.sources.cameras.stream.camera import StreamCamera
 from boxwright.sources.cameras.tables import CameraTable
 
 
 def make_camera(table: CameraTable, folder: Path) -> Camera:
     """Build the camera, not yet open. Paths in the table start from `folder`."""
-    if table.kind == "replay":
-        return ReplayCamera(
-            table.name,
-            folder.absolute() / str(table.path),
-            trigger=table.trigger_in_use,
-            loop=table.loop,
-            interval=table.interval or 0.0,
-        )
-    raise InputError(f"a {table.kind} camera cannot be made yet")
+    folder, trigger = folder.absolute(), table.trigger_in_use
+    match table.kind:
+        case "replay":
+            path, interval = folder / str(table.path), table.interval or 0.0
+            return ReplayCamera(
+                table.name, path, trigger=trigger, loop=table.loop, interval=interval
+            )
+        case "folder":
+            path = folder / str(table.path)
+            return FolderCamera(table.name, path, trigger=trigger, poll=table.poll)
+        case "stream":
+            return StreamCamera(table, address_of(table, folder))
+        case "genicam":
+            return IndustrialCamera(table, partial(GenTLDevice, folder / str(table.producer)))
+        case "basler":
+            return IndustrialCamera(table, BaslerDevice)

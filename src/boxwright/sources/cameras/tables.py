@@ -19,7 +19,7 @@ path = "samples"
 Kind: TypeAlias = Literal["replay", "folder", "stream", "genicam", "basler"]
 FeatureValue: TypeAlias = bool | int | float | str
 
-_INDUSTRIAL_KEYS = ("serial", "trigger_source", "features")
+_INDUSTRIAL_KEYS = ("serial", "trigger_source", "trigger_counter", "stall", "features")
 # For each kind: the keys that it needs, and those that it may have.
 _NEEDED_KEYS = {"replay": ("path",), "folder": ("path",), "stream": ("address", "delay")} | {
     "genicam": ("producer",),
@@ -39,6 +39,7 @@ _TRIGGERS = {
     "genicam": ("software", "hardware", "free"),
     "basler": ("software", "hardware", "free"),
 }
+_ADDRESS = re.compile(r"(?i:rtsps?|https?)://([\w.-]+|\[[\w:.%]+\])(:\d+)?([/?]\S*)?|/dev/\S+")
 _NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
@@ -100,6 +101,7 @@ class CameraTable(Table):
     producer: Text | None = None
     serial: Text | None = None
     trigger_source: Text | None = None
+    trigger_counter: Text | None = None
     features: SettingsInOrder = ()
 
     @property
@@ -117,6 +119,8 @@ class CameraTable(Table):
             raise SettingError(f"is {self.name!r}", cure, "name")
         self._check_keys()
         self._check_trigger()
+        if self.address is not None:
+            self._check_address(self.address)
         return self
 
     def _check_keys(self) -> None:
@@ -128,6 +132,22 @@ class CameraTable(Table):
             if getattr(self, key) in (None, ""):
                 raise SettingError("is missing", f"A {self.kind} camera needs it", key)
 
+    def _check_address(self, address: str) -> None:
+        """No message repeats the address, which may hold a password."""
+        if "@" in address:
+            cure = 'Write them as user = "NAME" and password = { env = "NAME" }'
+            raise SettingError("must not hold a user or a password", cure, "address")
+        if not _ADDRESS.fullmatch(address):
+            cure = "Start it with rtsp://, rtsps://, http://, https:// or /dev/, and use no spaces"
+            raise SettingError("is no camera's address", cure, "address")
+        is_needed = self.user is not None or "{password}" in address
+        if is_needed and self.password is None:
+            raise SettingError(
+                "is missing", 'Write { env = "NAME" } or { file = "path" }', "password"
+            )
+        if self.password is not None and not is_needed:
+            raise SettingError("is missing", "Write whose password it is", "user")
+
     def _check_trigger(self) -> None:
         trigger = self.trigger_in_use
         if trigger not in _TRIGGERS[self.kind]:
@@ -137,6 +157,7 @@ class CameraTable(Table):
             raise SettingError("is missing", "Give the seconds between two images", "interval")
         if self.interval is not None and trigger == "software":
             raise SettingError("has no use with a software trigger", "Remove one", "interval")
-        if self.trigger_source is not None and trigger != "hardware":
-            cure = 'Remove it, or write trigger = "hardware"'
-            raise SettingError("is for a hardware trigger", cure, "trigger_source")
+        for key in ("trigger_source", "trigger_counter"):
+            if getattr(self, key) is not None and trigger != "hardware":
+                cure = 'Remove it, or write trigger = "hardware"'
+                raise SettingError("is for a hardware trigger", cure, key)
