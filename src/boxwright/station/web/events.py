@@ -25,7 +25,7 @@ class _Stream:
         self.is_over = False
 
     def end(self) -> None:
-        self.unsent.clear()
+        """End the stream, once what is unsent has gone out."""
         self.is_over = True
         self.has_news.set()
 
@@ -58,7 +58,7 @@ class Events:
         self._on_server_thread(self._send_status, status)
 
     def close(self) -> None:
-        """End every stream, so that each screen knows at once that the station has gone."""
+        """Send the last news and end every stream, so that each screen knows at once."""
         self._is_closed = True
         self._on_server_thread(self._end_streams)
 
@@ -68,16 +68,19 @@ class Events:
         stream = _Stream()
         self._streams.add(stream)
         next_heartbeat = self._loop.time()
+        if self._is_closed:
+            stream.end()
         try:
-            while not (stream.is_over or self._is_closed):
-                stream.has_news.clear()
-                if self._loop.time() >= next_heartbeat:
+            while stream.unsent or not stream.is_over:
+                if self._loop.time() >= next_heartbeat and not stream.is_over:
                     next_heartbeat = self._loop.time() + HEARTBEAT_SECONDS
                     stream.unsent.append(self._status_event(self._read_status()))
                 if stream.unsent:
                     news = b"".join(stream.unsent)
                     stream.unsent.clear()
                     yield news
+                    continue
+                stream.has_news.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(next_heartbeat):
                         await stream.has_news.wait()
@@ -104,6 +107,7 @@ class Events:
                 stream.unsent.append(event)
                 stream.has_news.set()
             else:
+                stream.unsent.clear()
                 stream.end()
                 self._streams.discard(stream)
 
