@@ -140,7 +140,10 @@ def test_a_disk_that_is_suddenly_full_gives_no_pass_without_a_record(tmp_path, s
         wait_until(lambda: station.is_ready)
         results.append(station.submit(GOOD).result(WAIT))
         assert station.history.summary().parts == len(results)
-    assert records(tmp_path) == [result.as_json() for result in results]
+    stored = records(tmp_path)
+    assert [record["chain"]["number"] for record in stored] == list(range(1, len(results) + 1))
+    stored[-2]["chain"] = None  # The ERROR was given out before it had a place in the chain.
+    assert stored == [result.as_json() for result in results]
 
 
 def test_an_error_that_a_full_disk_refused_is_recorded_by_the_next_run(tmp_path, small_disk):

@@ -90,6 +90,8 @@ class Inspector:
         self._repeats = RepeatedFrames() if live else None
         self._logged_warnings: set[str] = set()
         self._recorder = None if output is None else Recorder(Path(output).absolute())
+        if self._recorder is not None:
+            self._recorder.recipes.expect(rules)
         # This also runs at exit, so a program that forgets to close loses no picture.
         self._close_once = weakref.finalize(self, _close_recorder, self._recorder)
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from boxwright.frozen_mapping import FrozenMapping
 from boxwright.inspection.locating.pose import Pose
@@ -147,6 +147,14 @@ class ImageRecord:
         return cls(str(stored["file"]), stored["sha256"], picture, measures, pose, original)
 
 
+class Link(NamedTuple):
+    """A record's place in the chain: its number from 1, the hash of the one before, and its own."""
+
+    number: int
+    previous: str | None
+    sha256: str
+
+
 @dataclass(frozen=True)
 class PartResult:
     """The verdict on one part. It is true only for a PASS, so `if result:` is safe.
@@ -170,6 +178,7 @@ class PartResult:
         tags: what the caller attached, such as the lot and the shift.
         warnings: doubts that did not change the verdict.
         timings_ms: the time in each stage, summed over the images, and their `total`.
+        chain: its link to the record before, once it is on record. Records of 0.1 have none.
     """
 
     id: str
@@ -190,6 +199,7 @@ class PartResult:
     tags: Mapping[str, TagValue] = field(default_factory=FrozenMapping)
     warnings: tuple[str, ...] = ()
     timings_ms: Mapping[str, float] = field(default_factory=FrozenMapping)
+    chain: Link | None = None
 
     @property
     def passed(self) -> bool:
@@ -230,6 +240,8 @@ class PartResult:
             "tags": dict(self.tags),
             "warnings": list(self.warnings),
             "timings_ms": dict(self.timings_ms),
+            # This stays the last key, since its hash is of all that comes before it.
+            "chain": None if self.chain is None else self.chain._asdict(),
         }
 
     @classmethod
@@ -256,4 +268,5 @@ class PartResult:
             tags=FrozenMapping(stored.get("tags", {})),
             warnings=tuple(stored.get("warnings", ())),
             timings_ms=FrozenMapping(stored.get("timings_ms", {})),
+            chain=Link(**stored["chain"]) if stored.get("chain") else None,
         )

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from boxwright.errors import FileError, InputError
+from boxwright.inspection.history.recipe_archive import archive_recipe
 from boxwright.inspection.recipe.tables import Region
 from boxwright.models.detector import Detector
 from boxwright.sources.cameras.camera import Camera
@@ -165,6 +166,8 @@ class JobChanger:
         return table
 
     def _use(self, job: Job) -> None:
+        with contextlib.suppress(OSError):  # Then its first record tries again, and has to wait.
+            archive_recipe(self._settings.output, job.rules)
         self.job = job
         self._alarms.clear("no_job")
         self._alarms.clear("job_failed")

@@ -61,6 +61,8 @@ class Ledger:
 
     def record(self, ticket: Ticket, outcome: Outcome) -> PartResult:
         """Return the part's result once it is on the disk, or else an ERROR that says why not."""
+        if ticket.job is not None:
+            self.recorder.recipes.expect(ticket.job.rules)
         result = replace(outcome.result, id=ticket.id, tags=FrozenMapping(ticket.tags), live=True)
         result = self._write(Outcome(result, outcome.images), ticket.files)
         if result.passed and time.monotonic() > ticket.due:

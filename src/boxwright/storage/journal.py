@@ -15,7 +15,7 @@ from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 from boxwright.errors import FileError, NotFoundError, OutputExistsError
-from boxwright.storage.files import MB
+from boxwright.storage.files import MB, new_file
 
 logger = logging.getLogger(__name__)
 
@@ -120,12 +120,26 @@ class Journal:
 
     def append(self, record: dict[str, Any]) -> None:
         """Write one record whole, or raise and leave the file as it was."""
-        line = json.dumps(record, allow_nan=False).encode() + b"\n"
+        self.append_line(json.dumps(record, allow_nan=False).encode())
+
+    def append_line(self, text: bytes) -> None:
+        """Do the same with a record that is one line of JSON already."""
+        line = text + b"\n"
         self._follow_path()
         self._write(line)
         if os.fstat(self._file.fileno()).st_nlink == 0:  # It was deleted just as we wrote.
             self._follow_path()
             self._write(line)
+
+    def last_line(self) -> bytes:
+        """Read the last line that is not blank, without its newline. An empty file gives b""."""
+        end = _end_of_last_newline(self._file)
+        while end:
+            start = self._file.seek(_end_of_last_newline(self._file, end - 1))
+            if line := self._file.read(min(end - start, MAX_RECORD_BYTES)).rstrip():
+                return line
+            end = start
+        return b""
 
     def clear(self) -> None:
         """Drop every record."""
@@ -184,6 +198,16 @@ class Journal:
         self.close()
 
 
+def write_durably(path: Path, content: bytes) -> None:
+    """Write a whole file that outlives a power cut, in a folder that may be new as well."""
+    with new_file(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    for folder in path.absolute().parents[:3]:
+        _flush_folder(folder)
+
+
 def _lock(file: FileIO) -> bool:
     """Return False if another process holds the file."""
     if sys.platform != "win32":
@@ -208,8 +232,8 @@ def _flush_folder(folder: Path) -> None:
         logger.debug("%s could not be flushed", folder)
 
 
-def _end_of_last_newline(file: FileIO) -> int:
-    end = file.seek(0, os.SEEK_END)
+def _end_of_last_newline(file: FileIO, before: int | None = None) -> int:
+    end = file.seek(0, os.SEEK_END) if before is None else before
     while end:
         start = file.seek(max(end - _BLOCK_BYTES, 0))
         newline = file.read(end - start).rfind(b"\n")

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -23,12 +23,14 @@ class TomlFile:
     path: Path
     text: str
     sha256: str
+    content: bytes = field(repr=False)
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
         """Read the file."""
         content = read_bytes(path, MAX_BYTES)
-        return cls(Path(path), decode_text(content, path), hashlib.sha256(content).hexdigest())
+        sha256 = hashlib.sha256(content).hexdigest()
+        return cls(Path(path), decode_text(content, path), sha256, content)
 
     def parse(self, table: type[T], version: int) -> T:
         """Check that the file has this version and fits the table, and return the table."""

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from boxwright.errors import InputError
 from boxwright.inspection.engine import Outcome
+from boxwright.inspection.history.chain import ChainedJournal
 from boxwright.inspection.history.history import History
-from boxwright.inspection.history.journal_file import FILE_NAME
 from boxwright.inspection.history.originals import Keeping, OriginalKeeper
 from boxwright.inspection.history.pictures import PictureWriter, with_picture_names
+from boxwright.inspection.history.recipe_archive import RecipeArchive
 from boxwright.inspection.result import PartResult
-from boxwright.storage.journal import Journal
 
 logger = logging.getLogger(__name__)
 
@@ -25,18 +25,20 @@ class Recorder:
 
     It is safe from several threads. One process at a time may record in a folder. With
     `keeping`, the images themselves are kept too. `picture_budget` limits the bytes in `failed/`.
+    Tell `recipes` to expect each recipe before a result names it.
     """
 
     def __init__(
         self, folder: Path, keeping: Keeping | None = None, picture_budget: int | None = None
     ) -> None:
-        self._journal = Journal(folder / FILE_NAME, durable=True)
+        self._journal = ChainedJournal(folder)
         try:
             self.pictures = PictureWriter(folder, picture_budget)
         except OSError:
             self._journal.close()
             raise
         self.originals = None if keeping is None else OriginalKeeper(folder, keeping)
+        self.recipes = RecipeArchive(folder)
         self.history = History(folder)
         self._lock = threading.Lock()
         self._has_news = threading.Event()
@@ -55,7 +57,7 @@ class Recorder:
                 raise InputError("the output has been closed, so the part cannot be recorded")
             if self.originals is not None:
                 result = self.originals.with_names(result, outcome.images, files or {})
-            self._journal.append(result.as_json())
+            result = self._append(result)
             if self.originals is not None:
                 self.originals.keep(result, outcome.images, files or {})
             self.pictures.draw(result, outcome.images)
@@ -65,7 +67,7 @@ class Recorder:
     def record_alone(self, result: PartResult) -> None:
         """Put a result on record whose images are no longer at hand."""
         with self._lock:
-            self._journal.append(result.as_json())
+            self._append(result)
         self._has_news.set()
 
     def close(self) -> None:
@@ -81,6 +83,10 @@ class Recorder:
         self._indexer.join()
         self.history.close()
         self._journal.close()
+
+    def _append(self, result: PartResult) -> PartResult:
+        self.recipes.keep(result.recipe_sha256)
+        return self._journal.append(result)
 
     def _index(self) -> None:
         """On closing, one more batch is indexed. The rest of a long rebuild waits for its need."""

@@ -38,12 +38,18 @@ class Reference:
     outline: Array | None
 
     @classmethod
-    def read(cls, table: FixtureTable, recipe: TomlFile, bayer: str | None = None) -> Self:
+    def read(
+        cls,
+        table: FixtureTable,
+        recipe: TomlFile,
+        bayer: str | None = None,
+        path: Path | None = None,
+    ) -> Self:
         """Read the image, whose path starts at the recipe's folder. It may be a raw frame."""
         # It loads SciPy, which a recipe without a fixture should not wait for.
         from boxwright.inspection.locating.fixture import Fixture
 
-        path = recipe.path.parent / table.reference
+        path = path or recipe.path.parent / table.reference
         try:
             content = read_image_bytes(path)
             pixels = decode_image(content, path)

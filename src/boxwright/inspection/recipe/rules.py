@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -53,13 +54,13 @@ class Rules:
     reference: Reference | None = None
 
     @classmethod
-    def read(cls, path: StrPath) -> Self:
-        """Read and check a recipe file."""
+    def read(cls, path: StrPath, reference_file: Path | None = None) -> Self:
+        """Read and check a recipe file. `reference_file` stands in for the one that it names."""
         file = TomlFile.read(path)
         recipe = file.parse(RecipeTable, VERSION)
         reference = None
         if recipe.fixture is not None:
-            reference = Reference.read(recipe.fixture, file, recipe.model.bayer)
+            reference = Reference.read(recipe.fixture, file, recipe.model.bayer, reference_file)
         return cls(
             file=file,
             threshold=recipe.threshold,
@@ -78,9 +79,7 @@ class Rules:
     @property
     def sha256(self) -> str:
         """The recipe's identity: the hash of its file, or of that and its reference's together."""
-        if self.reference is None:
-            return self.file.sha256
-        return hashlib.sha256((self.file.sha256 + self.reference.sha256).encode()).hexdigest()
+        return recipe_hash(self.file.sha256, self.reference.sha256 if self.reference else None)
 
     @property
     def lowest_threshold(self) -> float:
@@ -137,6 +136,13 @@ class Rules:
             hint = did_you_mean(name, list(self.classes))
             raise InputError(f"the recipe has no table [classes.{name}]. {hint}")
         return ClassRule(self.threshold)
+
+
+def recipe_hash(file_sha256: str, reference_sha256: str | None) -> str:
+    """Return the hash that records know a recipe by, from those of its file and its reference."""
+    if reference_sha256 is None:
+        return file_sha256
+    return hashlib.sha256((file_sha256 + reference_sha256).encode()).hexdigest()
 
 
 def _class_rule(table: ClassTable, recipe: RecipeTable) -> ClassRule:

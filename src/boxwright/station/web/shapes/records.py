@@ -43,6 +43,14 @@ class ImageRecord(BaseModel):
     pose: dict[str, Any] | None = Field(None, description="Where a fixture found the part.")
 
 
+class Link(BaseModel):
+    """A record's place in the chain that `boxwright verify` checks."""
+
+    number: int
+    previous: str | None = Field(description="The hash of the record before, if there is one.")
+    sha256: str
+
+
 class Record(BaseModel):
     """The verdict on one part, as `verdicts.jsonl` holds it. Later releases may add keys."""
 
@@ -65,6 +73,7 @@ class Record(BaseModel):
     tags: dict[str, TagValue]
     warnings: list[str]
     timings_ms: dict[str, float]
+    chain: Link | None = Field(None, description="Null if it is of release 0.1, or not on record.")
 
 
 class RecordPage(BaseModel):

@@ -1,0 +1,103 @@
+"""Every recipe that has judged a part, byte for byte, under the hash that its records name.
+
+`recipes/HASH/` holds `recipe.toml`, and with `[fixture]` its image as `reference.png` or the like.
+"""
+
+import hashlib
+import logging
+import re
+import threading
+from pathlib import Path
+
+from boxwright.inspection.recipe.rules import Rules, recipe_hash
+from boxwright.storage.files import PICTURES_MARKER, write_file
+from boxwright.storage.journal import write_durably
+
+logger = logging.getLogger(__name__)
+
+FOLDER_NAME = "recipes"
+RECIPE_NAME = "recipe.toml"
+
+_REFERENCE_STEM = "reference"
+# A part that waits holds its job, so a few recipes can be in use at once.
+_MAX_REMEMBERED = 8
+
+
+def archive_recipe(output: Path, rules: Rules) -> None:
+    """Put a recipe on the disk, unless it is there and whole. Its own file comes last."""
+    folder = output / FOLDER_NAME / rules.sha256
+    files = {}
+    if rules.reference is not None:
+        files[_REFERENCE_STEM + (rules.reference.path.suffix.lower() or ".bin")] = (
+            rules.reference.content
+        )
+    files[RECIPE_NAME] = rules.file.content
+    if not (folder.parent / PICTURES_MARKER).exists():  # A reference is no part to inspect.
+        write_file(folder.parent / PICTURES_MARKER, "")
+    for name, content in files.items():
+        path = folder / name
+        if path.exists():
+            if path.read_bytes() == content:
+                continue
+            logger.warning("%s had been changed, and is written again", path)
+        write_durably(path, content)
+
+
+def archived_hash(output: Path, sha256: str) -> str | None:
+    """Calculate the hash of what is archived under this one, or return None if nothing is."""
+    recipe = archived_path(output, sha256)
+    if recipe is None:
+        return None
+    reference = _reference_beside(recipe)
+    return recipe_hash(_hash_of(recipe), None if reference is None else _hash_of(reference))
+
+
+def archived_path(output: Path, sha256: str) -> Path | None:
+    """Find an archived recipe's file. No record can name one outside the archive."""
+    if not re.fullmatch(r"[0-9a-f]{64}", str(sha256)):
+        return None
+    path = output / FOLDER_NAME / sha256 / RECIPE_NAME
+    return path if path.is_file() else None
+
+
+def read_archived(output: Path, sha256: str) -> Rules | None:
+    """Load an archived recipe with its archived reference, or return None unless it is whole."""
+    path = archived_path(output, sha256)
+    if path is None or archived_hash(output, sha256) != sha256:
+        return None
+    return Rules.read(path, _reference_beside(path))
+
+
+class RecipeArchive:
+    """Remembers the recipes in use, so that each is on the disk before a record names it."""
+
+    def __init__(self, output: Path) -> None:
+        self._output = output
+        self._in_use: dict[str, Rules] = {}
+        self._archived: dict[str, Path] = {}
+        self._lock = threading.Lock()
+
+    def expect(self, rules: Rules) -> None:
+        """Say that records may name this recipe. Nothing is written yet, so nothing can fail."""
+        with self._lock:
+            self._in_use.pop(rules.sha256, None)
+            self._in_use[rules.sha256] = rules
+            if len(self._in_use) > _MAX_REMEMBERED:
+                del self._in_use[next(iter(self._in_use))]
+
+    def keep(self, sha256: str) -> None:
+        """Archive an expected recipe, or raise. This is done again if its folder has gone."""
+        with self._lock:
+            rules, path = self._in_use.get(sha256), self._archived.get(sha256)
+            if rules is not None and (path is None or not path.exists()):
+                archive_recipe(self._output, rules)
+                self._archived[sha256] = self._output / FOLDER_NAME / sha256 / RECIPE_NAME
+
+
+def _reference_beside(recipe: Path) -> Path | None:
+    return min(recipe.parent.glob(f"{_REFERENCE_STEM}.*"), default=None)
+
+
+def _hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
