@@ -76,7 +76,9 @@ def test_records_survive_a_full_disk_and_a_kill(cli, tmp_path, command):
     assert 0 < len(verdicts(tmp_path)) < 10
 
     dying = "import os; from boxwright.storage.journal import Journal as J\n"
-    dying += "J.append_line = lambda j, _: (j._file.write(b'{\"version'), os.kill(os.getpid(), 9))\n"
+    dying += (
+        "J.append_line = lambda j, _: (j._file.write(b'{\"version'), os.kill(os.getpid(), 9))\n"
+    )
     assert (
         subprocess.run([sys.executable, "-c", dying + main, *command]).returncode == -signal.SIGKILL
     )

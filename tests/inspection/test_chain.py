@@ -92,9 +92,10 @@ def test_ctrl_c_just_after_a_write_does_not_fork_the_chain(tmp_path, monkeypatch
         raise KeyboardInterrupt
 
     with opened(tmp_path) as inspector:
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Journal, "append_line", interrupted)
+        monkeypatch.setattr(Journal, "append_line", interrupted)
+        with pytest.raises(KeyboardInterrupt):
             inspector.inspect(spot_image())
+        monkeypatch.undo()
         inspector.inspect(spot_image())
     assert_one_chain([tmp_path / "o/verdicts.jsonl"], 2)
 
