@@ -18,6 +18,7 @@ HEADING = "| Case | Result | Target |\n|-|-|-|"
 
 _MODBUS = "[modbus]\nport = 0\n"
 _MOST_ADDED_SECONDS = 0.003
+_POLL_SECONDS = 0.0005
 
 
 def rows():
@@ -27,7 +28,10 @@ def rows():
 
 
 def median_times(folder, parts):
-    """From trigger to result, by a direct call and over Modbus. The two take turns."""
+    """From trigger to result, by a direct call and over Modbus. The two take turns.
+
+    Over Modbus, the time runs from writing Trigger until the verdict's register has been read.
+    """
     write_line(folder, _MODBUS, with_errors=False)
     direct, over_modbus = [], []
     with running_station(folder) as station, closing(Plc(station.port)) as plc:
@@ -36,15 +40,14 @@ def median_times(folder, parts):
             direct.append(station.time_a_part())
             time.sleep(0.005)
             plc.wait(plc_line.READY)
-            start = time.perf_counter()
             plc.set_part(number)
+            start = time.perf_counter()
             plc.set(plc_line.TRIGGER, True)
             plc.wait(plc_line.TRIGGER_ACK)
             plc.set(plc_line.TRIGGER, False)
-            plc.wait(plc_line.RESULT_VALID)
-            assert plc.registers()[0] == number
+            wait_until(lambda: plc.registers()[1], pause=_POLL_SECONDS)
             over_modbus.append(time.perf_counter() - start)
-            plc.take_result()
+            assert plc.take_result().part == number
     return statistics.median(direct), statistics.median(over_modbus)
 
 
