@@ -5,28 +5,30 @@ from typing import Any
 import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match
+from boxwright.analysis.tuning.assurance import Tested
 from boxwright.analysis.tuning.bounds import rate
-from boxwright.analysis.tuning.search import Goal, choose, mistakes
+from boxwright.analysis.tuning.claims import Shortfall
+from boxwright.analysis.tuning.evidence import NO_CLASS, Cases
+from boxwright.analysis.tuning.request import Request
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 
 _MAX_FOLDS = 12
 
 
-def mistakes_by_clip(
-    truth: Dataset, clip: Array, is_bad: Array, escaped: Array, rejected: Array
-) -> list[dict[str, Any]]:
-    """Count the parts and the mistakes of each clip. Every array has an entry for each part."""
+def mistakes_by_clip(truth: Dataset, cases: Cases, rejected: Array) -> list[dict[str, Any]]:
+    """Count the parts and the mistakes of each clip."""
+    is_bad, names = cases.is_bad, list(dict.fromkeys(truth.images.clip.tolist()))
     flags = {
         "bad_parts": is_bad,
         "good_parts": ~is_bad,
-        "escapes": escaped,
-        "false_rejects": rejected,
+        "escapes": is_bad & ~rejected,
+        "false_rejects": ~is_bad & rejected,
     }
-    counts = {key: np.bincount(clip, column) for key, column in flags.items()}
+    counts = {key: np.bincount(cases.clip, column, len(names)) for key, column in flags.items()}
     return [
         {"name": name} | {key: int(column[number]) for key, column in counts.items()}
-        for number, name in enumerate(dict.fromkeys(truth.images.clip.tolist()))
+        for number, name in enumerate(names)
     ]
 
 
@@ -46,23 +48,71 @@ def misses_by_class(
     ], caught
 
 
-def held_out_rates(
-    scores: Array, is_bad: Array, clip: Array, goal: Goal, top: float
-) -> dict[str, Any] | None:
-    """Every clip judged by thresholds that were chosen without it."""
-    fold = clip % _MAX_FOLDS
-    if len(np.unique(fold[is_bad])) < 2:
+def misses_of_defects(found: Dataset, defects: Cases, thresholds: Array) -> list[dict[str, Any]]:
+    """Misses by class, counted as `max_miss` and `each_defect` count them."""
+    size = len(found.class_names)
+    totals = np.bincount(defects.class_id, minlength=size)
+    misses = np.bincount(defects.class_id[~defects.rejected_at(thresholds)], minlength=size)
+    return [
+        {"name": name, "defects": int(totals[i]), "missed": int(misses[i])}
+        for i, name in found.classes.items()
+    ]
+
+
+def rejected_when_held_out(
+    request: Request, cases: Cases, defects: Cases | None, top: float
+) -> Array | None:
+    """Judge every clip by thresholds that were chosen without it. None if there are too few."""
+    fold = cases.clip % _MAX_FOLDS
+    if len(np.unique(fold[cases.is_bad])) < 2:
         return None
-    escapes = 0
-    false_rejects = 0
-    for number in range(fold.max() + 1):
+    rejected = np.zeros(len(cases), bool)
+    for number in np.unique(fold).tolist():
         held = fold == number
-        thresholds = choose(scores[~held], is_bad[~held], goal, top)
-        escaped, rejected = mistakes(scores[held], is_bad[held], thresholds)
-        escapes += int(escaped.sum())
-        false_rejects += int(rejected.sum())
+        others = None if defects is None else defects[defects.clip % _MAX_FOLDS != number]
+        thresholds = request.choose(cases[~held], others, top).thresholds
+        rejected[held] = cases[held].rejected_at(thresholds)
+    return rejected
+
+
+def rates_of(cases: Cases, rejected: Array) -> dict[str, Any]:
+    """Both rates, with their bounds."""
+    bad, good = cases.is_bad, ~cases.is_bad
     return {
-        "folds": int(fold.max()) + 1,
-        "escape_rate": rate(escapes, int(is_bad.sum())),
-        "false_reject_rate": rate(false_rejects, int((~is_bad).sum())),
+        "escape_rate": rate(int((bad & ~rejected).sum()), int(bad.sum())),
+        "false_reject_rate": rate(int((good & rejected).sum()), int(good.sum())),
+    }
+
+
+def held_out_rates(cases: Cases, rejected: Array | None) -> dict[str, Any] | None:
+    """The figures of `rejected_when_held_out`."""
+    if rejected is None:
+        return None
+    return {"folds": int((cases.clip % _MAX_FOLDS).max()) + 1} | rates_of(cases, rejected)
+
+
+def assurance_figures(request: Request, tests: list[Tested], names: list[str]) -> dict[str, Any]:
+    """What each claim rests on, and for one that fails what it would take."""
+
+    def figures(test: Tested) -> dict[str, Any]:
+        claim = test.claim
+        shortfall = Shortfall(0, 0) if test.holds else claim.shortfall()
+        return {
+            "class": None if test.class_id == NO_CLASS else names[test.class_id],
+            "goal": claim.goal,
+            "met": test.holds,
+            "count": test.failures,
+            "of": claim.total,
+            "undetected": claim.undetected,
+            "clips": claim.clips,
+            "worth": claim.worth,
+            "upper": claim.upper_bound(test.failures),
+            "more_parts": shortfall.more_parts,
+            "more_clips": None if request.independent_parts else shortfall.more_clips,
+        }
+
+    return {
+        "confidence": request.assurance,
+        "independent_parts": request.independent_parts,
+        "claims": [figures(test) for test in tests],
     }

@@ -1,6 +1,7 @@
 """The search for thresholds. A part is rejected by any score at or over its class's threshold."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,10 +31,14 @@ class Goal:
     ) -> tuple[Any, Any, Any]:
         """Three keys, lowest best. The first is by how many parts the limit is broken."""
         if self.max_escape is not None:
-            return np.maximum(escapes - _allowed(self.max_escape, bad), 0), false_rejects, escapes
+            return (
+                np.maximum(escapes - allowed_count(self.max_escape, bad), 0),
+                false_rejects,
+                escapes,
+            )
         if self.max_false_reject is not None:
             return (
-                np.maximum(false_rejects - _allowed(self.max_false_reject, good), 0),
+                np.maximum(false_rejects - allowed_count(self.max_false_reject, good), 0),
                 escapes,
                 false_rejects,
             )
@@ -44,8 +49,22 @@ class Goal:
         )
 
 
-def _allowed(share: float, total: int) -> int:
+# The goal where only a ceiling on the thresholds limits the escapes.
+FEWEST_FALSE_REJECTS = Goal(max_escape=1)
+
+# Given all the thresholds and a column, the highest that this column's threshold may be.
+Ceiling = Callable[[Array, int], float]
+
+
+def allowed_count(share: float, total: int) -> int:
+    """The most of `total` that are within `share`."""
     return math.floor(share * total + 1e-9)
+
+
+def highest_cut(scores: Array, allowed: int) -> float:
+    """The highest threshold with at most `allowed` scores under it, or else with the fewest."""
+    ordered = np.append(np.sort(scores), np.inf)
+    return float(ordered[max(min(allowed, len(scores)), int(np.isneginf(scores).sum()))])
 
 
 def curve(scores: Array, is_bad: Array, top: float) -> tuple[Array, Array, Array]:
@@ -54,7 +73,7 @@ def curve(scores: Array, is_bad: Array, top: float) -> tuple[Array, Array, Array
     Only a bad part's score can be best: any other can be raised to the next one for free.
     """
     bad, good = np.sort(scores[is_bad]), np.sort(scores[~is_bad])
-    cuts = np.append(bad[bad > -np.inf], top)
+    cuts = np.append(bad[(bad > -np.inf) & (bad < top)], top)
     return cuts, bad.searchsorted(cuts), len(good) - good.searchsorted(cuts)
 
 
@@ -64,12 +83,18 @@ def mistakes(scores: Array, is_bad: Array, thresholds: Array) -> tuple[Array, Ar
     return is_bad & ~rejected, ~is_bad & rejected
 
 
-def choose(scores: Array, is_bad: Array, goal: Goal, top: float) -> Array:
-    """One threshold for each column of `scores`: exact for one column, a local best for more."""
+def choose(
+    scores: Array, is_bad: Array, goal: Goal, top: float, ceiling: Ceiling | None = None
+) -> Array:
+    """One threshold for each column of `scores`: exact for one column, a local best for more.
+
+    The search starts from one threshold for all, of at most `top`. From there a column's may rise
+    as far as `ceiling` says, or without one to `top`.
+    """
     totals = int(is_bad.sum()), int((~is_bad).sum())
 
-    def best_cut(column: Array, still_open: Array, aim: Goal) -> float:
-        cuts, escapes, false_rejects = curve(column[still_open], is_bad[still_open], top)
+    def best_cut(column: Array, still_open: Array, aim: Goal, highest: float) -> float:
+        cuts, escapes, false_rejects = curve(column[still_open], is_bad[still_open], highest)
         false_rejects += (~is_bad & ~still_open).sum()
         best = np.arange(len(cuts))
         for key in aim.ranking(escapes, false_rejects, *totals):
@@ -83,7 +108,8 @@ def choose(scores: Array, is_bad: Array, goal: Goal, top: float) -> Array:
             before = thresholds.copy()
             for number, column in enumerate(scores.T):
                 votes -= column >= thresholds[number]
-                cut = best_cut(column, votes == 0, aim)
+                highest = ceiling(thresholds, number) if ceiling else top
+                cut = best_cut(column, votes == 0, aim, highest)
                 # Go no higher than it takes to pass those good parts: the class still has defects
                 # to find, on parts that here happen to have others too.
                 passed = column[~is_bad & (votes == 0) & (column < cut)].max(initial=-np.inf)
@@ -97,7 +123,7 @@ def choose(scores: Array, is_bad: Array, goal: Goal, top: float) -> Array:
         escapes, false_rejects = mistakes(scores, is_bad, thresholds)
         return goal.ranking(escapes.sum(), false_rejects.sum(), *totals)
 
-    common = best_cut(scores.max(axis=1), np.ones(len(scores), bool), goal)
+    common = best_cut(scores.max(axis=1), np.ones(len(scores), bool), goal, top)
     start = np.full(scores.shape[1], common)
     if len(start) == 1:
         under = scores[scores < common].max(initial=-np.inf)

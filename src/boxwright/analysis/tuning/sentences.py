@@ -1,39 +1,141 @@
 """A tuning's result in sentences, for the terminal, the page and the recipe alike."""
 
+from collections.abc import Iterator
 from typing import Any
+
+from boxwright.analysis.tuning.search import allowed_count
+
+_MAX_NAMED = 10
+_SEE_MORE = "Save the predictions with a lower confidence, or improve the model."
 
 
 def tuning_sentences(figures: dict[str, Any]) -> list[str]:
     """What the thresholds did, and how much of that to believe, from `Tuning.as_json`."""
+    lines = list(_assurance_sentences(figures)) if figures["assurance"] else []
+    escape = "single defects escape" if figures["each_defect"] else "bad parts escape"
+    if held := figures["held_out"]:
+        lines.append(
+            f"On clips held out from the choice, {_counted(held['escape_rate'], escape)} "
+            f"and {_counted(held['false_reject_rate'], 'good parts are rejected')}."
+        )
     choice = (
         "With a threshold per class"
         if figures["per_class"]
         else f"At threshold {figures['threshold']:.5g}"
     )
-    lines = [
-        f"{choice}, {_counted(figures['escape_rate'], 'bad parts escape')}.",
-        f"{_counted(figures['false_reject_rate'], 'good parts are rejected')}.",
-    ]
-    if held := figures["held_out"]:
-        lines.append(
-            f"On clips held out from the choice, {_counted(held['escape_rate'], 'escape')}"
-        )
-        lines[-1] += f" and {_counted(held['false_reject_rate'], 'are falsely rejected')}."
     lines.append(
-        f"{figures['missed_defects']:,} of {figures['defects']:,} single defects are missed, "
-        "which matters where a part has only one. "
-        f"{figures['caught_by_false_alarm_only']:,} bad part(s) are caught only by a "
-        "false alarm."
+        f"{choice}, on the parts that decided it, {_counted(figures['escape_rate'], escape)} "
+        f"and {_counted(figures['false_reject_rate'], 'good parts are rejected')}."
     )
-    if (claim := figures["goal"].get("max_escape")) is not None:
+    if not figures["each_defect"]:
+        lines.append(
+            f"{figures['missed_defects']:,} of {figures['defects']:,} single defects are missed, "
+            "which matters where a part has only one. "
+            f"{figures['caught_by_false_alarm_only']:,} bad part(s) are caught only by a "
+            "false alarm."
+        )
+    if (claim := figures["goal"].get("max_escape")) is not None and not figures["assurance"]:
         more = figures["more_bad_parts_needed"]
         if more is None:
             lines.append("No number of samples can prove that nothing ever escapes.")
         elif more:
             lines.append(
-                f"To claim at most {claim:.2%} escapes takes {more:,} more bad parts, all caught."
+                f"To claim at most {claim:.2%} escapes takes {more:,} more bad parts, all caught. "
+                "--assurance 0.95 chooses a threshold that leaves room for chance."
             )
     return lines
+
+
+def unmet_goals(figures: dict[str, Any]) -> Iterator[str]:
+    """A sentence for each limit that the sample itself breaks."""
+    goal, escapes, rejects = figures["goal"], figures["escape_rate"], figures["false_reject_rate"]
+
+    def breaks(limit: str, count: int, total: int) -> bool:
+        return limit in goal and count > allowed_count(goal[limit], total)
+
+    if breaks("max_escape", escapes["count"], escapes["of"]):
+        what = "defect(s)" if figures["each_defect"] else "bad part(s)"
+        yield (
+            f"No threshold meets the goal: {escapes['count']:,} {what} have no "
+            f"detection at all. {_SEE_MORE}"
+        )
+    if breaks("max_false_reject", rejects["count"], rejects["of"]):
+        yield (
+            f"No threshold was found that meets both limits: the one on misses costs "
+            f"{rejects['count']:,} false rejects. Relax one of them, or improve the model."
+        )
+    over = [
+        f"{entry['name']} ({entry['missed']:,} of {entry['defects']:,})"
+        for entry in figures["classes"]
+        if breaks("max_miss", entry["missed"], entry["defects"])
+    ]
+    if over:
+        yield (
+            "No threshold meets the limit on misses: too many defects have no detection on them in "
+            f"{', '.join(over[:_MAX_NAMED])}. {_SEE_MORE}"
+        )
+
+
+def _assurance_sentences(figures: dict[str, Any]) -> Iterator[str]:
+    assurance = figures["assurance"]
+    sure = f"with {100 * assurance['confidence']:g}% confidence"
+    claims = sorted(assurance["claims"], key=lambda claim: claim["met"])
+    for claim in claims[:_MAX_NAMED]:
+        things, fail = "bad parts", "escape"
+        if claim["class"] is not None:
+            things, fail = f"{claim['class']} defects", "are missed"
+        elif figures["each_defect"]:
+            things = "single defects"
+        lead = "Assured" if claim["met"] else "Not assured"
+        words = [f"{lead} {sure}: at most {100 * claim['goal']:g}% of {things} {fail}."]
+        if not assurance["independent_parts"]:
+            words.append(
+                f"The {claim['of']:,} in {claim['clips']:,} clip(s) are worth "
+                f"{claim['worth']:,.0f} independent one(s)."
+            )
+        words.append(f"The data supports at most {claim['upper']:.2%}.")
+        if not claim["met"]:
+            words.append(_what_it_takes(claim, things, assurance["independent_parts"]))
+        yield " ".join(words)
+    if len(claims) > _MAX_NAMED:
+        yield f"The JSON has {len(claims) - _MAX_NAMED:,} more claims."
+    if not assurance["independent_parts"] and any(claim["met"] for claim in claims):
+        clips = sum(entry["bad_parts"] > 0 for entry in figures["clips"])
+        unseen = 1 - (1 - assurance["confidence"]) ** (1 / clips)
+        yield (
+            f"This holds for clips like these {clips:,}. They cannot rule out a wholly different "
+            f"kind of clip that makes up less than {unseen:.1%} of production."
+        )
+
+
+def _what_it_takes(claim: dict[str, Any], things: str, independent_parts: bool) -> str:
+    parts, clips = claim["more_parts"], claim["more_clips"]
+    if claim["goal"] == 0:
+        return "No number of samples can prove a rate of 0."
+    if parts is None and clips is None:
+        if not claim["undetected"]:
+            return "No practical amount of data can prove so low a rate."
+        return (
+            f"More data will not help, since {claim['undetected']:,} have no detection at all. "
+            f"{_SEE_MORE}"
+        )
+    if independent_parts or claim["clips"] == claim["of"]:
+        return f"It would take about {parts or clips:,} more {things}."
+    if claim["clips"] == 1:
+        return (
+            f"One clip cannot show how clips differ, so it takes up to {clips:,} more. Put each lot "
+            "or day in a folder of its own, or pass --independent-parts if these parts were drawn "
+            "at random from all of production."
+        )
+    if parts is None:
+        return (
+            f"It would take about {clips:,} more clip(s) like these. "
+            "More parts from the same clips would not do."
+        )
+    return (
+        f"It would take about {clips:,} more clip(s) like these, "
+        f"or {parts:,} more {things} from the same clips."
+    )
 
 
 def _counted(rate: dict[str, Any], what: str) -> str:

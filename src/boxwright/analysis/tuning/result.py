@@ -1,0 +1,77 @@
+"""What `tune` returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from boxwright.analysis.teaching.recipe_edit import with_image_limits
+from boxwright.analysis.teaching.result import Teaching
+from boxwright.analysis.tuning.sentences import tuning_sentences
+from boxwright.analysis.tuning.verdicts import Verdicts, WrongPart
+from boxwright.arrays import Array
+from boxwright.inspection.recipe.text import TunedOn, recipe_text
+from boxwright.storage.files import StrPath, refuse_to_replace, write_file
+
+NO_IMAGE_LIMITS = (
+    "A recipe without [image] passes a bad part whose image is too dark or blurred for the model "
+    "to see the defect. Tune with --image-limits, or run `boxwright teach` on the recipe."
+)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choice, and its mistakes on the parts that it was chosen on.
+
+    `threshold` is the best single one. `thresholds` has each class's by name; they all equal it
+    unless they were tuned per class. `curve` holds thresholds, escapes and false rejects.
+    `image_limits` is what `teach` would return for the same images, if it was asked for.
+    """
+
+    threshold: float
+    thresholds: dict[str, float]
+    escapes: int
+    false_rejects: int
+    goal_met: bool
+    warnings: list[str]
+    curve: tuple[Array, Array, Array]
+    _details: dict[str, Any]
+    _tuned_on: TunedOn
+    image_limits: Teaching | None
+    verdicts: Verdicts = field(repr=False)
+
+    @property
+    def assurance(self) -> dict[str, Any] | None:
+        """With `assurance=`: each claim, what it rests on, and what more it would take."""
+        return self._details["assurance"]
+
+    @cached_property
+    def wrong_parts(self) -> list[WrongPart]:
+        """The escapes and false rejects, at these thresholds or when held out, worst first."""
+        return self.verdicts.wrong_parts()
+
+    @property
+    def held_out(self) -> dict[str, Any] | None:
+        """Both rates, with each clip judged by thresholds chosen without it; None if too few."""
+        return self._details["held_out"]
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain data."""
+        keys = ("threshold", "thresholds", "escapes", "false_rejects", "goal_met")
+        own = {key: getattr(self, key) for key in keys}
+        image_limits = self.image_limits.as_json() if self.image_limits else None
+        wrong_parts = [part.as_json() for part in self.wrong_parts]
+        rest = {"wrong_parts": wrong_parts, "image_limits": image_limits, "warnings": self.warnings}
+        return own | self._details | rest
+
+    def save_recipe(self, path: StrPath, *, force: bool = False) -> None:
+        """Write a recipe for `Recipe.load` and `boxwright inspect`, headed by these figures."""
+        refuse_to_replace(Path(path), force)
+        # What is said of image limits is left out, since `teach` would make it untrue.
+        on_limits = self.image_limits.warnings if self.image_limits else [NO_IMAGE_LIMITS]
+        notes = tuning_sentences(self.as_json())
+        notes += [warning for warning in self.warnings if warning not in on_limits]
+        text = recipe_text(self.threshold, self.thresholds, self._tuned_on, notes)
+        if self.image_limits:
+            text = with_image_limits(text, self.image_limits.limits)
+        write_file(Path(path), text)
