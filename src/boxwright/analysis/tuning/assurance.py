@@ -1,11 +1,13 @@
 """Thresholds at which the true rates, and not only the sample's, are within their goals.
 
-A search that is free to move each class's threshold fits the very bad parts that it is then tested
-on, and no test of those parts means anything afterwards. So the thresholds only move together,
-along a *scale* that is fixed without looking at a bad part, and stop before the first claim fails.
-That errs only if the first untrue claim on the way passes its test, however many claims there are.
+Thresholds rise together and stop before the first claim fails its test. That errs only if the first
+untrue claim on the way passes, so many thresholds and many claims carry no more risk than one.
+
+A search that moves each class's threshold on its own is different: it fits the very parts that it
+sees. It is therefore given a third of the clips, and its result is tested on the others.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +17,13 @@ from boxwright.analysis.tuning.claims import Claim
 from boxwright.analysis.tuning.evidence import NO_CLASS, Cases
 from boxwright.analysis.tuning.search import FEWEST_FALSE_REJECTS, choose, highest_cut
 from boxwright.arrays import Array
+
+# Chooses a threshold for each column from cases and their defects, without assurance.
+Search = Callable[[Cases, Cases | None, float], Array]
+
+_SEARCHED_ONE_IN = 3
+# Keeps a score at its threshold after subtracting and adding again.
+_ROUNDING = 1e-12
 
 
 class Tested(NamedTuple):
@@ -27,7 +36,7 @@ class Tested(NamedTuple):
     @property
     def holds(self) -> bool:
         """Whether the sample supports it."""
-        return self.failures <= self.claim.allowed_failures()
+        return self.failures <= self.claim.allowed_failures
 
 
 class Assured(NamedTuple):
@@ -42,46 +51,12 @@ class Assured(NamedTuple):
         return all(test.holds for test in self.tests)
 
 
-class _SameScore:
-    """The scale on which every class has the same threshold."""
+class _Subject(NamedTuple):
+    """What a claim is about."""
 
-    def __init__(self, cases: Cases, top: float) -> None:
-        self._cases, self._top = cases, top
-
-    def levels(self, scores: Array) -> Array:
-        best: Array = scores.max(axis=1)
-        return best
-
-    def thresholds(self, highest: float) -> Array:
-        best = self.levels(self._cases.scores)[:, None]
-        common = choose(best, self._cases.is_bad, FEWEST_FALSE_REJECTS, min(highest, self._top))
-        return np.repeat(common, self._cases.scores.shape[1])
-
-
-class _SameFalseAlarms:
-    """The scale on which every class rejects the same number of good parts.
-
-    A score's level is minus the number of good parts that reach it in its class. One that none
-    reaches has its lead over them as its level.
-    """
-
-    def __init__(self, cases: Cases, floor: float) -> None:
-        self._good, self._floor = np.sort(cases.scores[~cases.is_bad], axis=0), floor
-
-    def levels(self, scores: Array) -> Array:
-        best = np.full(len(scores), -np.inf)
-        for good, column in zip(self._good.T, scores.T, strict=True):
-            reaching = len(good) - good.searchsorted(column)
-            level = np.where(reaching > 0, -reaching, column - max(good[-1], 0))
-            best = np.maximum(best, np.where(np.isneginf(column), -np.inf, level))
-        return best
-
-    def thresholds(self, highest: float) -> Array:
-        rejected = int(max(-highest, 0))
-        if rejected >= len(self._good):
-            return np.full(self._good.shape[1], self._floor)
-        cuts: Array = np.maximum(np.nextafter(self._good[-1 - rejected], np.inf), self._floor)
-        return cuts
+    class_id: int
+    bad: Cases
+    goal: float
 
 
 @dataclass(frozen=True)
@@ -93,48 +68,79 @@ class Assurance:
     max_miss: float | None = None
     independent_parts: bool = False
 
-    def choose(self, cases: Cases, defects: Cases | None, top: float) -> Assured:
+    def choose(self, cases: Cases, defects: Cases | None, top: float, search: Search) -> Assured:
         """The fewest false rejects that the claims allow.
 
         Where a claim cannot be supported, everything that it is about and was detected is caught.
         """
-        scales: list[_SameScore | _SameFalseAlarms] = [_SameScore(cases, top)]
-        if cases.scores.shape[1] > 1 and not cases.is_bad.all():
-            seen = [cases.scores] if defects is None else [cases.scores, defects.scores]
-            floor = min(float(scores[scores > -np.inf].min(initial=top)) for scores in seen)
-            scales.append(_SameFalseAlarms(cases, floor))
-        # Taking the better of two scales is two chances to be wrong, so each gets half the risk.
-        confidence = 1 - (1 - self.confidence) / len(scales)
         subjects = self._subjects(cases, defects)
-        tried = [self._along(scale, subjects, confidence) for scale in scales]
-        good = cases[~cases.is_bad]
-        return min(tried, key=lambda one: (not one.holds, good.rejected_at(one.thresholds).sum()))
+        searched = self._groups_to_search(cases)
 
-    def _subjects(self, cases: Cases, defects: Cases | None) -> list[tuple[int, Cases, float]]:
-        """What each claim is about: its class, its cases and its goal."""
+        def is_searched(some: Cases) -> Array:
+            return np.isin(self._groups(some), searched)
+
+        unseen = [subject._replace(bad=subject.bad[~is_searched(subject.bad)]) for subject in subjects]
+        can_search = len(searched) > 0 and all(len(subject.bad) for subject in unseen)
+        if cases.scores.shape[1] == 1 or not can_search:
+            return self._same_for_all(cases, subjects, top, self.confidence)
+
+        # Taking the better of two results is two chances to be wrong, so each gets half the risk.
+        confidence = (1 + self.confidence) / 2
+        common = self._same_for_all(cases, subjects, top, confidence)
+        seen_defects = None if defects is None else defects[is_searched(defects)]
+        start = search(cases[is_searched(cases)], seen_defects, top)
+        claims, shift = self._highest_shift(unseen, start, confidence)
+        own = _tested(unseen, claims, np.clip(start + shift - _ROUNDING, 0, top))
+        good = cases[~cases.is_bad]
+        is_cheaper = good.rejected_at(own.thresholds).sum() < good.rejected_at(common.thresholds).sum()
+        return own if own.holds and (is_cheaper or not common.holds) else common
+
+    def _subjects(self, cases: Cases, defects: Cases | None) -> list[_Subject]:
         subjects = []
         if self.max_escape is not None:
-            subjects.append((NO_CLASS, cases[cases.is_bad], self.max_escape))
+            subjects.append(_Subject(NO_CLASS, cases[cases.is_bad], self.max_escape))
         if self.max_miss is not None and defects is not None:
             for class_id in np.unique(defects.class_id).tolist():
-                subjects.append((class_id, defects[defects.class_id == class_id], self.max_miss))
+                own = defects[defects.class_id == class_id]
+                subjects.append(_Subject(class_id, own, self.max_miss))
         return subjects
 
-    def _along(
-        self,
-        scale: _SameScore | _SameFalseAlarms,
-        subjects: list[tuple[int, Cases, float]],
-        confidence: float,
+    def _groups(self, cases: Cases) -> Array:
+        return cases.part if self.independent_parts else cases.clip
+
+    def _groups_to_search(self, cases: Cases) -> Array:
+        """Every third clip, by its number of bad parts and then of good ones. No score has a say."""
+        groups, place, sizes = np.unique(self._groups(cases), return_inverse=True, return_counts=True)
+        largest_first: Array = groups[np.lexsort((-sizes, -np.bincount(place, cases.is_bad)))]
+        return largest_first[1::_SEARCHED_ONE_IN]
+
+    def _same_for_all(
+        self, cases: Cases, subjects: list[_Subject], top: float, confidence: float
     ) -> Assured:
+        columns = cases.scores.shape[1]
+        claims, highest = self._highest_shift(subjects, np.zeros(columns), confidence)
+        best = cases.scores.max(axis=1, keepdims=True)
+        common = choose(best, cases.is_bad, FEWEST_FALSE_REJECTS, min(highest, top))
+        return _tested(subjects, claims, np.repeat(common, columns))
+
+    def _highest_shift(
+        self, subjects: list[_Subject], start: Array, confidence: float
+    ) -> tuple[list[Claim], float]:
+        """The claims, and the most that they allow to be added to all the thresholds in `start`."""
         claims, highest = [], np.inf
         for _, bad, goal in subjects:
-            levels = scale.levels(bad.scores)
-            groupings = [bad.part] if self.independent_parts else [bad.clip, bad.part]
-            claims.append(Claim(levels, groupings, goal, confidence))
-            highest = min(highest, highest_cut(levels, max(claims[-1].allowed_failures(), 0)))
-        thresholds = scale.thresholds(highest)
-        tests = [
-            Tested(class_id, claim, int((~bad.rejected_at(thresholds)).sum()))
-            for (class_id, bad, _), claim in zip(subjects, claims, strict=True)
-        ]
-        return Assured(thresholds, tests)
+            leads = (bad.scores - start).max(axis=1)
+            groupings = [self._groups(bad)]
+            if not self.independent_parts and len(np.unique(bad.part)) < len(bad):
+                groupings.append(bad.part)
+            claims.append(Claim(leads, groupings, goal, confidence))
+            highest = min(highest, highest_cut(leads, max(claims[-1].allowed_failures, 0)))
+        return claims, highest
+
+
+def _tested(subjects: list[_Subject], claims: list[Claim], thresholds: Array) -> Assured:
+    tests = [
+        Tested(subject.class_id, claim, int((~subject.bad.rejected_at(thresholds)).sum()))
+        for subject, claim in zip(subjects, claims, strict=True)
+    ]
+    return Assured(thresholds, tests)

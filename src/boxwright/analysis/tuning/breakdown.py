@@ -105,7 +105,7 @@ def assurance_figures(request: Request, tests: list[Tested], names: list[str]) -
             "of": claim.total,
             "undetected": claim.undetected,
             "clips": claim.clips,
-            "worth": claim.worth,
+            "worth": claim.worth(test.failures),
             "upper": claim.upper_bound(test.failures),
             "more_parts": shortfall.more_parts,
             "more_clips": None if request.independent_parts else shortfall.more_clips,

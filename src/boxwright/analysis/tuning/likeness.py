@@ -1,8 +1,8 @@
-"""How many independent parts a sample is worth, given that the parts of one clip are alike.
+"""How alike the parts of one clip are.
 
 Escapes are too rare to show by themselves how much clips differ, so this is read from the scores of
-all the bad parts. The model is the usual one for rare failures in groups: on some scale, a score is
-its clip's level plus the part's own noise. *Likeness* is the clips' share of that variation.
+all the bad parts. On some scale, a score is its clip's level plus the part's own noise.
+*Likeness* is the clips' share of that variation.
 """
 
 from dataclasses import dataclass
@@ -69,15 +69,6 @@ class Likeness:
             found = max(found, _likeness_for(self._correlation(spread, level, clip_factor), share))
         return found
 
-    def worth(self, likeness: float, rate: float, size_factor: float = 1) -> float:
-        """The number of independent parts that would show a failure rate as well as these do.
-
-        It is the parts divided by Kish's design effect. `size_factor` supposes larger clips.
-        """
-        sizes = self.sizes * float(size_factor)
-        companions = (sizes**2).sum() / sizes.sum() - 1
-        return float(sizes.sum() / (1 + companions * failure_correlation(likeness, rate)))
-
     def _correlation(self, spread: _Spread, confidence: float, clip_factor: float) -> float:
         """Wald's upper limit for the correlation within clips, which allows for unequal sizes."""
         from scipy.optimize import brentq
@@ -100,22 +91,20 @@ class Likeness:
         return 1.0 if excess(almost_one) >= 0 else float(brentq(excess, 0, almost_one, xtol=1e-6))
 
 
-def failure_correlation(likeness: float, rate: float) -> float:
+def _failure_correlation(likeness: float, rate: float) -> float:
     """The correlation between two parts of one clip failing, where `rate` of all parts fail."""
     from scipy.special import ndtri, owens_t
 
-    if not 0 < rate < 1:
-        return 1.0
     only_first_fails = 2 * owens_t(ndtri(rate), np.sqrt((1 - likeness) / (1 + likeness)))
     return max(float(1 - only_first_fails / (rate * (1 - rate))), 0.0)
 
 
 def _likeness_for(correlation: float, rate: float) -> float:
-    """The inverse of `failure_correlation`."""
+    """The inverse of `_failure_correlation`."""
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        if failure_correlation(middle, rate) < correlation:
+        if _failure_correlation(middle, rate) < correlation:
             low = middle
         else:
             high = middle

@@ -62,12 +62,15 @@ class Request:
         if self.assurance is not None:
             goals = self.goal.max_escape, self.max_miss
             assurance = Assurance(self.assurance, *goals, self.independent_parts)
-            return assurance.choose(cases, defects, top)
+            return assurance.choose(cases, defects, top, self._search)
+        return Assured(self._search(cases, defects, top), [])
+
+    def _search(self, cases: Cases, defects: Cases | None, top: float) -> Array:
         if self.max_miss is None or defects is None:
-            return Assured(choose(cases.scores, cases.is_bad, self.goal, top), [])
+            return choose(cases.scores, cases.is_bad, self.goal, top)
         cap = _MissCap(defects, self.max_miss, top)
         goal = FEWEST_FALSE_REJECTS if self.goal == Goal() else self.goal
-        return Assured(choose(cases.scores, cases.is_bad, goal, cap.for_all(), cap.for_one), [])
+        return choose(cases.scores, cases.is_bad, goal, cap.for_all(), cap.for_one)
 
     def choose_common(self, cases: Cases, defects: Cases | None, top: float) -> float:
         """The one threshold that would be chosen for all columns."""

@@ -97,10 +97,12 @@ def _assurance_sentences(figures: dict[str, Any]) -> Iterator[str]:
         if not claim["met"]:
             words.append(_what_it_takes(claim, things, assurance["independent_parts"]))
         yield " ".join(words)
+    if any(claim["class"] is None and claim["of"] < figures["bad_parts"] for claim in claims):
+        yield "The others served the search for each class's threshold, and so prove nothing."
     if len(claims) > _MAX_NAMED:
         yield f"The JSON has {len(claims) - _MAX_NAMED:,} more claims."
     if not assurance["independent_parts"] and any(claim["met"] for claim in claims):
-        clips = sum(entry["bad_parts"] > 0 for entry in figures["clips"])
+        clips = min(claim["clips"] for claim in claims if claim["met"])
         unseen = 1 - (1 - assurance["confidence"]) ** (1 / clips)
         yield (
             f"This holds for clips like these {clips:,}. They cannot rule out a wholly different "
@@ -123,8 +125,8 @@ def _what_it_takes(claim: dict[str, Any], things: str, independent_parts: bool) 
         return f"It would take about {parts or clips:,} more {things}."
     if claim["clips"] == 1:
         return (
-            f"One clip cannot show how clips differ, so it takes up to {clips:,} more. Put each lot "
-            "or day in a folder of its own, or pass --independent-parts if these parts were drawn "
+            f"One clip cannot show how clips differ, so it takes up to {clips:,} more. Put each "
+            "lot or day in a folder of its own, or pass --independent-parts if these parts were drawn "
             "at random from all of production."
         )
     if parts is None:
