@@ -85,7 +85,9 @@ def _price_on_boards():
                 tuned = bw.tune(
                     truth, found, max_escape=goal, assurance=assurance, per_class=per_class
                 )
-                held = [tuned.held_out[key]["count"] for key in ("escape_rate", "false_reject_rate")]
+                held = [
+                    tuned.held_out[key]["count"] for key in ("escape_rate", "false_reject_rate")
+                ]
                 threshold = "" if per_class else f"{tuned.threshold:.3f}"
                 yield (
                     f"| {goal:.0%} | {assurance or ''} | {'yes' if per_class else ''} "

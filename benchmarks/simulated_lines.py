@@ -66,3 +66,40 @@ class Line:
 
     def _offsets(self):
         return 2 - 0.7 * np.arange(self.classes)
+
+
+@dataclass(frozen=True)
+class TwoModels:
+    """Two models on the same clips. At 1% escapes they reject the shares `false_rejects`.
+
+    Args:
+        sizes: the bad parts in each clip. Each has as many good ones.
+        false_rejects: the true rates of A and B. On the circuit boards the real model has 23%.
+        agreement: the correlation between the two models' scores on a part.
+        shift: the standard deviation of the clips' levels, which both models share.
+        quirk: that of each model's own skill in a clip, apart on its good and its bad parts.
+    """
+
+    sizes: tuple[int, ...]
+    false_rejects: tuple[float, float] = (0.23, 0.23)
+    agreement: float = 0.7
+    shift: float = 0.4
+    quirk: float = 0
+
+    def sample(self, rng):
+        """Both models' scores, which parts are bad, and their clips. B has another scale."""
+        clips = len(self.sizes)
+        clip = np.tile(np.repeat(np.arange(clips), self.sizes), 2)
+        is_bad = np.arange(len(clip)) < len(clip) // 2
+
+        def by_clip(deviation):
+            return rng.normal(0, deviation, (clips, 2))[clip, is_bad.astype(int)]
+
+        shared = by_clip(self.shift) + np.sqrt(self.agreement) * rng.normal(size=len(clip))
+        spread = np.sqrt(1 + self.shift**2 + self.quirk**2)
+        scores = []
+        for rate, steepness in zip(self.false_rejects, (1, 0.4), strict=True):
+            own = by_clip(self.quirk) + np.sqrt(1 - self.agreement) * rng.normal(size=len(clip))
+            gap = -spread * (ndtri(0.01) + ndtri(rate))
+            scores.append(expit(steepness * (shared + own + gap * is_bad)))
+        return *scores, is_bad, clip

@@ -17,6 +17,7 @@ from boxwright.masks.compact_mask import CompactMask
 if TYPE_CHECKING:
     from boxwright.analysis.anchors import calculate_anchors
     from boxwright.analysis.box_stats import box_statistics
+    from boxwright.analysis.comparison.compare import compare
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
     from boxwright.analysis.teaching.teach import teach
@@ -69,6 +70,7 @@ __all__ = [
     "calculate_anchors",
     "check_dataset",
     "combine_mini_boxes",
+    "compare",
     "convert_boxes",
     "detect_tiled",
     "draw_detections",
@@ -106,6 +108,7 @@ _LAZY = {
     "calculate_anchors": "analysis.anchors",
     "check_dataset": "datasets.checks.check",
     "combine_mini_boxes": "detections.mini_boxes",
+    "compare": "analysis.comparison.compare",
     "detect_tiled": "models.tiles",
     "draw_detections": "drawing.draw",
     "draw_masks": "drawing.draw",

@@ -26,6 +26,7 @@ COMMANDS = {
     "detect": "Run a model on images or video.",
     "evaluate": "Score predictions, and show the mistakes.",
     "tune": "Choose thresholds, and write a recipe.",
+    "compare": "Say whether one model is better than another.",
     "teach": "Learn what a fit image is, and add it to a recipe.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
     "track": "Follow and count objects.",

@@ -66,6 +66,10 @@ Pattern = Annotated[
 Split = Annotated[
     str | None, typer.Option("--split", metavar="NAME", help="Only this split, such as val.")
 ]
+IndependentParts = Annotated[
+    bool,
+    typer.Option("--independent-parts", help="A clip's parts are no more alike than any others."),
+]
 SkipErrors = Annotated[
     bool, typer.Option("--skip-errors", help="Go on without the labels that cannot be read.")
 ]

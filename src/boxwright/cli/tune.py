@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from boxwright.analysis.tuning import tune as tuning
+from boxwright.analysis.tuning.result import Tuning
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.cli import options
 from boxwright.cli.output import open_result, progress, say, show_json, show_table
@@ -30,6 +31,19 @@ def tune(
     false_reject_cost: Annotated[
         float | None, typer.Option(metavar="COST", help="Of one good part rejected.")
     ] = None,
+    max_miss: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of each class's defects, may be missed.")
+    ] = None,
+    assurance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="LEVEL", help="How sure the limits must be on new parts, such as 0.95."
+        ),
+    ] = None,
+    independent_parts: options.IndependentParts = False,
+    each_defect: Annotated[
+        bool, typer.Option("--each-defect", help="Count every defect as its part's only one.")
+    ] = False,
     split: options.Split = None,
     per_class: Annotated[
         bool, typer.Option("--per-class", help="Give each class its own threshold.")
@@ -60,7 +74,8 @@ def tune(
 ) -> None:
     """Choose the threshold by escapes and false rejects per part, and write a recipe.
 
-    Exits with 1 if no threshold meets the goal, or some predictions match no image.
+    Exits with 1 if no threshold meets the goal, the data cannot support the assurance, or some
+    predictions match no image.
 
     Example: boxwright tune training run --split val --max-escape 0.01 -o recipe.toml
     """
@@ -78,6 +93,10 @@ def tune(
         max_false_reject=max_false_reject,
         escape_cost=escape_cost,
         false_reject_cost=false_reject_cost,
+        max_miss=max_miss,
+        assurance=assurance,
+        independent_parts=independent_parts,
+        each_defect=each_defect,
         per_class=per_class,
         by=by,
         pattern=pattern,
@@ -106,7 +125,7 @@ def tune(
         raise typer.Exit(1)
 
 
-def _show(result: tuning.Tuning) -> None:
+def _show(result: Tuning) -> None:
     figures = result.as_json()
     say("\n".join(tuning_sentences(figures)))
     rows = [

@@ -3,10 +3,12 @@
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from boxwright.analysis.comparison.result import Comparison
 from boxwright.analysis.evaluation.coco_figures import RECALLS
 from boxwright.analysis.evaluation.evaluate import Evaluation
 from boxwright.analysis.evaluation.review import f1_of, score_curve
-from boxwright.analysis.tuning.tune import Tuning
+from boxwright.analysis.tuning.result import Tuning
+from boxwright.analysis.tuning.search import curve
 from boxwright.render.chart_style import (
     AMBER,
     BLUE,
@@ -76,3 +78,30 @@ def tuning_charts(tuning: Tuning) -> dict[str, bytes]:
     for axes in (trade, both):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return {"trade-off": as_png(trade), "threshold": as_png(both)}
+
+
+def comparison_charts(comparison: Comparison) -> dict[str, bytes]:
+    """Both models' false rejects against their escapes, and their average precision by class."""
+    trade = new_chart("False rejects at equal escapes", "bad parts passed", "good parts rejected")
+    lines = []
+    for run, color in ((comparison.a, BLUE), (comparison.b, AMBER)):
+        is_bad, standing = run.parts.is_bad, run.standing
+        bad, good = is_bad.sum(), (~is_bad).sum()
+        _, escapes, false_rejects = curve(run.parts.scores[:, 0], is_bad, np.inf)
+        lines += trade.plot(
+            escapes / bad, false_rejects / good, color=color, drawstyle="steps-post"
+        )
+        trade.plot(standing.escapes / bad, standing.false_rejects / good, "o", color=color)
+    add_legend(trade, lines, ("A", "B"))
+    reach = max(comparison.decision.test.up_to, 1.2 * comparison.decision.allowed_escapes / bad)
+    trade.set(xlim=(0, reach), ylim=(0, None))
+    for axis in (trade.xaxis, trade.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+    by_class = new_chart("AP by class: B is better above the line", "AP of A", "AP of B")
+    by_class.plot([0, 1], [0, 1], color=INK, linestyle="--", linewidth=1)
+    ap_a, ap_b = comparison.a.ap_by_class(), comparison.b.ap_by_class()
+    names = sorted(ap_a, key=lambda name: ap_b[name] - ap_a[name])
+    dots = [by_class.plot(ap_a[name], ap_b[name], "o")[0] for name in names]
+    add_legend(by_class, dots[:_MAX_LINES], names[:_MAX_LINES], loc="upper left")
+    return {"trade-off": as_png(trade), "classes": as_png(by_class)}

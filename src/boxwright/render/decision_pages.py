@@ -1,17 +1,54 @@
 """The page for a tuned threshold."""
 
+from typing import Any
+
+import numpy as np
+
+from boxwright.analysis.tuning.result import Tuning
 from boxwright.analysis.tuning.sentences import tuning_sentences
-from boxwright.analysis.tuning.tune import Tuning
+from boxwright.analysis.tuning.verdicts import WrongPart
 from boxwright.render.decision_charts import tuning_charts
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
+from boxwright.render.part_pictures import deciding_boxes, part_pictures
+from boxwright.threads import map_ahead
+
+_SHOWN_PER_KIND = 24
 
 
 def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
-    """The choice in sentences, charts and tables."""
+    """The choice in sentences, pictures of its mistakes, charts and tables."""
     figures = tuning.as_json()
+    truth, found = tuning.verdicts.images.truth, tuning.verdicts.images.found
+    thresholds = np.array([tuning.thresholds.get(name, np.inf) for name in found.class_names])
+
+    def card(part: WrongPart) -> dict[str, Any]:
+        detections = deciding_boxes(found, part.image_index, thresholds)
+        boxes = truth.batch[part.image_index] if part.kind == "escape" else detections
+        focus = boxes.xyxy[0] if len(boxes) else None
+        caption = "nothing detected"
+        if part.label_row is not None:
+            focus = truth.batch.detections.xyxy[part.label_row]
+            name = truth.class_names[truth.class_id[part.label_row]]
+            caption = f"{name}, " + (caption if part.score is None else f"seen at {part.score:.3f}")
+        elif len(detections):
+            _, score, class_id, _ = next(iter(detections))
+            caption = f"{found.class_names[class_id]} {score:.3f}"
+        pictures = part_pictures(truth, part.image_index, detections, focus)
+        return {"part": part, "caption": caption, "pictures": pictures}
+
+    wrong = {
+        kind: [part for part in tuning.wrong_parts if part.kind == kind]
+        for kind in ("escape", "false_reject")
+    }
+    present = [entry for entry in figures["classes"] if entry["defects"]]
     values = {
         "figures": figures,
         "sentences": tuning_sentences(figures),
+        "worst_class": max(present, key=lambda c: c["missed"] / c["defects"], default=None),
+        "wrong": wrong,
+        "cards": {
+            kind: list(map_ahead(card, parts[:_SHOWN_PER_KIND])) for kind, parts in wrong.items()
+        },
         "charts": tuning_charts(tuning),
         "max_rows": MAX_TABLE_ROWS,
     }

@@ -1,4 +1,4 @@
-"""The files that `report`, `evaluate` and `tune` leave for a person to open.
+"""The files that `report`, `evaluate`, `tune` and `compare` leave for a person to open.
 
 Pages are imported where they are used, because Matplotlib takes longer to import than most
 commands take to run. A `notice` is a sentence for the top of the page.
@@ -6,9 +6,10 @@ commands take to run. A `notice` is a sentence for the top of the page.
 
 from pathlib import Path
 
+from boxwright.analysis.comparison.result import Comparison
 from boxwright.analysis.evaluation.evaluate import Evaluation
 from boxwright.analysis.report import Report
-from boxwright.analysis.tuning.tune import Tuning
+from boxwright.analysis.tuning.result import Tuning
 from boxwright.progress import Progress, silent
 from boxwright.render.page_files import write_index, write_own_page, write_report
 from boxwright.storage.files import write_file
@@ -40,3 +41,14 @@ def publish_tuning(tuning: Tuning, page: Path, title: str, notice: str = "") -> 
     from boxwright.render.decision_pages import tuning_page
 
     return write_own_page(page, tuning_page(tuning, title, notice))
+
+
+def publish_comparison(
+    comparison: Comparison, folder: Path, names: tuple[str, str], notice: str = ""
+) -> Path:
+    """Write `index.html` and `comparison.json`, and return the page's path."""
+    from boxwright.render.comparison_page import comparison_page
+
+    page = write_index(folder, comparison_page(comparison, names, notice))
+    write_file(folder / "comparison.json", as_json_text(comparison.as_json()) + "\n")
+    return page

@@ -79,7 +79,9 @@ class Assurance:
         def is_searched(some: Cases) -> Array:
             return np.isin(self._groups(some), searched)
 
-        unseen = [subject._replace(bad=subject.bad[~is_searched(subject.bad)]) for subject in subjects]
+        unseen = [
+            subject._replace(bad=subject.bad[~is_searched(subject.bad)]) for subject in subjects
+        ]
         can_search = len(searched) > 0 and all(len(subject.bad) for subject in unseen)
         if cases.scores.shape[1] == 1 or not can_search:
             return self._same_for_all(cases, subjects, top, self.confidence)
@@ -92,7 +94,9 @@ class Assurance:
         claims, shift = self._highest_shift(unseen, start, confidence)
         own = _tested(unseen, claims, np.clip(start + shift - _ROUNDING, 0, top))
         good = cases[~cases.is_bad]
-        is_cheaper = good.rejected_at(own.thresholds).sum() < good.rejected_at(common.thresholds).sum()
+        is_cheaper = (
+            good.rejected_at(own.thresholds).sum() < good.rejected_at(common.thresholds).sum()
+        )
         return own if own.holds and (is_cheaper or not common.holds) else common
 
     def _subjects(self, cases: Cases, defects: Cases | None) -> list[_Subject]:
@@ -110,7 +114,9 @@ class Assurance:
 
     def _groups_to_search(self, cases: Cases) -> Array:
         """Every third clip, by its number of bad parts and then of good ones. No score has a say."""
-        groups, place, sizes = np.unique(self._groups(cases), return_inverse=True, return_counts=True)
+        groups, place, sizes = np.unique(
+            self._groups(cases), return_inverse=True, return_counts=True
+        )
         largest_first: Array = groups[np.lexsort((-sizes, -np.bincount(place, cases.is_bad)))]
         return largest_first[1::_SEARCHED_ONE_IN]
 

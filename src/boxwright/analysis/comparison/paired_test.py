@@ -1,0 +1,88 @@
+"""Whether a difference in false rejects is more than the luck of the clips.
+
+If two models are equally good, it makes no difference which one's results a clip is given. So the
+results are swapped in random clips, the thresholds are chosen again, and the difference is measured
+again. The p-value is the share of such swaps that differ as much as the real results do.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from boxwright.analysis.tuning.search import allowed_count
+from boxwright.arrays import Array
+
+SIGNIFICANCE = 0.05
+# With fewer, even a win in every clip happens by luck more than once in 20 times.
+FEWEST_CLIPS = 6
+
+# At one small number of escapes the threshold hangs on a single part, and luck drowns any
+# difference. False rejects are therefore averaged from no escapes up to this share, or more.
+_LEAST_RANGE = 0.1
+_ALL_SWAPS_UP_TO = 11
+_RANDOM_SWAPS = 2000
+# More clips than this are swapped in bundles, which is as valid and bounds the work.
+_MOST_BUNDLES = 100
+_CELLS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """Each model's mean false reject rate over escape rates from 0 to `up_to`, and the test."""
+
+    up_to: float
+    mean_false_reject_rates: tuple[float, float]
+    p_value: float
+    clips: int
+
+
+def paired_test(a: Array, b: Array, is_bad: Array, clip: Array, max_escape: float) -> PairedTest:
+    """`a` and `b` are each part's best score by the two models, on scales of their own."""
+    _, clip = np.unique(clip, return_inverse=True)
+    clips = int(clip.max()) + 1
+    bundles = min(clips, _MOST_BUNDLES)
+    up_to = min(max(_LEAST_RANGE, 2 * max_escape), 1)
+    steps = min(allowed_count(up_to, int(is_bad.sum())) + 1, int(is_bad.sum()))
+
+    # A source is one model's results in one bundle: A's come first, and then B's.
+    ranks = np.stack([_ranks(a), _ranks(b)])
+    source = np.stack([clip % bundles, clip % bundles + bundles])
+    highest_needed = np.sort(ranks[:, is_bad].max(axis=0))[steps - 1]
+    is_cut = is_bad & (ranks <= highest_needed)
+    order = np.argsort(ranks[is_cut], kind="stable")
+    cuts, cut_source = ranks[is_cut][order], source[is_cut][order]
+    good = [np.sort(ranks[~is_bad & (source == number)]) for number in range(2 * bundles)]
+    rejected = np.array([len(own) - own.searchsorted(cuts) for own in good], float)
+
+    def mean_false_rejects(sources: Array) -> Array:
+        """For models that are each made of the sources that a row flags."""
+        is_own = sources[:, cut_source]
+        is_step = is_own & (is_own.cumsum(axis=1) <= steps)
+        means: Array = ((sources @ rejected) * is_step).sum(axis=1) / steps
+        return means
+
+    swaps = _swaps(bundles)
+    as_a = np.hstack([~swaps, swaps])
+    batches = np.array_split(as_a, math.ceil(len(as_a) * len(cuts) / _CELLS_AT_ONCE))
+    means = np.hstack([[mean_false_rejects(some), mean_false_rejects(~some)] for some in batches])
+    differences = np.abs(means[0] - means[1])
+    first, second = (means[:, 0] / (~is_bad).sum()).tolist()
+    p_value = float((differences >= differences[0] - 1e-9).mean())
+    return PairedTest(up_to, (first, second), p_value, clips)
+
+
+def _ranks(scores: Array) -> Array:
+    """Put a model's scores on the scale that all models share. No detection is lowest for all."""
+    _, place, ties = np.unique(scores, return_inverse=True, return_counts=True)
+    middles = np.cumsum(ties) - ties / 2
+    return np.where(np.isneginf(scores), 0, middles[place])
+
+
+def _swaps(bundles: int) -> Array:
+    """Rows that flag the bundles to swap. The first row swaps none."""
+    if bundles <= _ALL_SWAPS_UP_TO:
+        return np.arange(2**bundles)[:, None] >> np.arange(bundles) & 1 > 0
+    swaps = np.random.default_rng(0).random((_RANDOM_SWAPS, bundles)) < 0.5
+    swaps[0] = False
+    return swaps
