@@ -20,7 +20,7 @@ FEWEST_CLIPS = 6
 # At one small number of escapes the threshold hangs on a single part, and luck drowns any
 # difference. False rejects are therefore averaged from no escapes up to this share, or more.
 _LEAST_RANGE = 0.1
-_ALL_SWAPS_UP_TO = 11
+_ALL_SWAPS_UP_TO = 12
 _RANDOM_SWAPS = 2000
 # More clips than this are swapped in bundles, which is as valid and bounds the work.
 _MOST_BUNDLES = 100
@@ -46,20 +46,21 @@ def paired_test(a: Array, b: Array, is_bad: Array, clip: Array, max_escape: floa
     steps = min(allowed_count(up_to, int(is_bad.sum())) + 1, int(is_bad.sum()))
 
     # A source is one model's results in one bundle: A's come first, and then B's.
-    ranks = np.stack([_ranks(a), _ranks(b)])
+    ranks = np.stack([_ranks(a, clip), _ranks(b, clip)])
     source = np.stack([clip % bundles, clip % bundles + bundles])
     highest_needed = np.sort(ranks[:, is_bad].max(axis=0))[steps - 1]
     is_cut = is_bad & (ranks <= highest_needed)
     order = np.argsort(ranks[is_cut], kind="stable")
     cuts, cut_source = ranks[is_cut][order], source[is_cut][order]
     good = [np.sort(ranks[~is_bad & (source == number)]) for number in range(2 * bundles)]
-    rejected = np.array([len(own) - own.searchsorted(cuts) for own in good], float)
+    rejected = np.array([len(own) - own.searchsorted(cuts) for own in good], np.float32)
 
     def mean_false_rejects(sources: Array) -> Array:
         """For models that are each made of the sources that a row flags."""
         is_own = sources[:, cut_source]
-        is_step = is_own & (is_own.cumsum(axis=1) <= steps)
-        means: Array = ((sources @ rejected) * is_step).sum(axis=1) / steps
+        is_step = is_own & (is_own.cumsum(axis=1, dtype=np.int32) <= steps)
+        counts = sources.astype(np.float32) @ rejected
+        means: Array = (counts * is_step).sum(axis=1, dtype=float) / steps
         return means
 
     swaps = _swaps(bundles)
@@ -72,17 +73,24 @@ def paired_test(a: Array, b: Array, is_bad: Array, clip: Array, max_escape: floa
     return PairedTest(up_to, (first, second), p_value, clips)
 
 
-def _ranks(scores: Array) -> Array:
-    """Put a model's scores on the scale that all models share. No detection is lowest for all."""
-    _, place, ties = np.unique(scores, return_inverse=True, return_counts=True)
+def _ranks(scores: Array, clip: Array) -> Array:
+    """Put a model's scores on the scale that all models share. No detection is lowest for all.
+
+    Large clips count for less than their size, or the luck of one would shift all the others.
+    """
+    _, place = np.unique(scores, return_inverse=True)
+    ties = np.bincount(place, 1 / np.sqrt(np.bincount(clip))[clip])
     middles = np.cumsum(ties) - ties / 2
     return np.where(np.isneginf(scores), 0, middles[place])
 
 
 def _swaps(bundles: int) -> Array:
-    """Rows that flag the bundles to swap. The first row swaps none."""
+    """Rows that flag the bundles to swap. The first row swaps none.
+
+    A row and its opposite give the same difference, so only one of the two is listed.
+    """
     if bundles <= _ALL_SWAPS_UP_TO:
-        return np.arange(2**bundles)[:, None] >> np.arange(bundles) & 1 > 0
+        return np.arange(2 ** (bundles - 1))[:, None] >> np.arange(bundles) & 1 > 0
     swaps = np.random.default_rng(0).random((_RANDOM_SWAPS, bundles)) < 0.5
     swaps[0] = False
     return swaps

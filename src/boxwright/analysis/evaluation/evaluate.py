@@ -13,6 +13,7 @@ from boxwright.analysis.evaluation.coco_figures import (
     CocoFigures,
     accumulate,
 )
+from boxwright.analysis.evaluation.label_mistakes import LabelMistake, rank_label_mistakes
 from boxwright.analysis.evaluation.match import Matches, crowds_of, match
 from boxwright.analysis.evaluation.pairs import Predictions, paired
 from boxwright.analysis.evaluation.review import Review, f1_of, review_at
@@ -60,6 +61,11 @@ class Evaluation:
         """Hits, misses, false alarms and wrong classes."""
         return review_at(self.truth, self.found, self.matches, self._confidence, self.masks)
 
+    @cached_property
+    def label_mistakes(self) -> list[LabelMistake]:
+        """Labels that are probably missing, spurious, misnamed or badly placed, worst first."""
+        return rank_label_mistakes(self.truth, self.found)
+
     def as_json(self) -> dict[str, Any]:
         """Plain data. `confusion` lists its cells that are not 0; None stands for background."""
         truth, found, review, names = self.truth, self.found, self.review, self.found.class_names
@@ -99,6 +105,7 @@ class Evaluation:
                 }
                 for (a, b), count in self.confusion().items()
             ],
+            "label_mistakes": [mistake.as_json() for mistake in self.label_mistakes],
             "warnings": self.warnings,
         }
 
