@@ -22,10 +22,10 @@ SHARE = 0.03
 MIXES = (("removed", "moved", "renamed"), ("removed",), ("moved",), ("renamed",), ("added",))
 
 
-def planted(folder, kinds, seed):
+def planted(folder, kinds, seed, data=DATA):
     """The spoilt truth, and the image and box of each mistake."""
     rng = np.random.default_rng(seed)
-    content = json.loads((DATA / "pcb-model/truth.json").read_text())
+    content = json.loads((data / "pcb-model/truth.json").read_text())
     labels, classes = content["annotations"], [entry["id"] for entry in content["categories"]]
     names = {image["id"]: Path(image["file_name"]).name for image in content["images"]}
     places = []
@@ -50,7 +50,7 @@ def planted(folder, kinds, seed):
     content["annotations"] = [label for label in labels if label]
     (folder / "truth.json").write_text(json.dumps(content))
     truth = bw.load_dataset(folder / "truth.json")
-    return truth, bw.load_predictions(DATA / "pcb-model/results.json", truth), places
+    return truth, bw.load_predictions(data / "pcb-model/results.json", truth), places
 
 
 def share_by_image(ranked_images, places):

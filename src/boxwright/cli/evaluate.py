@@ -79,6 +79,12 @@ def evaluate(
             "At confidence {confidence:.3f}: {misses:,} misses, "
             "{false_alarms:,} false alarms, {wrong_classes:,} wrong classes.".format(**figures)
         )
+        if result.label_mistakes:
+            worst = result.label_mistakes[0]
+            say(
+                f"{len(result.label_mistakes):,} label(s) are worth checking, first in {worst.image} "
+                f"({worst.kind.replace('_', ' ')}). -o shows them, and --json lists them."
+            )
         for warning in result.warnings:
             say(warning, "warning")
         if page:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwright.analysis.evaluation.evaluate import Evaluation
+from boxwright.analysis.evaluation.label_mistakes import LabelMistake
 from boxwright.analysis.evaluation.match import scores_of
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
@@ -16,9 +17,11 @@ from boxwright.render.chart_style import hex_color
 from boxwright.render.decision_charts import evaluation_charts
 from boxwright.render.gallery import MAX_BOXES_PER_IMAGE, gallery_data, interleaved
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
+from boxwright.render.part_pictures import part_pictures
 from boxwright.threads import map_ahead
 
 _SHOWN_PER_KIND = 32
+_SHOWN_LABELS = 48
 _MAX_MATRIX_CLASSES = 25
 
 
@@ -50,6 +53,15 @@ def review_page(evaluation: Evaluation, *, notice: str = "", progress: Progress 
             jpeg = None
         return mistake._asdict() | {"jpeg": jpeg, "name": sample.path.name}
 
+    def label_card(mistake: LabelMistake) -> dict[str, Any]:
+        detections = Detections(np.empty((0, 4)), np.empty(0, int))
+        if mistake.predicted is not None:
+            class_id = evaluation.found.class_names.index(mistake.predicted)
+            detections = Detections(np.array([mistake.predicted_box]), np.array([class_id]))
+        focus = np.array(mistake.label_box or mistake.predicted_box)
+        pictures = part_pictures(truth, mistake.image_index, detections, focus)
+        return {"mistake": mistake, "jpeg": pictures.close_up if pictures else None}
+
     figures, cells = evaluation.as_json(), evaluation.confusion()
     busiest = sorted(figures["classes"], key=lambda entry: -entry["truths"])[:_MAX_MATRIX_CLASSES]
     return render_page(
@@ -62,6 +74,7 @@ def review_page(evaluation: Evaluation, *, notice: str = "", progress: Progress 
             kind: list(map_ahead(card, [m for m in found if m.image in shown]))
             for kind, found in kinds.items()
         },
+        label_cards=list(map_ahead(label_card, evaluation.label_mistakes[:_SHOWN_LABELS])),
         matrix=[
             *sorted((entry["class_id"], entry["name"]) for entry in busiest),
             (-1, "background"),

@@ -1,6 +1,6 @@
 """Where a model disagrees with the labels, and how far to believe it.
 
-A disagreement is believed as far as it is unusual. If a class's detections over some score agree
+A disagreement is believed as far as it is unusual. If a class's detections of about some score agree
 with 400 labels and lie on nothing only twice, those two are probably missing labels. If they lie on
 nothing 200 times, that is just how the model is.
 """
@@ -20,10 +20,8 @@ Kind = Literal["missing", "spurious", "wrong_class", "badly_placed"]
 _ON = 0.5
 # Under this IoU a detection has nothing to do with a label.
 _NEAR = 0.05
-# Each class borrows from the whole dataset's record, as if it had this many more disagreements.
-_BORROWED = 2
 # How often a label on nothing has a detection near it all the same.
-_SEEN_BY_CHANCE = 0.1
+_SEEN_BY_CHANCE = 0.05
 # The agreements for each disagreement at which the suspicion is one half.
 _USUAL_ODDS = 30
 
@@ -61,16 +59,20 @@ def suspects(truth: Dataset, found: Dataset) -> list[Suspects]:
     alone = np.setdiff1d(alone, detection[is_crowd])
     seen = _highest(label, scores[detection] * (iou >= _NEAR), labels)
     return [
-        Suspects(
-            "missing",
-            _suspicion(_odds(found, agrees, alone)[alone]),
-            np.full(len(alone), -1),
-            alone,
-        ),
+        _missing(truth, found, agrees, alone),
         _spurious(truth, found, seen),
         against_labels("wrong_class", contests & is_on),
         against_labels("badly_placed", contests & is_same & ~is_on_any[detection] & (iou >= _NEAR)),
     ]
+
+
+def _missing(truth: Dataset, found: Dataset, agrees: Array, alone: Array) -> Suspects:
+    """`alone` are the detections that lie near no label."""
+    odds = _odds(found, agrees, alone)
+    # Agreements happen only on images with labels, so those are compared among themselves.
+    among_labels = alone[truth.batch.counts[found.batch.frame_index[alone]] > 0]
+    odds[among_labels] = _odds(found, agrees, among_labels)[among_labels]
+    return Suspects("missing", _suspicion(odds[alone]), np.full(len(alone), -1), alone)
 
 
 def _spurious(truth: Dataset, found: Dataset, seen: Array) -> Suspects:
@@ -89,31 +91,29 @@ def _spurious(truth: Dataset, found: Dataset, seen: Array) -> Suspects:
 
 
 def _odds(found: Dataset, agrees: Array, disagreeing: Array) -> Array:
-    """At each detection's score: the agreements for each disagreement of this kind.
+    """For each of those detections: the agreements for each such disagreement, near its score.
 
-    Both are counted in its class, from that score up. It is 0 for the other detections.
+    It is the geometric mean of the figure for its own class and the steadier one for all classes.
     """
     scores = scores_of(found)
-    if not agrees.any() or not len(disagreeing):
-        return np.zeros(len(scores))
-    agreeing = np.flatnonzero(agrees)
-
-    def at_or_over(rows: Array, cuts: Array) -> Array:
-        counts: Array = len(rows) - np.sort(scores[rows]).searchsorted(cuts)
-        return counts
-
+    rows = np.concatenate([np.flatnonzero(agrees), disagreeing])
     odds = np.zeros(len(scores))
-    cuts = scores[disagreeing]
-    overall = at_or_over(agreeing, cuts) / at_or_over(disagreeing, cuts)
+    if not len(disagreeing):
+        return odds
+    odds[rows] = _rising_odds(scores[rows], agrees[rows])
     for class_id in np.unique(found.class_id[disagreeing]).tolist():
-        is_own = found.class_id[disagreeing] == class_id
-        own, own_agreeing = disagreeing[is_own], agreeing[found.class_id[agreeing] == class_id]
-        ratio = (at_or_over(own_agreeing, scores[own]) + _BORROWED * overall[is_own]) / (
-            at_or_over(own, scores[own]) + _BORROWED
-        )
-        # A higher score never earns less trust than a lower one.
-        rising = np.argsort(scores[own], kind="stable")
-        odds[own[rising]] = np.maximum.accumulate(ratio[rising])
+        own = rows[found.class_id[rows] == class_id]
+        odds[own] = np.sqrt(odds[own] * _rising_odds(scores[own], agrees[own]))
+    return odds
+
+
+def _rising_odds(scores: Array, agrees: Array) -> Array:
+    """The odds of agreeing at each score, smoothed so that they never fall as the score rises."""
+    from scipy.optimize import isotonic_regression
+
+    _, place, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    shares = isotonic_regression(np.bincount(place, agrees) / counts, weights=counts).x[place]
+    odds: Array = shares / np.maximum(1 - shares, 1e-9)
     return odds
 
 

@@ -41,7 +41,7 @@ class Claim:
     ) -> None:
         self.goal, self.confidence, self.total = goal, confidence, len(scores)
         self.undetected = int(np.isneginf(scores).sum())
-        self._groupings = [Likeness.measure(scores, groups, goal) for groups in groupings]
+        self._groupings = [Likeness.measure(scores, groups) for groups in groupings]
         self._likenesses = [groups.at_most(confidence) for groups in self._groupings]
         self.clips = len(self._groupings[0].sizes)
         chances = self._chances(math.floor(goal * self.total), goal)

@@ -14,6 +14,8 @@ from boxwright.arrays import Array
 
 # Clips can agree on clear defects and differ on faint ones, so these are also looked at alone.
 _FAINT_SHARE = 0.2
+_FAINTEST_SHARES = (0.05, 0.02, 0.005)
+_FEWEST_FAINTEST = 10
 _HALVINGS = 20
 
 
@@ -37,7 +39,7 @@ class Likeness:
     of_faintest: dict[float, _Spread]
 
     @classmethod
-    def measure(cls, scores: Array, clip: Array, goal: float) -> "Likeness":
+    def measure(cls, scores: Array, clip: Array) -> "Likeness":
         """Only the order of the scores matters, so every detector is treated alike."""
         from scipy.special import ndtri
 
@@ -51,10 +53,12 @@ class Likeness:
             squares = float(((values - means[clip]) ** 2).sum())
             return _Spread(means, squares / max(len(values) - len(sizes), 1))
 
-        tails = [share_under < share for share in (goal, _FAINT_SHARE)]
-        faintest = {
-            float(tail.mean()): spread(tail) for tail in tails if 1 < tail.sum() < len(tail)
-        }
+        faintest = {}
+        for share in (_FAINT_SHARE, *_FAINTEST_SHARES):
+            tail = share_under < share
+            least = 2 if share == _FAINT_SHARE else _FEWEST_FAINTEST
+            if least <= tail.sum() < len(tail):
+                faintest[float(tail.mean())] = spread(tail)
         return cls(sizes, spread(ranks), faintest)
 
     def at_most(self, confidence: float, clip_factor: float = 1) -> float:

@@ -86,14 +86,14 @@ def _assurance_sentences(figures: dict[str, Any]) -> Iterator[str]:
             things, fail = f"{claim['class']} defects", "are missed"
         elif figures["each_defect"]:
             things = "single defects"
-        lead = "Assured" if claim["met"] else "Not assured"
-        words = [f"{lead} {sure}: at most {100 * claim['goal']:g}% of {things} {fail}."]
+        lead = "It is assured" if claim["met"] else "It is not assured"
+        words = [f"{lead}, {sure}, that at most {100 * claim['goal']:g}% of {things} {fail}."]
         if not assurance["independent_parts"]:
             words.append(
                 f"The {claim['of']:,} in {claim['clips']:,} clip(s) are worth "
                 f"{claim['worth']:,.0f} independent one(s)."
             )
-        words.append(f"The data supports at most {claim['upper']:.2%}.")
+        words.append(f"The true rate may be as high as {claim['upper']:.2%}.")
         if not claim["met"]:
             words.append(_what_it_takes(claim, things, assurance["independent_parts"]))
         yield " ".join(words)
