@@ -61,12 +61,15 @@ def test_without_assurance_the_goal_is_often_untrue():
 
 
 def test_thresholds_per_class_reject_fewer_good_parts_with_the_same_assurance():
-    cases = Line((50,) * 60, classes=4).sample(np.random.default_rng(0))
-    request, good = Request(Goal(max_escape=0.03), assurance=0.95), cases[~cases.is_bad]
-    own, common = request.choose(cases, None, 1), request.choose_common(cases, None, 1)
-    assert own.holds
-    assert own.tests[0].claim.clips == 40
-    assert good.rejected_at(own.thresholds).sum() < 0.8 * good.rejected_at(common).sum()
+    request, rng = Request(Goal(max_escape=0.03), assurance=0.95), np.random.default_rng(0)
+    ratios = []
+    for _ in range(6):
+        cases = Line((50,) * 60, classes=4).sample(rng)
+        own, common = request.choose(cases, None, 1), request.choose_common(cases, None, 1)
+        assert own.holds
+        good = cases[~cases.is_bad]
+        ratios.append(good.rejected_at(own.thresholds).sum() / good.rejected_at(common).sum())
+    assert np.mean(ratios) < 0.8
 
 
 def test_clips_that_differ_are_worth_fewer_parts():

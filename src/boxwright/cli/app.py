@@ -28,7 +28,9 @@ COMMANDS = {
     "tune": "Choose thresholds, and write a recipe.",
     "compare": "Say whether one model is better than another.",
     "teach": "Learn what a fit image is, and add it to a recipe.",
+    "qualify": "Find where worse images let bad parts pass.",
     "inspect": "Record PASS, FAIL or ERROR for every part.",
+    "station": "Run a line: cameras in, verdicts out.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",
 }

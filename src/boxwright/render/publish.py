@@ -1,10 +1,11 @@
-"""The files that `report`, `evaluate`, `tune` and `compare` leave for a person to open.
+"""The files that `report`, `evaluate`, `tune`, `compare` and `qualify` leave for a person to open.
 
 Pages are imported where they are used, because Matplotlib takes longer to import than most
 commands take to run. A `notice` is a sentence for the top of the page.
 """
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from boxwright.analysis.comparison.result import Comparison
 from boxwright.analysis.evaluation.evaluate import Evaluation
@@ -14,6 +15,9 @@ from boxwright.progress import Progress, silent
 from boxwright.render.page_files import write_index, write_own_page, write_report
 from boxwright.storage.files import write_file
 from boxwright.storage.json_text import as_json_text
+
+if TYPE_CHECKING:
+    from boxwright.analysis.qualification.result import Qualification
 
 
 def publish_report(
@@ -52,3 +56,11 @@ def publish_comparison(
     page = write_index(folder, comparison_page(comparison, names, notice))
     write_file(folder / "comparison.json", as_json_text(comparison.as_json()) + "\n")
     return page
+
+
+def publish_qualification(result: "Qualification", folder: Path, notice: str = "") -> Path:
+    """Write `index.html` and `qualification.json`, and return the page's path."""
+    from boxwright.render.qualification_page import qualification_page
+
+    write_file(folder / "qualification.json", as_json_text(result.as_json()) + "\n")
+    return write_index(folder, qualification_page(result, notice))
