@@ -22,6 +22,7 @@ TOPICS = (
     "inspection",
     "image_limits",
     "fixture",
+    "plc",
     "station",
     "station_soak",
 )

@@ -39,7 +39,9 @@ if TYPE_CHECKING:
     from boxwright.media.video import VideoWriter
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
+    from boxwright.sources.cameras.camera import Camera
     from boxwright.sources.files import read_frames
+    from boxwright.station.plc.modbus.play import play_plc
     from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
@@ -50,6 +52,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoundingBox",
     "BoxwrightError",
+    "Camera",
     "CompactMask",
     "Dataset",
     "Detections",
@@ -84,6 +87,7 @@ __all__ = [
     "load_predictions",
     "non_max_suppression",
     "oriented_box_iou",
+    "play_plc",
     "qualify",
     "read_frames",
     "read_image",
@@ -94,6 +98,7 @@ __all__ = [
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
+    "Camera": "sources.cameras.camera",
     "Dataset": "datasets.dataset",
     "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
@@ -120,6 +125,7 @@ _LAZY = {
     "load_dataset": "datasets.load",
     "load_model": "models.load",
     "load_predictions": "datasets.load",
+    "play_plc": "station.plc.modbus.play",
     "qualify": "analysis.qualification.qualify",
     "read_frames": "sources.files",
     "read_image": "media.images",

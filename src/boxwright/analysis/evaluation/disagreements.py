@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, scores_of
-from boxwright.analysis.evaluation.overlaps import overlapping_pairs
+from boxwright.analysis.evaluation.touching import overlapping_pairs
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 

@@ -170,9 +170,11 @@ def stored_picture(folder: Path, result: PartResult, view: int) -> bytes | None:
 def _recorded_defects(result: PartResult, file: str) -> Detections:
     defects = [defect for defect in result.defects if defect.image == file]
     names = np.array([defect.class_name for defect in defects], str)
+    corners = [defect.corners for defect in defects]
     return Detections(
         np.reshape([defect.xyxy for defect in defects], (-1, 4)),
         np.unique(names, return_inverse=True)[1],
         np.array([defect.confidence for defect in defects]),
         data={"class_name": names},
+        corners=np.array(corners) if corners and all(corners) else None,
     )
