@@ -86,8 +86,9 @@ def evaluate(
         if result.label_mistakes:
             worst = result.label_mistakes[0]
             say(
-                f"{len(result.label_mistakes):,} label(s) are worth checking, first in {worst.image} "
-                f"({worst.kind.replace('_', ' ')}). -o shows them, and --json lists them."
+                f"{len(result.label_mistakes):,} label(s) are worth checking, first in "
+                f"{worst.image} ({worst.kind.replace('_', ' ')}). -o shows them, and --json "
+                "lists them."
             )
         for warning in result.warnings:
             say(warning, "warning")

@@ -7,7 +7,8 @@ from typing import Any
 
 from boxwright.analysis.evaluation.evaluate import Evaluation, evaluate
 from boxwright.analysis.report import Report, build_report
-from boxwright.analysis.tuning.tune import Tuning, tune
+from boxwright.analysis.tuning.result import Tuning
+from boxwright.analysis.tuning.tune import tune
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import load_dataset, load_predictions
 from boxwright.demo.dim_lamp import DimLamp, try_dim_lamp

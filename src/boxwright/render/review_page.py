@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from boxwright.analysis.evaluation.evaluate import Evaluation
 from boxwright.analysis.evaluation.label_mistakes import LabelMistake
 from boxwright.analysis.evaluation.match import scores_of

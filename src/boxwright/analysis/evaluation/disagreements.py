@@ -1,8 +1,8 @@
 """Where a model disagrees with the labels, and how far to believe it.
 
-A disagreement is believed as far as it is unusual. If a class's detections of about some score agree
-with 400 labels and lie on nothing only twice, those two are probably missing labels. If they lie on
-nothing 200 times, that is just how the model is.
+A disagreement is believed as far as it is unusual. If a class's detections of about some score
+agree with 400 labels and lie on nothing only twice, those two are probably missing labels. If they
+lie on nothing 200 times, that is just how the model is.
 """
 
 from typing import Literal, NamedTuple

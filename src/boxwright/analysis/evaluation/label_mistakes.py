@@ -45,7 +45,7 @@ class LabelMistake:
 
 
 def rank_label_mistakes(truth: Dataset, found: Dataset) -> list[LabelMistake]:
-    """The most suspect first. Each label and each place is listed once, as its most suspect kind."""
+    """The most suspect first. Each label and each place is listed once, as its likeliest kind."""
     if not len(found.class_id):
         return []
     candidates = suspects(truth, found)

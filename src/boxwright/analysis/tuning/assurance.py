@@ -113,7 +113,7 @@ class Assurance:
         return cases.part if self.independent_parts else cases.clip
 
     def _groups_to_search(self, cases: Cases) -> Array:
-        """Every third clip, by its number of bad parts and then of good ones. No score has a say."""
+        """Every third clip, by its number of bad parts and then of good ones, never by score."""
         groups, place, sizes = np.unique(
             self._groups(cases), return_inverse=True, return_counts=True
         )

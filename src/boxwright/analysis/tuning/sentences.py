@@ -126,8 +126,8 @@ def _what_it_takes(claim: dict[str, Any], things: str, independent_parts: bool) 
     if claim["clips"] == 1:
         return (
             f"One clip cannot show how clips differ, so it takes up to {clips:,} more. Put each "
-            "lot or day in a folder of its own, or pass --independent-parts if these parts were drawn "
-            "at random from all of production."
+            "lot or day in a folder of its own, or pass --independent-parts if these parts were "
+            "drawn at random from all of production."
         )
     if parts is None:
         return (
