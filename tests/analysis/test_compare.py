@@ -78,6 +78,15 @@ def test_a_model_that_detects_nothing_does_not_win(cli, tmp_path):
     assert (result.winner, "B cannot meet the goal" in result.warnings[0]) == ("a", True)
 
 
+def test_a_model_that_gives_up_a_class_does_not_win(tmp_path):
+    truth, a, b = two_runs(tmp_path, 8)
+    for folder, score in ((truth, ""), (a, " 0.9")):
+        for path in folder.rglob("bad*.txt"):
+            path.write_text(f"{path.read_text()}\n1 0.1 0.1 0.1 0.1{score}")
+    figures = bw.compare(truth, a, b).as_json()
+    assert (figures["test"]["leader"], figures["winner"]) == ("b", None)
+
+
 def test_the_page_shows_the_differences_side_by_side(cli, browse, tmp_path):
     ran = cli("compare", *two_runs(tmp_path, 6), "-o", "out", "--json")
     assert ran.json == json.loads((tmp_path / "out/comparison.json").read_text())

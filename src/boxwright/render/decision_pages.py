@@ -7,6 +7,7 @@ import numpy as np
 from boxwright.analysis.tuning.result import Tuning
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.analysis.tuning.verdicts import WrongPart
+from boxwright.boxes.overlap import box_iou
 from boxwright.render.decision_charts import tuning_charts
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
 from boxwright.render.part_pictures import deciding_boxes, part_pictures
@@ -25,6 +26,8 @@ def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
         detections = deciding_boxes(found, part.image_index, thresholds)
         boxes = truth.batch[part.image_index] if part.kind == "escape" else detections
         focus = boxes.xyxy[0] if len(boxes) else None
+        if len(boxes) and len(detections):
+            focus = boxes.xyxy[box_iou(boxes.xyxy, detections.xyxy[:1]).argmax()]
         caption = "nothing detected"
         if part.label_row is not None:
             focus = truth.batch.detections.xyxy[part.label_row]

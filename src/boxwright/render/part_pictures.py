@@ -8,13 +8,14 @@ from boxwright.analysis.evaluation.match import scores_of
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.detections.container import Detections
-from boxwright.drawing.draw import color_canvas, draw_detections
+from boxwright.drawing.draw import color_canvas
 from boxwright.drawing.pictures import resized
 from boxwright.drawing.strokes import stroke
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import encode_picture, to_8bit
 
 _LABEL_COLOR = (0, 200, 83)
+_DETECTION_COLOR = (255, 0, 200)
 _WHOLE_SIDE = 360
 _CLOSE_SIDE = 240
 _MOST_BOXES = 200
@@ -22,7 +23,7 @@ _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3], [0, 1]]
 
 
 class PartPictures(NamedTuple):
-    """Both encoded. Labels are green outlines, and detections have their class's colour."""
+    """Both encoded. Labels are green, and detections magenta."""
 
     whole: bytes
     close_up: bytes
@@ -68,9 +69,8 @@ def _window(
     fitted = np.maximum(np.round(extent * side / extent.max()), 1).astype(int)
     scale = fitted / extent
     canvas = color_canvas(resized(pixels[y : y + height, x : x + width], (fitted[0], fitted[1])))
-    moved = detections.move(-x, -y, image_shape=(height, width)).scale(*scale)
-    draw_detections(canvas, moved, False, thickness=2, out=canvas)
-    if len(labels):
-        rings = [(box[_CORNERS] - corner) * scale for box in labels]
-        stroke(canvas, rings, [_LABEL_COLOR] * len(rings))
+    for boxes, color in ((labels, _LABEL_COLOR), (detections.xyxy, _DETECTION_COLOR)):
+        if len(boxes):
+            rings = [(box[_CORNERS] - corner) * scale for box in boxes]
+            stroke(canvas, rings, [color] * len(rings))
     return encode_picture(canvas, 75)[0]

@@ -26,6 +26,7 @@ from boxwright.errors import InputError
 from boxwright.storage.files import StrPath
 
 DEFAULT_MAX_ESCAPE = 0.01
+_ENOUGH_OF_A_CLASS = 10
 
 
 def compare(
@@ -80,9 +81,24 @@ def compare(
         max(unreachable_score(images_a.found), unreachable_score(images_b.found)),
     )
     runs = _run(images_a, parts_a, decision.a), _run(images_b, parts_b, decision.b)
+    winner, loser = runs if decision.winner == "a" else runs[::-1]
+    if decision.winner and _gives_up_a_class(winner, loser):
+        decision = replace(decision, winner=None)
     result = Comparison(max_escape, warnings, *runs, decision)
     at_goal = allowed_count(max_escape, int(parts_a.is_bad.sum()))
     return replace(result, warnings=[*cautions(result.as_json(), at_goal), *warnings])
+
+
+def _gives_up_a_class(run: Run, other: Run) -> bool:
+    """Whether it finds under half as many defects of some class as the other model does.
+
+    Parts with several defects hide that, so fewer false rejects could be bought with it.
+    """
+    found = {entry["name"]: entry["defects"] - entry["missed"] for entry in run.classes}
+    theirs = {entry["name"]: entry["defects"] - entry["missed"] for entry in other.classes}
+    return any(
+        count >= _ENOUGH_OF_A_CLASS and 2 * found[name] < count for name, count in theirs.items()
+    )
 
 
 def _warnings(a: Paired, b: Paired) -> list[str]:

@@ -68,5 +68,8 @@ def _reason(figures: dict[str, Any]) -> str:
     if not test["leader"]:
         return f"{luck}, and a winner needs 5% or less. More clips could settle it."
     if not figures["winner"]:
-        return f"{test['leader'].upper()} is better on average, but worse at the goal itself."
+        return (
+            f"{test['leader'].upper()} rejects fewer good parts on average, but is worse at the "
+            "goal itself, or finds under half as many defects of some class."
+        )
     return f"{luck}."
