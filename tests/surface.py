@@ -94,6 +94,7 @@ def result_members(folder):
         "read_frames": next(bw.read_frames(project)),
         "evaluate": bw.evaluate(dataset, found),
         "tune": tuning,
+        "compare": bw.compare(dataset, found, found),
         "recipe.judge": bw.Recipe.load(folder / "r.toml").judge(found[0]),
     }
     reference = (Path(__file__).parents[1] / "docs/reference.md").read_text()
