@@ -80,7 +80,7 @@ def test_a_model_that_detects_nothing_does_not_win(cli, tmp_path):
 
 def test_a_model_that_gives_up_a_class_does_not_win(tmp_path):
     truth, a, b = two_runs(tmp_path, 8)
-    for folder, score in ((truth, ""), (a, " 0.9")):
+    for folder, score in ((truth, ""), (a, " 0.6")):
         for path in folder.rglob("bad*.txt"):
             path.write_text(f"{path.read_text()}\n1 0.1 0.1 0.1 0.1{score}")
     figures = bw.compare(truth, a, b).as_json()
