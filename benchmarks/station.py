@@ -1,6 +1,13 @@
-"""From a trigger to its result, beside the network alone, with two screens open in Chromium."""
+"""From a trigger to its result, beside the network alone, with two screens open.
+
+On a line, screens are drawn by panels of their own. So in the first case another process makes the
+requests that two pages make, and in the second Chromium itself shares the station's cores.
+"""
 
 import itertools
+import logging
+import multiprocessing
+import random
 import shutil
 import tempfile
 import time
@@ -14,6 +21,7 @@ from playwright.sync_api import sync_playwright
 
 import boxwright as bw
 from benchmarks.resources import DATA
+from benchmarks.screens import show_two
 from benchmarks.timing import duration, ratio_row
 from boxwright.sources.cameras.camera import Camera
 
@@ -49,28 +57,37 @@ class BoardCamera(Camera):
 
 
 def rows():
-    if not DATA.is_dir():
-        return
-    files = sorted((DATA / "pcb").rglob("*.jpg"))[:BOARDS]
+    if DATA.is_dir():
+        yield from rows_with("two screens", screens_elsewhere)
+        yield from rows_with("Chromium on the same cores", screens_here)
+
+
+def rows_with(screens_name, screens):
+    logging.getLogger("boxwright").setLevel(logging.ERROR)
+    files = random.Random(0).sample(sorted((DATA / "pcb").rglob("*.jpg")), BOARDS)
     boards = [bw.read_image(file) for file in files]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "r.toml").write_text(f"version = 1\nthreshold = {THRESHOLD}\n")
         (folder / "station.toml").write_text(SETTINGS)
-        bw.teach(DATA / "pcb", folder / "r.toml")
+        (folder / "taught").mkdir()
+        for file in files:
+            shutil.copy(file, folder / "taught")
+        bw.teach(folder / "taught", folder / "r.toml")
         with bw.Inspector(folder / "r.toml", MODEL) as inspector:
             expected = [inspector.inspect(board).verdict for board in boards]
-        times, verdicts = _measure(folder, boards)
+        times, verdicts = _measure(folder, boards, screens)
     assert verdicts == list(itertools.islice(itertools.cycle(expected), len(verdicts)))
     network = times.pop("network")
-    for case, seconds in times.items():
-        yield ratio_row(f"{case}, median", np.median(seconds), "the network", np.median(network), 2)
+    for way, seconds in times.items():
+        case = f"{way}, {screens_name}"
+        yield ratio_row(f"{case}: median", np.median(seconds), "network", np.median(network), 2)
         ours, theirs = np.quantile(seconds, 0.99), np.quantile(network, 0.99)
-        cells = duration(ours), f"the network, {duration(theirs)}", f"{ours / theirs:.2f}x"
-        yield f"| {case}, p99 | {' | '.join(cells)} | |"
+        cells = duration(ours), f"network, {duration(theirs)}", f"{ours / theirs:.2f}x"
+        yield f"| {case}: p99 | {' | '.join(cells)} | |"
 
 
-def _measure(folder, boards):
+def _measure(folder, boards, screens):
     """The contenders take turns at the same pace, so a busy spell hits them all."""
     session = onnxruntime.InferenceSession(MODEL)
     (feed,) = session.get_inputs()
@@ -79,7 +96,7 @@ def _measure(folder, boards):
     with (
         bw.Station(folder / "station.toml", cameras=[BoardCamera(boards)]) as station,
         httpx.Client(base_url=station.url, trust_env=False) as client,
-        _screens(station.url) as pages,
+        screens(station),
     ):
         contenders = {
             "network": lambda: session.run(None, inputs),
@@ -92,8 +109,6 @@ def _measure(folder, boards):
         for _ in range(ROUNDS):
             for name, contender in contenders.items():
                 times[name] += [_paced(contender) for _ in range(PARTS_IN_A_ROUND)]
-        for page in pages:
-            page.get_by_text(station.status().last_result.part).first.wait_for()
     return times, verdicts
 
 
@@ -106,8 +121,24 @@ def _paced(job):
 
 
 @contextmanager
-def _screens(url):
-    """The screens get a lower priority, since on a line they run on panels of their own."""
+def screens_elsewhere(station):
+    context = multiprocessing.get_context("spawn")
+    pictures = context.Value("i", 0)
+    process = context.Process(target=show_two, args=(station.url, pictures))
+    process.start()
+    try:
+        while process.is_alive() and not pictures.value:
+            time.sleep(0.1)
+        yield
+        assert process.is_alive() and pictures.value > 2 * ROUNDS
+    finally:
+        process.terminate()
+        process.join()
+
+
+@contextmanager
+def screens_here(station):
+    """The browser gets a lower priority than the station."""
     program = shutil.which("chromium") or shutil.which("google-chrome")
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         starter = Path(name) / "browser"
@@ -116,7 +147,9 @@ def _screens(url):
         browser = playwright.chromium.launch(executable_path=starter)
         pages = [browser.new_page() for _ in range(2)]
         for page in pages:
-            page.goto(url)
+            page.goto(station.url)
         time.sleep(2)
-        yield pages
+        yield
+        for page in pages:
+            page.get_by_text(station.status().last_result.part).first.wait_for()
         browser.close()

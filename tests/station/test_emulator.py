@@ -1,0 +1,82 @@
+"""Real boards and a real network, through Basler's emulator. BOXWRIGHT_BOARDS=1000 takes all."""
+
+import os
+import random
+
+import pytest
+from pylon_emulator import emulator
+from station_bench import WAIT, records, wait_until
+
+import boxwright as bw
+
+SETTINGS = """version = 1
+output = "out"
+deadline = {deadline}
+jobs = [{{ number = 1, recipe = "r.toml", model = '{model}' }}]
+{cameras}
+"""
+
+
+@pytest.fixture(scope="module")
+def boards(data, tmp_path_factory):
+    """Each board's file, with the result that `inspect` gives it."""
+    files = sorted((data / "pcb").rglob("*.jpg"))
+    files = random.Random(0).sample(files, int(os.environ.get("BOXWRIGHT_BOARDS", 12)))
+    recipe = tmp_path_factory.mktemp("boards") / "r.toml"
+    recipe.write_text("version = 1\nthreshold = 0.8227")
+    with bw.Inspector(recipe, data / "pcb-model/pcb.onnx") as inspector:
+        return {file: inspector.inspect(file) for file in files}
+
+
+def station_at(scene, folder, data, deadline=WAIT):
+    (folder / "r.toml").write_text("version = 1\nthreshold = 0.8227")
+    model = data / "pcb-model/pcb.onnx"
+    text = SETTINGS.format(deadline=deadline, model=model, cameras=scene.toml())
+    (folder / "station.toml").write_text(text)
+    return bw.Station(folder / "station.toml")
+
+
+def grey(file):
+    """Some of the boards are stored in colour, with three equal channels."""
+    image = bw.read_image(file)
+    return image if image.ndim == 2 else image[..., 0]
+
+
+def findings(result):
+    return result.verdict, [(defect.class_name, defect.xyxy) for defect in result.defects]
+
+
+def test_the_emulator_gives_the_verdicts_of_inspect_or_an_error(boards, data, tmp_path):
+    results, faults = [], 0
+    with (
+        emulator(tmp_path, grey(next(iter(boards)))) as scene,
+        station_at(scene, tmp_path, data) as station,
+    ):
+        for number, (file, expected) in enumerate(boards.items()):
+            scene.show(grey(file))
+            if number % 50 in (3, 20):
+                scene.fail_frames(1)
+                results.append(station.trigger(file.name).result(WAIT))
+                assert results[-1].cause == "camera_failed"
+                faults += 1
+            if number % 50 == 7:
+                scene.unplug()
+                wait_until(lambda: not station.is_ready)
+                scene.plug_in()
+                wait_until(lambda: station.is_ready)
+            results.append(station.trigger(file.name).result(WAIT))
+            assert findings(results[-1]) == findings(expected), file
+        (camera,) = station.status().cameras
+    assert (camera.frames, camera.failed) == (len(boards), faults)
+    assert {result.verdict for result in results} == {"PASS", "FAIL", "ERROR"}
+    assert records(tmp_path) == [result.as_json() for result in results]
+
+
+def test_a_lost_trigger_does_not_shift_the_frames_that_follow(boards, data, tmp_path):
+    good, bad = (next(f for f in boards if boards[f].verdict == v) for v in ("PASS", "FAIL"))
+    with emulator(tmp_path, grey(good)) as scene, station_at(scene, tmp_path, data, 3) as station:
+        scene.lose_triggers(1)
+        assert station.trigger().result(WAIT).cause == "camera_failed"
+        scene.show(grey(bad))
+        wait_until(lambda: station.is_ready)
+        assert not station.trigger().result(WAIT).passed
