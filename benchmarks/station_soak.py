@@ -32,6 +32,7 @@ IN_FLIGHT = 20
 SETTINGS = """\
 version = 1
 output = "out"
+deadline = 600  # Other work on the machine must not turn parts into ERRORs.
 jobs = [{ number = 1, recipe = "r.toml" }, { number = 2, recipe = "r.toml" }]
 originals = { budget_mb = 5 }
 http = { port = 0 }
@@ -98,7 +99,7 @@ def _soak(folder):
                 result = future.result()
                 was_asked = "is not connected" not in result.reasons
                 expected = camera.expected.popleft() if was_asked else "ERROR"
-                assert (result.part, result.verdict) == (str(number), expected)
+                assert (result.part, result.verdict) == (str(number), expected), (expected, result)
                 verdicts[result.verdict] += 1
         late = _resources()
         assert station.history.summary().verdicts == verdicts

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import socket
 import subprocess
 import sys
 
@@ -44,6 +45,14 @@ def test_check_tries_every_job_and_records_nothing(cli, tmp_path):
     errors = [finding for finding in ran.json["findings"] if finding["level"] == "error"]
     assert (ran.code, [error["subject"] for error in errors]) == (1, ["job 2 (lenient)"])
     assert list((tmp_path / "line" / "out").iterdir()) == []
+
+
+@pytest.mark.parametrize("protocol", ["http", "modbus"])
+def test_check_finds_a_port_that_is_taken(cli, tmp_path, protocol):
+    assert cli("station", write_station(tmp_path, f"[{protocol}]\nport = 0"), "--check").code == 0
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        file = write_station(tmp_path, f"[{protocol}]\nport = {taken.getsockname()[1]}")
+        assert f"error: {protocol}" in cli("station", file, "--check").out
 
 
 def test_check_finds_a_camera_without_images(cli, tmp_path):

@@ -194,8 +194,13 @@ def test_kills_at_random_lose_and_double_no_part(tmp_path):
             pid = int(parent.stdout.readline())
             threading.Timer(rng.uniform(0.01, 0.1), os.kill, [pid, 9]).start()
             heard += [line.split() for line in iter(parent.stdout.readline, "ended\n")]
+    for _ in range(2):  # Only a person makes the alarm go, and no restart does.
+        with started(tmp_path) as station:
+            assert "unclean_stop" in alarm_codes(station)
     with started(tmp_path) as station:
-        assert "unclean_stop" in alarm_codes(station)
+        station.reset_faults(by="test")
+    with started(tmp_path) as station:
+        assert "unclean_stop" not in alarm_codes(station)
     found = records(tmp_path)
     verdicts = {record["part"]: record["verdict"] for record in found}
     assert len(verdicts) == len(found)

@@ -94,7 +94,7 @@ class Ledger:
         """Finish the pictures and originals, and let go of the folder."""
         with self._lock:
             self._write_unrecorded()
-        self.open_parts.close()
+        self.open_parts.close(keep_alarm="unclean_stop" in self._alarms)
         self.recorder.close()
 
     def _write(self, outcome: Outcome, files: dict[int, bytes]) -> PartResult:

@@ -76,10 +76,10 @@ class OpenParts:
                 self._free.append(self._line_of.pop(part_id))
                 self._write(self._free[-1], "")
 
-    def close(self) -> None:
-        """Note that the run has ended in good order."""
+    def close(self, *, keep_alarm: bool) -> None:
+        """Note that the run has ended in good order, unless the next must tell of a kill again."""
         with self._lock:
-            self._write_heading(is_running=False)
+            self._write_heading(is_running=keep_alarm)
             self._file.close()
 
     def _write_heading(self, *, is_running: bool) -> None:

@@ -34,6 +34,7 @@ from boxwright.station.workers import Worker
 from boxwright.storage.files import StrPath
 
 _WATCH_SECONDS = 0.05
+_SUBSCRIBER_SECONDS = 10.0
 _MAX_LOT_LENGTH = 200
 
 
@@ -225,6 +226,8 @@ class Station:
     @property
     def history(self) -> History:
         """The records of the output folder."""
+        if self._run is None:
+            return History(self.settings.output)
         return self._running().ledger.recorder.history
 
     def subscribe(
@@ -343,19 +346,12 @@ class Station:
 
     def _own_status(self) -> Status:
         run, job, reason = self._run, self._jobs.job, self._why_not_ready()
-        listed = {
-            t.number: JobStatus(t.number, t.name, t.recipe, t.model) for t in self.settings.jobs
-        }
-        in_use = None
-        if job is not None:
-            hashes = {"recipe_sha256": job.rules.sha256, "model_sha256": job.engine.model.sha256}
-            in_use = replace(listed[job.table.number], **hashes)  # type: ignore[arg-type]
         return Status(
             ready=reason is None,
             why_not_ready=reason,
             alive=self.is_alive,
-            job=in_use,
-            jobs=tuple(listed.values()),
+            job=None if job is None else JobStatus.in_use(job),
+            jobs=tuple(map(JobStatus.listed, self.settings.jobs)),
             lot=run.changes.lot if run else None,
             waiting=len(run.line) if run else 0,
             cameras=tuple(camera.status() for camera in run.feed.cameras) if run else (),
@@ -375,7 +371,8 @@ class Station:
             news = now.why_not_ready, now.job, now.lot, now.alarms, now.controls, now.counts.since
             if news != told:
                 told = news
-                self._audience.tell_status(self.status())
+                with self._watch.busy(_SUBSCRIBER_SECONDS):
+                    self._audience.tell_status(self.status())
             self._has_news.wait(_WATCH_SECONDS)
 
     def _end_watch(self) -> None:

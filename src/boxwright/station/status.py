@@ -1,12 +1,14 @@
 """`Status`: the station at one moment."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 from boxwright.inspection.result import PartResult
 from boxwright.station.alarms import Alarm
 from boxwright.station.counts import Counts
+from boxwright.station.jobs import Job
+from boxwright.station.settings import JobTable
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,17 @@ class JobStatus:
     model: str | None
     recipe_sha256: str | None = None
     model_sha256: str | None = None
+
+    @classmethod
+    def listed(cls, table: JobTable) -> Self:
+        """Describe a job as the file lists it."""
+        return cls(table.number, table.name, table.recipe, table.model)
+
+    @classmethod
+    def in_use(cls, job: Job) -> Self:
+        """Describe a job that has been loaded."""
+        listed = cls.listed(job.table)
+        return replace(listed, recipe_sha256=job.rules.sha256, model_sha256=job.engine.model.sha256)
 
 
 @dataclass(frozen=True)
