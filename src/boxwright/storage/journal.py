@@ -55,7 +55,7 @@ def read_entries(path: Path, version: int, start: Position | None = None) -> Ite
         file.seek(start.offset)
         while line := file.readline(MAX_RECORD_BYTES):
             has_newline = line.endswith(b"\n")
-            if not has_newline and len(line) < MAX_RECORD_BYTES and _is_cut_off(line):
+            if not has_newline and len(line) < MAX_RECORD_BYTES and is_cut_off(line):
                 return
             end = Position(start.offset + len(line), start.line + 1)
             if line.strip():
@@ -74,6 +74,17 @@ def read_records_backwards(path: Path, version: int) -> Iterator[dict[str, Any]]
             for line in filter(bytes.strip, reversed(lines)):
                 yield _parsed(line, version, path, None)
             end = start
+
+
+def last_line_of(file: FileIO) -> bytes:
+    """Read the last whole line that is not blank, without its newline. There may be none."""
+    end = _end_of_last_newline(file)
+    while end:
+        start = file.seek(_end_of_last_newline(file, end - 1))
+        if line := file.read(min(end - start, MAX_RECORD_BYTES)).rstrip():
+            return line
+        end = start
+    return b""
 
 
 def contains_text(path: Path, text: str) -> bool:
@@ -98,7 +109,7 @@ def _parsed(line: bytes, version: int, path: Path, number: int | None) -> dict[s
     return record
 
 
-def _is_cut_off(last_line: bytes) -> bool:
+def is_cut_off(last_line: bytes) -> bool:
     """One that merely lost its newline in an editor is not; nor are many lines ending in CR."""
     try:
         json.loads(last_line)
@@ -132,14 +143,8 @@ class Journal:
             self._write(line)
 
     def last_line(self) -> bytes:
-        """Read the last line that is not blank, without its newline. An empty file gives b""."""
-        end = _end_of_last_newline(self._file)
-        while end:
-            start = self._file.seek(_end_of_last_newline(self._file, end - 1))
-            if line := self._file.read(min(end - start, MAX_RECORD_BYTES)).rstrip():
-                return line
-            end = start
-        return b""
+        """Read the last line that is not blank."""
+        return last_line_of(self._file)
 
     def clear(self) -> None:
         """Drop every record."""
@@ -181,7 +186,7 @@ class Journal:
             raise OutputExistsError(f"{self._path} is being written by another run")
         start_of_last_line = file.seek(_end_of_last_newline(file))
         last_line = file.read(MAX_RECORD_BYTES)
-        if last_line and _is_cut_off(last_line):
+        if last_line and is_cut_off(last_line):
             file.truncate(start_of_last_line)
         elif last_line:
             file.write(b"\n")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from boxwright.errors import FileError
+from boxwright.errors import FileError, NotFoundError
 from boxwright.inspection.result import VERSION, PartResult
+from boxwright.storage.files import StrPath
 from boxwright.storage.journal import Position, read_entries
 
 FILE_NAME = "verdicts.jsonl"
@@ -17,6 +18,24 @@ class StoredResult(NamedTuple):
     result: PartResult
     start: Position
     end: Position
+
+
+def output_folder(given: StrPath) -> Path:
+    """Return the folder that a user means, who may have named its journal."""
+    path = Path(given)
+    if path.is_file() and path.name == FILE_NAME:
+        return path.parent
+    if not path.is_dir():
+        raise no_journal_error(path)
+    return path
+
+
+def no_journal_error(folder: Path) -> NotFoundError:
+    """Say that this is no output folder."""
+    return NotFoundError(
+        f"{folder} is not a folder with a {FILE_NAME}. Name the output folder of a station, or "
+        "of `boxwright inspect`"
+    )
 
 
 def read_results(file: Path, start: Position | None = None) -> Iterator[StoredResult]:
