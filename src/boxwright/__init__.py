@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from boxwright.analysis.box_stats import box_statistics
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.production.summarize import summarize_records
     from boxwright.analysis.qualification.qualify import qualify
     from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from boxwright.detections.mini_boxes import combine_mini_boxes
     from boxwright.drawing.draw import draw_detections, draw_masks
     from boxwright.drawing.zones import Trails, draw_zones
+    from boxwright.inspection.audit.replay import replay_records
+    from boxwright.inspection.audit.verify import verify_records
     from boxwright.inspection.inspector import Inspector
     from boxwright.inspection.locating.fixture import Fixture
     from boxwright.inspection.public_recipe import Recipe
@@ -89,9 +92,12 @@ __all__ = [
     "qualify",
     "read_frames",
     "read_image",
+    "replay_records",
     "split_dataset",
+    "summarize_records",
     "teach",
     "tune",
+    "verify_records",
 ]
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
@@ -126,9 +132,12 @@ _LAZY = {
     "qualify": "analysis.qualification.qualify",
     "read_frames": "sources.files",
     "read_image": "media.images",
+    "replay_records": "inspection.audit.replay",
     "split_dataset": "datasets.splitting.split",
+    "summarize_records": "analysis.production.summarize",
     "teach": "analysis.teaching.teach",
     "tune": "analysis.tuning.tune",
+    "verify_records": "inspection.audit.verify",
 }
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.

@@ -31,6 +31,9 @@ COMMANDS = {
     "inspect": "Record PASS, FAIL or ERROR for every part.",
     "station": "Run a line: cameras in, verdicts out.",
     "plc-test": "Play the PLC against a running station.",
+    "summary": "Chart the yield, defects and drift of a shift or lot.",
+    "verify": "Check that the records are as they were written.",
+    "replay": "Show what another recipe or model would change.",
     "track": "Follow and count objects.",
     "export-onnx": "Save a Darknet model as ONNX.",
 }

@@ -8,7 +8,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import FileIO
 from pathlib import Path
 from types import TracebackType
@@ -61,6 +61,16 @@ def read_entries(path: Path, version: int, start: Position | None = None) -> Ite
             if line.strip():
                 yield Entry(_parsed(line, version, path, start.line), start, end)
             start = end
+
+
+def read_records_at(path: Path, version: int, starts: Iterable[Position]) -> Iterator[Entry]:
+    """Read the records whose lines start at these places, and nothing between them."""
+    with path.open("rb") as file:
+        for start in starts:
+            file.seek(start.offset)
+            line = file.readline(MAX_RECORD_BYTES)
+            end = Position(start.offset + len(line), start.line + 1)
+            yield Entry(_parsed(line, version, path, start.line), start, end)
 
 
 def read_records_backwards(path: Path, version: int) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """`verdicts.csv`: a row for each record, as text that is safe in a spreadsheet."""
 
 import csv
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
@@ -39,6 +40,15 @@ def update_csv(history: History) -> None:
             csv.writer(out, quoting=csv.QUOTE_ALL).writerow(_HEADINGS)
             end = _write_rows(out, journal, Position())
     history.query("REPLACE INTO csv_file VALUES (1, ?, ?, ?, ?)", (*end, *_size_and_time(file)))
+
+
+def write_table(file: Path, headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write any other table in the same way. Text stays text, and numbers stay numbers."""
+    with new_file(file) as partial, _opened(partial, "w") as out:
+        writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(headings)
+        for row in rows:
+            writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in row)
 
 
 def _opened(file: Path, mode: str) -> TextIO:

@@ -32,6 +32,7 @@ class Filter:
     cause: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    shift: str | None = None
 
 
 class Condition(NamedTuple):
@@ -65,7 +66,7 @@ def condition_for(
     if wanted.since or wanted.until:
         terms.append("+time_ms >= ? AND +time_ms < ?")
         values += [since, until]
-    for column in ("verdict", "lot", "job", "cause"):
+    for column in ("verdict", "lot", "job", "shift", "cause"):
         if getattr(wanted, column) is not None:
             terms.append(f"{column} = ?")
             values.append(storable(str(getattr(wanted, column))))

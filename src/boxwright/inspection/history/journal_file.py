@@ -1,13 +1,13 @@
 """Reading `verdicts.jsonl`, which is the record. All else in an output folder is made from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from boxwright.errors import FileError, NotFoundError
 from boxwright.inspection.result import VERSION, PartResult
 from boxwright.storage.files import StrPath
-from boxwright.storage.journal import Position, read_entries
+from boxwright.storage.journal import Entry, Position, read_entries, read_records_at
 
 FILE_NAME = "verdicts.jsonl"
 
@@ -41,12 +41,13 @@ def no_journal_error(folder: Path) -> NotFoundError:
 def read_results(file: Path, start: Position | None = None) -> Iterator[StoredResult]:
     """Read each result from `start` on, one at a time."""
     for entry in read_entries(file, VERSION, start):
-        try:
-            result = PartResult.from_json(entry.record)
-        except (KeyError, TypeError, ValueError, AttributeError):
-            cause = "is not a verdict's record"
-            raise FileError(file, cause, "Restore the file", entry.start.line) from None
-        yield StoredResult(result, entry.start, entry.end)
+        yield StoredResult(_result_of(entry, file), entry.start, entry.end)
+
+
+def read_results_at(file: Path, starts: Iterable[Position]) -> Iterator[PartResult]:
+    """Read the results whose lines start at these places."""
+    for entry in read_records_at(file, VERSION, starts):
+        yield _result_of(entry, file)
 
 
 def read_result_at(file: Path, start: Position) -> PartResult:
@@ -54,3 +55,11 @@ def read_result_at(file: Path, start: Position) -> PartResult:
     for stored in read_results(file, start):
         return stored.result
     raise FileError(file, "has changed while it was being read", "Try again", start.line)
+
+
+def _result_of(entry: Entry, file: Path) -> PartResult:
+    try:
+        return PartResult.from_json(entry.record)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        cause = "is not a verdict's record"
+        raise FileError(file, cause, "Restore the file", entry.start.line) from None

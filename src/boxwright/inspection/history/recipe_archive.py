@@ -10,8 +10,10 @@ import threading
 from pathlib import Path
 
 from boxwright.inspection.recipe.rules import Rules, recipe_hash
+from boxwright.inspection.recipe.tables import VERSION, RecipeTable
 from boxwright.storage.files import PICTURES_MARKER, write_file
 from boxwright.storage.journal import write_durably
+from boxwright.storage.toml_file import TomlFile
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +68,20 @@ def read_archived(output: Path, sha256: str) -> Rules | None:
     if path is None or archived_hash(output, sha256) != sha256:
         return None
     return Rules.read(path, _reference_beside(path))
+
+
+def read_archived_table(output: Path, sha256: str) -> RecipeTable | None:
+    """Do the same for its settings alone, which is far quicker if it has a fixture."""
+    path = archived_path(output, sha256)
+    if path is None or archived_hash(output, sha256) != sha256:
+        return None
+    return TomlFile.read(path).parse(RecipeTable, VERSION)
+
+
+def reference_of(output: Path, sha256: str) -> Path | None:
+    """Find an archived recipe's reference image, if it has one."""
+    path = archived_path(output, sha256)
+    return None if path is None else _reference_beside(path)
 
 
 class RecipeArchive:

@@ -1,0 +1,92 @@
+"""`summarize_records`: one pass over the records of a period, shift, lot or job."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from boxwright.analysis.production.defect_maps import DefectMaps
+from boxwright.analysis.production.drift import Drifts
+from boxwright.analysis.production.p_chart import Grouper, Grouping
+from boxwright.analysis.production.result import ProductionSummary
+from boxwright.analysis.production.setups import Setup, Setups
+from boxwright.inspection.history.periods import When
+from boxwright.inspection.history.selection import Selection, Wanted
+from boxwright.inspection.history.statistics import ParetoBar
+from boxwright.progress import Progress, silent
+from boxwright.storage.files import StrPath
+
+
+def summarize_records(
+    folder: StrPath,
+    *,
+    since: When | None = None,
+    until: When | None = None,
+    day: When | None = None,
+    shift: str | None = None,
+    lot: str | int | None = None,
+    job: str | int | None = None,
+    by: Grouping = "parts",
+    progress: Progress = silent,
+) -> ProductionSummary:
+    """Sum up a line's parts: yield, causes, where defects lie, drift, and what judged them.
+
+    The line may be running. All that is given must hold for a part. If none fits, this raises.
+
+    Args:
+        folder: the output folder of a station, an `Inspector` or `inspect`.
+        since, until: a `datetime`, a `date`, or text such as "2026-03-02 06:00" or "8h". A date
+            as `until` includes that day.
+        day: a date, "today" or "yesterday". With `shift`, the shift that began on it.
+        shift, lot, job: the values of these tags.
+        by: what a point of the charts is: a number of "parts", an "hour", "day", "shift" or "lot".
+        progress: wraps the parts, as `tqdm` would.
+
+    >>> import numpy as np, boxwright as bw
+    >>> folder = getfixture("tmp_path")
+    >>> _ = (folder / "recipe.toml").write_text("version = 1\\nthreshold = 0.5")
+    >>> def find_pits(image):
+    ...     score = image.max() / 9
+    ...     return bw.Detections([[4, 4, 9, 9]], [0], [score], data={"class_name": ["pit"]})
+    >>> with bw.Inspector(folder / "recipe.toml", find_pits, folder / "line") as inspector:
+    ...     for level in (0, 1, 2, 8):
+    ...         _ = inspector.inspect(np.full((48, 64), level, np.uint8), tags={"lot": "A7"})
+    >>> summary = summarize_records(folder / "line", lot="A7")
+    >>> summary.share_passed, summary.pareto[0].label
+    (0.75, 'pit')
+    """
+    selection = Selection.find(folder, Wanted(since, until, day, shift, lot, job))
+    grouper, setups = Grouper(by, len(selection)), Setups(selection.folder)
+    maps, drifts = DefectMaps(), Drifts()
+    causes: Counter[tuple[str, str]] = Counter()
+    for result in progress(selection, "Reading", len(selection)):
+        recipe = setups.add(result)
+        drifts.add(result, recipe, grouper.add(result))
+        maps.add(result, recipe)
+        if result.verdict == "FAIL":
+            causes.update((rule.label, "FAIL") for rule in result.rules)
+        elif result.verdict == "ERROR":
+            causes[result.cause or "error", "ERROR"] += 1
+    commonest_first = sorted(causes, key=lambda cause: (-causes[cause], cause))
+    return ProductionSummary(
+        selection=selection,
+        by=by,
+        group_size=grouper.size if by == "parts" else None,
+        groups=grouper.groups(),
+        pareto=tuple(ParetoBar(*cause, causes[cause]) for cause in commonest_first),
+        maps=maps.in_order(),
+        drifts=drifts.in_order(),
+        setups=setups.in_order(),
+        notes=(*selection.notes, *_notes(setups.in_order(), maps.unplaced)),
+    )
+
+
+def _notes(setups: Sequence[Setup], unplaced: int) -> Iterator[str]:
+    judging = [setup for setup in setups if setup.recipe_sha256]
+    if len(judging) > 1:
+        yield (
+            f"{len(judging)} combinations of job, model and recipe judged these parts. The control "
+            "limits take them for one process, so a change between them can be a signal."
+        )
+    if mismatched := sum(setup.parts for setup in setups if setup.model_matches_recipe is False):
+        yield f"{mismatched:,} part(s) were judged by a model that their recipe was not tuned for."
+    if unplaced:
+        yield f"{unplaced:,} defect(s) of tracked parts are on no map, as those parts move."

@@ -1,0 +1,104 @@
+"""`boxwright replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwright.cli import model_options, options, record_options
+from boxwright.cli.output import progress, say, show_json, show_table
+from boxwright.inspection.audit.replay import replay_records
+from boxwright.inspection.audit.replayed import Replay
+from boxwright.inspection.result import VERDICTS
+from boxwright.models.detector import ModelFile
+from boxwright.storage.files import refuse_to_replace
+from boxwright.threads import threads_per_item
+
+_CHANGES_SHOWN = 20
+
+
+def replay(
+    folder: record_options.Folder,
+    model: model_options.ModelFile,
+    recipe: Annotated[
+        Path | None,
+        typer.Option("--recipe", metavar="FILE", help="Default: each part's own, as archived."),
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option("--images", metavar="DIR", help="For records of `inspect`: what it read."),
+    ] = None,
+    since: record_options.Since = None,
+    until: record_options.Until = None,
+    day: record_options.Day = None,
+    shift: record_options.Shift = None,
+    lot: record_options.Lot = None,
+    job: record_options.Job = None,
+    csv: Annotated[
+        Path | None, typer.Option("--csv", metavar="FILE", help="Write every change here.")
+    ] = None,
+    force: options.Force = False,
+    weights: model_options.Weights = None,
+    names: options.Names = None,
+    layout: model_options.Layout = None,
+    provider: model_options.Provider = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Judge a line's kept images under another recipe or model, and list what would change.
+
+    No record is added or changed. A station keeps only a sample of its PASSes. Exits with 1 if a
+    verdict would change.
+
+    Example: boxwright replay line1 --recipe stricter.toml --model defects.onnx --day yesterday
+    """
+    if csv is not None:
+        refuse_to_replace(csv, force)
+    found = replay_records(
+        folder,
+        model=ModelFile(model, weights, names, layout, provider, threads_per_item(None)),
+        recipe=recipe,
+        images=images,
+        since=since,
+        until=until,
+        day=day,
+        shift=shift,
+        lot=lot,
+        job=job,
+        progress=progress,
+    )
+    if csv is not None:
+        found.write_csv(csv)
+    if as_json:
+        show_json(found.as_json())
+    else:
+        _show(found)
+    if found.changes:
+        raise typer.Exit(1)
+
+
+def _show(found: Replay) -> None:
+    say(
+        f"{found.verdicts.total():,} of {found.recorded.total():,} parts were judged again. "
+        f"{len(found.changes):,} verdict(s) would change."
+    )
+    rows = [
+        (
+            *(before, found.recorded[before], found.replayed(before)),
+            *(found.verdicts[before, after] for after in VERDICTS),
+        )
+        for before in VERDICTS
+    ]
+    show_table(("On record", "Parts", "Judged again", *(f"Now {v}" for v in VERDICTS)), rows)
+    for before, after in found.changes[:_CHANGES_SHOWN]:
+        reasons = after.reasons or f"was {before.reasons}"
+        say(f"{before.verdict} -> {after.verdict}  {before.part}  {reasons}")
+    if len(found.changes) > _CHANGES_SHOWN:
+        say(
+            f"... and {len(found.changes) - _CHANGES_SHOWN:,} more; --csv and --json have them all."
+        )
+    if passing := sum(after.passed for _, after in found.changes):
+        say(
+            f"{passing:,} rejected part(s) would pass. Any that is bad would be shipped.", "warning"
+        )
+    for note in found.notes:
+        say(note, "note")

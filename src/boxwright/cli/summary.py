@@ -1,0 +1,74 @@
+"""`boxwright summary`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwright.analysis.production.p_chart import Grouping
+from boxwright.analysis.production.result import ProductionSummary
+from boxwright.analysis.production.summarize import summarize_records
+from boxwright.cli import options, record_options
+from boxwright.cli.output import open_result, progress, say, show_json, show_table
+from boxwright.render.summary_page import publish_summary, refuse_as_output
+
+_SIGNALS_SHOWN = 5
+
+
+def summary(
+    folder: record_options.Folder,
+    since: record_options.Since = None,
+    until: record_options.Until = None,
+    day: record_options.Day = None,
+    shift: record_options.Shift = None,
+    lot: record_options.Lot = None,
+    job: record_options.Job = None,
+    by: Annotated[
+        Grouping, typer.Option(case_sensitive=False, help="What a point of the charts is.")
+    ] = "parts",
+    output: options.Output = options.DEFAULT_OUTPUT / "summary",
+    as_json: options.Json = False,
+    show: options.Show = False,
+) -> None:
+    """Write a page and CSV files on a period, shift, lot or job. The line may be running.
+
+    They hold the yield on a p-chart, a Pareto chart, a map of where defects lie, the drift of the
+    image measures, and the models and recipes in use.
+
+    Example: boxwright summary line1 --day yesterday --shift night --show
+    """
+    refuse_as_output(output)
+    found = summarize_records(
+        folder,
+        since=since,
+        until=until,
+        day=day,
+        shift=shift,
+        lot=lot,
+        job=job,
+        by=by,
+        progress=progress,
+    )
+    page = publish_summary(found, output)
+    if as_json:
+        show_json(found.as_json())
+    else:
+        _show(found, page)
+    if show:
+        open_result(page)
+
+
+def _show(found: ProductionSummary, page: Path) -> None:
+    counts = "{parts:,} parts: {pass:,} PASS, {fail:,} FAIL, {error:,} ERROR. Yield {yield:.1%}."
+    say(counts.format(**found.as_json()))
+    say("From {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M}.".format(*found.period))
+    if found.pareto:
+        show_table(("Cause", "Verdict", "Parts"), found.pareto)
+    for group in found.signals[:_SIGNALS_SHOWN]:
+        limits = f"{group.lower:.1%} to {group.upper:.1%}"
+        say(f"{group.label}: a yield of {group.share_passed:.1%} is outside {limits}.", "warning")
+    if len(found.signals) > _SIGNALS_SHOWN:
+        say(f"... and {len(found.signals) - _SIGNALS_SHOWN:,} more groups outside their limits.")
+    for note in found.notes:
+        say(note, "note")
+    say(f"Summary: {page}")
