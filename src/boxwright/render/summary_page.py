@@ -67,9 +67,8 @@ def _p_chart(summary: ProductionSummary, labels: Sequence[str]) -> bytes:
 def _drift_chart(drift: Drift, labels: Sequence[str], names_view: bool) -> bytes:
     points = []
     for number, spread in sorted(drift.spreads.items()):
-        allowed, extremes = spread.allowed, (spread.least, spread.most)
-        is_outside = any(allowed.limit_passed_by(value) is not None for value in extremes)
-        points.append(Point(number, spread.mean, allowed.min, allowed.max, is_outside, extremes))
+        extremes = spread.least, spread.most
+        points.append(Point(number, spread.mean, *spread.limits, spread.is_outside, extremes))
     title = f"{drift.measure}: from {drift.first.mean:.1f}% to {drift.last.mean:.1f}%"
     if names_view:
         job = "" if drift.job is None else f"Job {drift.job}, "

@@ -16,9 +16,21 @@ class Spread:
 
     least: float
     most: float
-    allowed: Range
+    allowed: Range | None
     total: float = 0.0
     images: int = 0
+
+    @property
+    def limits(self) -> tuple[float | None, float | None]:
+        """The lower and the upper limit, where there is one."""
+        return (None, None) if self.allowed is None else (self.allowed.min, self.allowed.max)
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether an image was past a limit."""
+        lower, upper = self.limits
+        is_under = lower is not None and self.least < lower
+        return is_under or (upper is not None and self.most > upper)
 
     @property
     def mean(self) -> float:
@@ -54,8 +66,8 @@ class Drift:
                 "mean": round(spread.mean, 3),
                 "least": spread.least,
                 "most": spread.most,
-                "lower_limit": spread.allowed.min,
-                "upper_limit": spread.allowed.max,
+                "lower_limit": spread.limits[0],
+                "upper_limit": spread.limits[1],
             }
             for number, spread in sorted(self.spreads.items())
         ]
@@ -94,10 +106,10 @@ class Drifts:
         return tuple(drifts.values())
 
 
-def _range_of(limits: FrameLimits | None, key: str) -> Range:
+def _range_of(limits: FrameLimits | None, key: str) -> Range | None:
     if limits is None:
-        return Range()
+        return None
     ranges = dict(limits.ranges)
     for region in limits.regions:
         ranges |= {measure_key(region.name, name): each for name, each in region.ranges.items()}
-    return ranges.get(key, Range())
+    return ranges.get(key)

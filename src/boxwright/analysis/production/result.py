@@ -17,7 +17,15 @@ from boxwright.storage.files import StrPath
 
 VERSION = 1
 
-_PART_HEADINGS = ("time", "part", "verdict", "reasons", "defects", "job", "lot", "shift") + (
+_PART_HEADINGS = (
+    "time",
+    "part",
+    "verdict",
+    "reasons",
+    "defects",
+    "job",
+    "lot",
+    "shift",
     "model_sha256",
     "recipe_sha256",
     "id",
