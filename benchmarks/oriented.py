@@ -14,7 +14,7 @@ import supervision as sv
 import boxwright as bw
 from benchmarks.floors import copying
 from benchmarks.scenes import SCENES
-from benchmarks.timing import compare
+from benchmarks.timing import best_times, best_times_in_a_row, compare
 
 THRESHOLD = 0.5
 TARGET = 4
@@ -51,6 +51,7 @@ def overlap_row(name, boxes):
         peers,
         TARGET,
         lambda: np.ones((len(boxes), len(boxes))),
+        timer=best_times if len(boxes) <= 1000 else best_times_in_a_row,
     )
 
 

@@ -1,6 +1,7 @@
 """Timing several contenders fairly, and writing the result as a table row."""
 
 import time
+import timeit
 
 HEADING = (
     "| Case | Boxwright | Fastest peer | Ratio | Target | Floor | Over it | Other peers |\n"
@@ -29,15 +30,24 @@ def best_times(contenders):
     return {name: min(runs) for name, runs in times.items()}
 
 
+def best_times_in_a_row(contenders):
+    """Each one's best of three calls in a row, for jobs whose result is hundreds of megabytes.
+
+    A virtual machine gives memory that lies free back to its host, and fetching it again takes far
+    longer than the job. Calls that follow each other at once reuse it.
+    """
+    return {name: min(timeit.repeat(call, number=1, repeat=3)) for name, call in contenders.items()}
+
+
 def duration(seconds):
     unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
     return f"{seconds * factor:.{0 if seconds * factor >= 100 else 1}f} {unit}"
 
 
-def compare(case, ours, peers, target, floor, *, calls=1):
+def compare(case, ours, peers, target, floor, *, calls=1, timer=best_times):
     """One row. `floor` is a function, or its seconds. Each function makes `calls` calls."""
     contenders = {"ours": ours, **peers} | ({"floor": floor} if callable(floor) else {})
-    times = {name: seconds / calls for name, seconds in best_times(contenders).items()}
+    times = {name: seconds / calls for name, seconds in timer(contenders).items()}
     fastest, *others = sorted(peers, key=times.get)
     ratio = times[fastest] / times["ours"]
     return _row(

@@ -25,6 +25,8 @@ if "26" in name:  # Its distances to a box's sides are plain outputs, which trai
         branch[-1].bias.data += 5
 shutil.move(source.export(format="onnx", imgsz=160, simplify=False, **options), "model.onnx")
 
+if source.task == "obb":  # Older releases clip its centre and size as if they were two corners.
+    ultralytics.utils.ops.clip_boxes = lambda boxes, _: boxes
 exported = ultralytics.YOLO("model.onnx", task=source.task)
 predictor = source.task_map[source.task]["predictor"]
 (result,) = exported.predict(
