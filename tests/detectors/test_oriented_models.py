@@ -136,6 +136,11 @@ def test_the_outline_runs_beside_the_scratch_and_not_round_its_extent():
     assert not is_drawn[:40, 80:].any()
 
 
+def test_a_box_whose_highest_corner_is_off_the_image_keeps_its_label():
+    found = scratch([110, 64, 100, 4, -20])
+    assert (bw.draw_detections(IMAGE, found) != bw.draw_detections(IMAGE, found, False)).any()
+
+
 @pytest.fixture
 def project(tmp_path):
     """One image whose label is the model's scratch, and one whose label crosses it."""

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from projects import write
 
 import boxwright as bw
 
@@ -59,6 +60,18 @@ def test_ultralytics_oriented_boxes(rows, results):
     assert bw.oriented_box_iou(found.corners, theirs).diagonal() == pytest.approx(1, abs=1e-5)
     assert found.xyxy == pytest.approx(result.obb.xyxy.detach().numpy(), abs=1e-4)
     assert found.data["class_name"].tolist() == ["b", "a"][: len(rows)]
+
+
+def test_ultralytics_trains_on_every_oriented_box_of_an_export(tmp_path, results):
+    from ultralytics.data.dataset import YOLODataset
+
+    lines = "22 10 82 70 78 74 18 14 a 0\n52 40 112 100 108 104 48 44 a 0\n"
+    source = write(tmp_path / "dota", {"images/a.png": None, "labelTxt/a.txt": lines})
+    bw.export_dataset(source, tmp_path / "out", "ultralytics-obb")
+    theirs = YOLODataset(
+        tmp_path / "out/images/train", data={"names": {0: "a"}}, task="obb", augment=False
+    )
+    assert np.degrees(theirs[0]["bboxes"][:, 4].numpy()) == pytest.approx([45, 45], abs=1)
 
 
 def test_yolov5(rows):

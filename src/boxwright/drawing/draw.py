@@ -52,7 +52,7 @@ def draw_detections(
         _native.blend_masks(*lines._runs, _as_bytes(colors, bgr), 256, canvas)
         # A label goes to the highest corner, since that of the extent may be far from the box.
         highest = detections.corners[np.arange(len(corners)), detections.corners[..., 1].argmin(1)]
-        corners[:, 0] = highest[:, 0].clip(corners[:, 0], corners[:, 2])
+        corners[:, 0] = np.maximum(np.minimum(highest[:, 0], canvas.shape[1]), corners[:, 0])
     for box, color, parts in zip(corners.tolist(), colors, texts, strict=False):
         if tiles := [label_tile(part, text_size, color, bgr) for part in parts if part]:
             _put_label(canvas, box, np.concatenate(tiles, axis=1), thickness)
