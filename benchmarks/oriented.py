@@ -68,8 +68,15 @@ def nms_row(name, boxes, scores):
     if len(boxes) <= SUPERVISION_LIMIT:
         peers["supervision"] = lambda: theirs.with_nms(THRESHOLD)
     kept = set(found.with_oriented_nms(THRESHOLD).confidence)
-    for peer, call in peers.items():
-        result = call()
+    for peer, call in list(peers.items()):
+        try:
+            result = call()
+        except BaseException as error:  # A panic in Rust is no `Exception`, and cannot be imported.
+            if type(error).__name__ != "PanicException":
+                raise
+            name += f" ({peer} crashes)"
+            del peers[peer]
+            continue
         differing = kept ^ set(result.confidence if peer == "supervision" else scores[result])
         # OpenCV takes a box that lies within another for a full overlap, and so keeps fewer.
         most = len(kept) // 5 if peer == "OpenCV" else 0
