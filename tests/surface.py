@@ -76,7 +76,10 @@ def result_members(folder):
     grid = bw.analyze_grid(dataset, (64, 64))
     tuning = bw.tune(dataset, found, max_escape=0.1)
     tuning.save_recipe(folder / "r.toml")
+    jobs = 'jobs = [{ number = 1, recipe = "r.toml" }]'
+    (folder / "station.toml").write_text(f'version = 1\noutput = "line"\n{jobs}')
     results = {
+        "station.status": bw.Station(folder / "station.toml").status(),
         "load_dataset": dataset,
         "dataset[0]": dataset[0],
         "dataset.images": dataset.images,
@@ -91,6 +94,7 @@ def result_members(folder):
         "read_frames": next(bw.read_frames(project)),
         "evaluate": bw.evaluate(dataset, found),
         "tune": tuning,
+        "compare": bw.compare(dataset, found, found),
         "recipe.judge": bw.Recipe.load(folder / "r.toml").judge(found[0]),
     }
     reference = (Path(__file__).parents[1] / "docs/reference.md").read_text()

@@ -17,6 +17,7 @@ from boxwright.masks.compact_mask import CompactMask
 if TYPE_CHECKING:
     from boxwright.analysis.anchors import calculate_anchors
     from boxwright.analysis.box_stats import box_statistics
+    from boxwright.analysis.comparison.compare import compare
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
     from boxwright.analysis.qualification.qualify import qualify
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from boxwright.media.video import VideoWriter
     from boxwright.models.load import load_model
     from boxwright.models.tiles import detect_tiled
+    from boxwright.sources.cameras.camera import Camera
     from boxwright.sources.files import read_frames
     from boxwright.station.plc.modbus.play import play_plc
     from boxwright.station.station import Station
@@ -50,6 +52,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoundingBox",
     "BoxwrightError",
+    "Camera",
     "CompactMask",
     "Dataset",
     "Detections",
@@ -71,6 +74,7 @@ __all__ = [
     "calculate_anchors",
     "check_dataset",
     "combine_mini_boxes",
+    "compare",
     "convert_boxes",
     "detect_tiled",
     "draw_detections",
@@ -94,6 +98,7 @@ __all__ = [
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
+    "Camera": "sources.cameras.camera",
     "Dataset": "datasets.dataset",
     "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
@@ -110,6 +115,7 @@ _LAZY = {
     "calculate_anchors": "analysis.anchors",
     "check_dataset": "datasets.checks.check",
     "combine_mini_boxes": "detections.mini_boxes",
+    "compare": "analysis.comparison.compare",
     "detect_tiled": "models.tiles",
     "draw_detections": "drawing.draw",
     "draw_masks": "drawing.draw",

@@ -52,7 +52,7 @@ def decode_video(path: StrPath, skip: int = 0) -> Iterator[tuple[float, Array | 
                 yield time, f"{path}: {frame.cause}"
                 continue
             try:
-                pixels = _pixels(frame)
+                pixels = frame_pixels(frame)
             except (av.FFmpegError, ValueError) as error:
                 yield time, f"{path}: a frame cannot be converted ({error})"
             else:
@@ -86,13 +86,18 @@ def _picture_stream(container: Any, path: StrPath) -> Any:
     return streams[areas.index(max(areas))]
 
 
-def _pixels(frame: Any) -> Array:
-    """Upright grey or RGB. More than 8 bits come as uint16, with the values of that depth."""
+def frame_bits(frame: Any) -> int:
+    """The depth of the pixels that `frame_pixels` gives for one of PyAV's frames."""
     name = frame.format.name
-    is_grey = name.startswith("gray")
-    bits = min(max(component.bits for component in frame.format.components), 16)
     if name.startswith("bayer"):  # Here the components share one pixel's bits.
-        bits = 16 if "16" in name else 8
+        return 16 if "16" in name else 8
+    return min(max(8, *(component.bits for component in frame.format.components)), 16)
+
+
+def frame_pixels(frame: Any) -> Array:
+    """Upright grey or RGB. More than 8 bits come as uint16, with the values of that depth."""
+    is_grey = frame.format.name.startswith("gray")
+    bits = frame_bits(frame)
     if bits <= 8:
         pixels = frame.to_ndarray(format="gray" if is_grey else "rgb24")
     else:

@@ -38,7 +38,7 @@ class Fault(NamedTuple):
 
 def checked_frames(container: Any, stream: Any, holes: list[Hole]) -> Iterator[Any]:
     """Each of PyAV's frames, or a `Fault`. A stretch that is missing gets one fault."""
-    decoder = _WaryDecoder(stream)
+    decoder = WaryDecoder(stream)
     # A program stream has a steady rate, and nothing else shows that whole packs are missing.
     if container.format.name == "mpeg" and stream.guessed_rate:
         decoder.longest_step = 2.5 / float(stream.guessed_rate)
@@ -85,7 +85,7 @@ def _packets(container: Any, stream: Any, holes: list[Hole]) -> Iterator[tuple[A
         yield previous, bool(ahead)
 
 
-class _WaryDecoder:
+class WaryDecoder:
     """Decodes packets, and after any damage trusts no frame until a whole key frame has come."""
 
     def __init__(self, stream: Any) -> None:

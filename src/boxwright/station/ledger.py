@@ -44,7 +44,9 @@ class Ledger:
         budget = round(settings.originals.budget_mb * MB)
         keeping = Keeping(budget, settings.originals.pass_share) if budget else None
         with ExitStack() as on_failure:
-            self.recorder = Recorder(settings.output, keeping)
+            self.recorder = Recorder(
+                settings.output, keeping, round(settings.disk.pictures_mb * MB)
+            )
             on_failure.callback(self.recorder.close)
             last_records = itertools.islice(self.newest_first(), _LAST_RECORDS)
             recorded = {record.get("id") for record in last_records}
@@ -59,6 +61,8 @@ class Ledger:
 
     def record(self, ticket: Ticket, outcome: Outcome) -> PartResult:
         """Return the part's result once it is on the disk, or else an ERROR that says why not."""
+        if ticket.job is not None:
+            self.recorder.recipes.expect(ticket.job.rules)
         result = replace(outcome.result, id=ticket.id, tags=FrozenMapping(ticket.tags), live=True)
         result = self._write(Outcome(result, outcome.images), ticket.files)
         if result.passed and time.monotonic() > ticket.due:
@@ -90,7 +94,7 @@ class Ledger:
         """Finish the pictures and originals, and let go of the folder."""
         with self._lock:
             self._write_unrecorded()
-        self.open_parts.close()
+        self.open_parts.close(keep_alarm="unclean_stop" in self._alarms)
         self.recorder.close()
 
     def _write(self, outcome: Outcome, files: dict[int, bytes]) -> PartResult:
