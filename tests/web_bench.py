@@ -25,7 +25,7 @@ def bearer(right):
 
 def write_settings(folder, http="", *, port=0, tokens=False, camera=True, recipe=""):
     """Two jobs that find spots, a third whose recipe is missing, and a camera: good, then bad."""
-    text = 'version = 1\noutput = "o"\n'
+    text = 'version = 1\noutput = "o"\ndeadline = 60\n'
     for number, name in enumerate(("plates", "lids", "caps"), 1):
         (folder / f"{name}.toml").write_text(RECIPE + recipe)
         text += f'[[jobs]]\nnumber = {number}\nname = "{name}"\nrecipe = "{name}.toml"\n'

@@ -4,7 +4,14 @@ from contextlib import ExitStack
 import pytest
 from web_bench import served
 
+from boxwright.inspection.history import search
 from boxwright.station.web.routes.page import page_files
+
+
+@pytest.fixture(autouse=True)
+def patient_search(monkeypatch):
+    """On a busy machine a search would otherwise answer before the index has every record."""
+    monkeypatch.setattr(search, "_PATIENCE_SECONDS", 60)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import { clock, spaced } from "../words.js";
 import { isOnScreen } from "../widgets/tabs.js";
 
 const MOST_CHANGES = 16;
+const PROTOCOLS = { modbus: "Modbus TCP", opcua: "OPC UA" };
 
 export function plcView(link) {
   const draw = onlyOnChange(({ links, mqtt }) => {
@@ -18,18 +19,19 @@ export function plcView(link) {
 
 function linkCard({ protocol, address, client, signals, changes }) {
   const who = client === null ? "No PLC is connected" : `Connected to ${client}`;
+  const notes = [address, who].map((text) => element("small", {}, text));
   const headings = ["Time", "Signal", "Became"].map((text) => element("th", {}, text));
-  const newest = changes.toSorted((one, other) => Date.parse(one.time) - Date.parse(other.time));
+  const newestFirst = changes.slice(-MOST_CHANGES).reverse();
   return element(
     "div",
     { class: "card plc-link" },
-    element("h2", {}, protocol, element("small", {}, address), element("small", {}, who)),
+    element("h2", {}, PROTOCOLS[protocol] ?? protocol, notes),
     signalList(signals),
     element(
       "table",
       { class: "changes" },
       element("tr", {}, headings),
-      newest.reverse().slice(0, MOST_CHANGES).map(changeRow),
+      newestFirst.map(changeRow),
     ),
   );
 }

@@ -1,11 +1,12 @@
 // The row of recent parts, the newest first.
 
-import { get } from "../api.js";
+import { get, pause } from "../api.js";
 import { byId, element } from "../dom.js";
 import { clock, reasons } from "../words.js";
 import { openRecord } from "./record.js";
 
 const MOST_PARTS = 24;
+const RETRY_MS = 3000;
 
 export function showRecent(link) {
   const list = byId("recent");
@@ -18,6 +19,11 @@ export function showRecent(link) {
   function trim() {
     while (list.children.length > MOST_PARTS) list.lastChild.remove();
   }
+  /** Those that came before the first one that the page saw itself go behind it. */
+  function addEarlier(records) {
+    list.append(...records.slice(records.findLastIndex(isListed) + 1).map(tile));
+    trim();
+  }
 
   link.on("result", (record) => {
     if (!isListed(record)) list.prepend(tile(record));
@@ -26,13 +32,11 @@ export function showRecent(link) {
   link.on("state", async (state) => {
     const own = ++connection;
     list.replaceChildren();
-    if (state !== "live") return;
-    const page = await get("api/parts", { limit: MOST_PARTS }).catch(() => null);
-    if (own !== connection || !page?.complete) return;
-    // Those that came before the first one that the page saw itself go behind it.
-    const earlier = page.parts.slice(page.parts.findLastIndex(isListed) + 1);
-    list.append(...earlier.map(tile));
-    trim();
+    while (state === "live" && own === connection && list.children.length < MOST_PARTS) {
+      const page = await get("api/parts", { limit: MOST_PARTS }).catch(() => null);
+      if (own === connection && page?.complete) return addEarlier(page.parts);
+      await pause(RETRY_MS);
+    }
   });
 }
 
