@@ -53,9 +53,7 @@ def test_with_a_fixture_a_finger_draws_on_the_reference_only(serve, visit, tmp_p
     Image.fromarray(np.uint8(texture > 0) * 150).save(tmp_path / "good.png")
     client = serve(camera=False, recipe='[fixture]\nreference = "good.png"\n')
     client.inspect(GOOD)
-    page = visit(
-        client.station.url, "setup", has_touch=True, viewport={"width": 820, "height": 1180}
-    )
+    page = visit(client.station.url, "setup", width=820, height=1180)
     expect(page.locator("#image-size")).to_have_text("160 × 120 pixels")
     page.get_by_role("button", name="Draw a polygon").tap()
     corners = [[20, 20], [140, 30], [80, 100]]
