@@ -25,6 +25,7 @@ TOPICS = (
     "plc",
     "station",
     "station_soak",
+    "records",
 )
 
 if __name__ == "__main__":

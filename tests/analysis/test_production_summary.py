@@ -168,7 +168,10 @@ def test_under_a_fixture_a_defect_keeps_its_place_on_the_part(cli, tmp_path):
     blocks = np.random.default_rng(0).integers(0, 2, (12, 12), np.uint8) * 180
     good = np.pad(blocks.repeat(12, 0).repeat(12, 1), 48)
     Image.fromarray(good).save(tmp_path / "good.png")
-    recipe = write_recipe(tmp_path, '[fixture]\nreference = "good.png"\nregion = [[40, 40], [200, 40], [200, 200], [40, 200]]')
+    recipe = write_recipe(
+        tmp_path,
+        '[fixture]\nreference = "good.png"\nbox = [40, 40, 200, 200]',
+    )
     good[104:106, 74:76] = 255
     with bw.Inspector(recipe, find_spots, tmp_path / "o") as inspector:
         for shift in (0, 12, -14):

@@ -88,7 +88,9 @@ def test_the_records_of_inspect_are_replayed_from_its_source(tmp_path):
         list(inspector.inspect_all(tmp_path / "in"))
     with pytest.raises(bw.BoxwrightError, match=r"2 part\(s\) had no original.*--images"):
         bw.replay_records(tmp_path / "o", model=find_spots)
-    (change,) = bw.replay_records(tmp_path / "o", model=always_a_spot, images=tmp_path / "in").changes
+    (change,) = bw.replay_records(
+        tmp_path / "o", model=always_a_spot, images=tmp_path / "in"
+    ).changes
     assert (change.before.part, change.after.verdict) == ("c/a.png", "FAIL")
 
 

@@ -249,6 +249,7 @@ class PartResult:
         """Read a record of any release. One of 0.1 has no id, and gets the hash of its content."""
         if stored["verdict"] not in VERDICTS:
             raise ValueError(f"{stored['verdict']!r} is not a verdict")
+        link = stored.get("chain")
         return cls(
             id=stored.get("id") or hashlib.sha256(json.dumps(stored).encode()).hexdigest()[:32],
             part=str(stored["part"]),
@@ -268,5 +269,5 @@ class PartResult:
             tags=FrozenMapping(stored.get("tags", {})),
             warnings=tuple(stored.get("warnings", ())),
             timings_ms=FrozenMapping(stored.get("timings_ms", {})),
-            chain=Link(**stored["chain"]) if stored.get("chain") else None,
+            chain=Link(*(link[key] for key in Link._fields)) if link else None,
         )
