@@ -78,7 +78,13 @@ def result_members(folder):
     tuning.save_recipe(folder / "r.toml")
     jobs = 'jobs = [{ number = 1, recipe = "r.toml" }]'
     (folder / "station.toml").write_text(f'version = 1\noutput = "line"\n{jobs}')
+    records, image = folder / "records", Path(dataset[0].path)
+    with bw.Inspector(folder / "r.toml", model, records) as inspector:
+        inspector.inspect(image)
     results = {
+        "summarize_records": bw.summarize_records(records),
+        "replay_records": bw.replay_records(records, model=model, images=image.parent),
+        "verify_records": bw.verify_records(records),
         "station.status": bw.Station(folder / "station.toml").status(),
         "load_dataset": dataset,
         "dataset[0]": dataset[0],
