@@ -4,42 +4,65 @@ import sys
 import traceback
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import boxwright
 from boxwright.cli.output import complain, messages_on_stderr
 from boxwright.errors import BoxwrightError
 
 # Each command is the function of its name, in the module of its name.
-COMMANDS = {
-    "demo": "Try everything on a synthetic project.",
-    "check": "Find the problems in a dataset.",
-    "report": "Write one page on a dataset.",
-    "boxes": "Draw the labels, and chart their sizes.",
-    "grid": "Show which boxes a network's grids lose.",
-    "anchors": "Calculate anchors.",
-    "split": "Make training and validation sets without leaks.",
-    "convert": "Write a dataset in a trainer's format.",
-    "model": "Say how a model is read, and try it on an image.",
-    "detect": "Run a model on images or video.",
-    "evaluate": "Score predictions, and show the mistakes.",
-    "tune": "Choose thresholds, and write a recipe.",
-    "compare": "Say whether one model is better than another.",
-    "teach": "Learn what a fit image is, and add it to a recipe.",
-    "qualify": "Find where worse images let bad parts pass.",
-    "inspect": "Record PASS, FAIL or ERROR for every part.",
-    "station": "Run a line: cameras in, verdicts out.",
-    "plc-test": "Play the PLC against a running station.",
-    "track": "Follow and count objects.",
-    "export-onnx": "Save a Darknet model as ONNX.",
+STAGES = {
+    "Start here": {
+        "demo": "Try everything on a synthetic project.",
+    },
+    "Prepare the labelled clips": {
+        "check": "Find the problems in a dataset.",
+        "report": "Write one page on a dataset.",
+        "boxes": "Draw the labels, and chart their sizes.",
+        "grid": "Show which boxes a network's grids lose.",
+        "anchors": "Calculate anchors.",
+        "split": "Make training and validation sets without leaks.",
+        "convert": "Write a dataset in a trainer's format.",
+    },
+    "Run a model": {
+        "model": "Say how a model is read, and try it on an image.",
+        "detect": "Run a model on images or video.",
+        "track": "Follow and count objects.",
+        "export-onnx": "Save a Darknet model as ONNX.",
+    },
+    "Make a recipe": {
+        "evaluate": "Score predictions, and show the mistakes.",
+        "compare": "Say whether one model is better than another.",
+        "tune": "Choose thresholds, and write a recipe.",
+        "teach": "Learn what a fit image is, and add it to a recipe.",
+        "qualify": "Find where worse images let bad parts pass.",
+    },
+    "Run the line": {
+        "inspect": "Record PASS, FAIL or ERROR for every part.",
+        "station": "Run a line: cameras in, verdicts out.",
+        "plc-test": "Play the PLC against a running station.",
+    },
 }
+COMMANDS = {name: summary for commands in STAGES.values() for name, summary in commands.items()}
+
+
+class _CommandsByStage(TyperGroup):
+    """Lists the commands under their stages in `--help`."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for stage, commands in STAGES.items():
+            with formatter.section(stage):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
 
 def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     """Build the program with these commands. Only their modules are imported."""
     app = typer.Typer(
+        cls=_CommandsByStage,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
