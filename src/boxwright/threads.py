@@ -1,5 +1,6 @@
 """Running slow, GIL-free steps such as decoding on several cores, in order and in flat memory."""
 
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -23,16 +24,28 @@ def threads_per_item(items: int | None) -> int:
     return max(CORES // min(_WORKERS, items or _WORKERS), 1)
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], workers: int = _WORKERS
+) -> Iterator[R]:
     """`map` on threads, never more than a few items ahead of the consumer."""
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(_WORKERS) as pool:
+    pool = ThreadPoolExecutor(workers)
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * _WORKERS:
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)  # After an error or Ctrl-C, nobody waits for the rest.
+
+
+def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """The items in lists of `size`. The last may be shorter."""
+    source = iter(items)
+    while group := list(itertools.islice(source, size)):
+        yield group
 
 
 def read_ahead(items: Iterable[T], depth: int = 4) -> Iterator[T]:

@@ -1,7 +1,10 @@
 """A network opened in ONNX Runtime."""
 
 import hashlib
-import os
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +13,12 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
-from boxwright.extras import require
 from boxwright.models.darknet_model import darknet_files, darknet_to_onnx
+from boxwright.models.fixed_batch import BATCH_CURE, MAX_BATCH_SIZE, FixedBatch, Outputs
 from boxwright.models.graph import GraphFacts, read_graph_facts
+from boxwright.models.runtime import start_runtime
+from boxwright.threads import CORES
 
-_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 _SIZE_INPUT = "orig_target_sizes"
 _MASK_INPUT = "pixel_mask"
 _TYPES = {
@@ -52,24 +56,33 @@ class Session:
         files: all the files that the model is made of.
         sha256: the hash of those files, one after another.
         image_shape: of the input that takes the image, with None for a side that is left open.
+        batch: set if the file fixes a batch size over 1.
+        cores: how many one run uses. It is None for a provider other than the CPU.
     """
 
     def __init__(self, origin: Origin, threads: int) -> None:
         self._origin = origin
         if origin.file.suffix.lower() == ".onnx":
-            self._runtime = _started(origin.file, str(origin.file), origin.provider, threads)
+            self._runtime = start_runtime(origin.file, str(origin.file), origin.provider, threads)
             self.graph = read_graph_facts(origin.file)
             self.files = [origin.file, *self.graph.data_files]
         else:
             self.files = list(darknet_files(origin.file, origin.weights))
             model = darknet_to_onnx(*self.files, names=origin.names, size_wh=origin.size_wh)
-            self._runtime = _started(origin.file, model, origin.provider, threads)
+            self._runtime = start_runtime(origin.file, model, origin.provider, threads)
             self.graph = GraphFacts()
+        is_on_cpu = self._runtime.get_providers()[0] == "CPUExecutionProvider"
+        self.cores = (threads or CORES) if is_on_cpu else None
         self.sha256 = _digest(self.files)
         self.metadata: dict[str, str] = self._runtime.get_modelmeta().custom_metadata_map
         self.output_names = [entry.name for entry in self._runtime.get_outputs()]
         self._image, self._other_inputs = _inputs_of(origin.file, self._runtime)
         self.image_shape = self._image.shape
+        self.batch = _fixed_batch(origin.file, self.image_shape[0] or 1, self._runtime)
+        self._keeps_images_apart: bool | None = None
+        self._twin: Session | None = None
+        self._can_be_reopened = True
+        self._opening = threading.Lock()
 
     def output_shapes(self, input_shape: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
         """Find the outputs' shapes for one image. If the file leaves any open, run it once."""
@@ -82,25 +95,64 @@ class Session:
             if len(shape) >= 3 and not isinstance(shape[0], int):
                 shape[0] = 1  # The batch.
             shapes[entry.name] = tuple(shape)
-        if all(shape and None not in _fixed_sides(shape) for shape in shapes.values()):
+        is_stated = all(shape and None not in _fixed_sides(shape) for shape in shapes.values())
+        if is_stated and self.batch is None:
             return shapes
         try:
             outputs = self.run(np.zeros(input_shape, np.float32))
+        except InputError as error:  # It ran, but its batch cannot be taken apart.
+            raise InputError(f"{self._origin.file}: {error}") from None
         except BoxwrightError as error:
             cause = f"cannot run on an input of {input_shape[3]}x{input_shape[2]} ({error})"
             cure = "Give the size that it was trained at with --size, or export it again"
             raise FileError(self._origin.file, cause, cure) from error
         return {name: output.shape for name, output in zip(shapes, outputs, strict=True)}
 
-    def run(self, planes: Array) -> list[Array]:
+    def run(self, planes: Array) -> Outputs:
         """Compute the outputs for one prepared image."""
-        height, width = planes.shape[2:]
+        return self.run_together([planes])[0]
+
+    def run_together(self, images: Sequence[Array]) -> list[Outputs]:
+        """Compute the outputs for each of at most `images_per_run` prepared images of one size."""
+        if self.batch is None:
+            return [self._outputs(planes) for planes in images]
+        return self.batch.split(self._outputs(self.batch.filled(images)), len(images))
+
+    def images_per_run(self, input_shape: tuple[int, ...]) -> int:
+        """Count the different images that may share a batch. The first call tries the model."""
+        if self.batch is None:
+            return 1
+        if self._keeps_images_apart is None:
+            try:
+                is_apart = self.batch.keeps_images_apart(self.run_together, input_shape)
+            except BoxwrightError:
+                is_apart = False
+            self._keeps_images_apart = is_apart
+        return self.batch.size if self._keeps_images_apart else 1
+
+    def on_one_core(self) -> "Session":
+        """Give the same model with one thread, for runs side by side. The first call opens it.
+
+        If its files are no longer those that were loaded, this session has to serve instead.
+        """
+        if self.cores in (None, 1):
+            return self
+        with self._opening:
+            if self._twin is None and self._can_be_reopened:
+                with suppress(BoxwrightError, OSError), warnings.catch_warnings(action="ignore"):
+                    twin = Session(self._origin, threads=1)
+                    self._twin = twin if twin.sha256 == self.sha256 else None
+                self._can_be_reopened = False
+        return self._twin or self
+
+    def _outputs(self, planes: Array) -> Outputs:
+        count, _, height, width = planes.shape
         feed = {self._image.name: planes.astype(self._image.dtype, copy=False)}
         for name, shape, dtype in self._other_inputs:
             if name == _SIZE_INPUT:
-                feed[name] = np.array([[width, height]], dtype)
+                feed[name] = np.array([[width, height]] * count, dtype)
             else:
-                feed[name] = np.ones((1, shape[1] or height, shape[2] or width), dtype)
+                feed[name] = np.ones((count, shape[1] or height, shape[2] or width), dtype)
         try:
             return self._runtime.run(None, feed)
         except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -125,6 +177,14 @@ def _fixed_sides(shape: Any) -> tuple[int | None, ...]:
     return tuple(side if isinstance(side, int) else None for side in shape)
 
 
+def _fixed_batch(file: Path, size: int, runtime: Any) -> FixedBatch | None:
+    if size > MAX_BATCH_SIZE:
+        raise FileError(file, f"takes {size:,} images at once, over {MAX_BATCH_SIZE}", BATCH_CURE)
+    if size == 1:
+        return None
+    return FixedBatch.of(size, [entry.shape for entry in runtime.get_outputs()])
+
+
 def _inputs_of(file: Path, runtime: Any) -> tuple[_Input, list[_Input]]:
     """Find the input that takes the image, and the others. Raise for one that cannot be fed."""
     entries = runtime.get_inputs()
@@ -141,47 +201,12 @@ def _inputs_of(file: Path, runtime: Any) -> tuple[_Input, list[_Input]]:
 def _takes_an_image(entry: _Input) -> bool:
     if len(entry.shape) != 4 or entry.dtype not in (np.float16, np.float32, np.float64):
         return False
-    return entry.shape[0] in (None, 1) and entry.shape[1] in (None, 1, 3)
+    return entry.shape[0] != 0 and entry.shape[1] in (None, 1, 3)
 
 
 def _takes_a_size_or_mask(entry: _Input) -> bool:
     axes = {_SIZE_INPUT: 2, _MASK_INPUT: 3}
     return entry.dtype is not None and axes.get(entry.name) == len(entry.shape)
-
-
-def _onnx_runtime() -> Any:
-    """Import ONNX Runtime with its telemetry off, unless the user has chosen otherwise."""
-    is_off = os.environ.setdefault(_NO_TELEMETRY, "1") == "1"
-    runtime = require("onnxruntime", "detect")
-    if is_off:
-        runtime.disable_telemetry_events()  # It may have been imported before the line above.
-    return runtime
-
-
-def _started(file: Path, model: str | bytes, provider: str, threads: int) -> Any:
-    runtime = _onnx_runtime()
-    # Azure's provider calls remote endpoints; it is no place to run a detector.
-    available = {
-        name.lower().removesuffix("executionprovider"): name
-        for name in runtime.get_available_providers()
-        if "Azure" not in name
-    }
-    wanted = available.get(provider.lower().removesuffix("executionprovider"))
-    if wanted is None:
-        raise InputError(
-            f"this ONNX Runtime has no provider {provider!r}. It has: {', '.join(available)}"
-        )
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    try:
-        session = runtime.InferenceSession(model, options, providers=[wanted])
-    except Exception as error:  # ONNX Runtime's errors share no base class.
-        cure = "Export it again, and keep any .data file beside it"
-        raise FileError(file, f"cannot be loaded ({str(error).strip()[:300]})", cure) from error
-    if wanted not in session.get_providers():
-        raise InputError(f"the provider {provider!r} did not start: check its drivers, or use cpu")
-    return session
 
 
 def _digest(files: list[Path]) -> str:
