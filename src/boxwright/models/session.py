@@ -2,7 +2,6 @@
 
 import hashlib
 import threading
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -139,7 +138,7 @@ class Session:
             return self
         with self._opening:
             if self._twin is None and self._can_be_reopened:
-                with suppress(BoxwrightError, OSError), warnings.catch_warnings(action="ignore"):
+                with suppress(BoxwrightError, OSError):
                     twin = Session(self._origin, threads=1)
                     self._twin = twin if twin.sha256 == self.sha256 else None
                 self._can_be_reopened = False
