@@ -43,10 +43,11 @@ def test_changes_are_listed_and_the_history_is_left_alone(cli, line):
         return {file: file.read_bytes() for file in files if ".index." not in file.name}
 
     before = contents()
-    ran = cli("replay", "out", "--recipe", "lenient.toml", "--model", "spots.cfg", "--csv", "c.csv")
+    ran = cli("replay", "out", "--recipe", "lenient.toml", "--model", "spots.cfg", "-o", "page")
     assert (ran.code, "3 rejected part(s) would pass" in ran.out) == (1, True)
-    rows = csv.DictReader((line / "c.csv").read_text("utf-8-sig").splitlines())
+    rows = csv.DictReader((line / "page/changes.csv").read_text("utf-8-sig").splitlines())
     assert [(row["part"], row["after"]) for row in rows] == [(f"'={n}", "PASS") for n in range(3)]
+    assert (line / "page/index.html").read_text().count("<img ") == 6
     assert contents() == before
 
 

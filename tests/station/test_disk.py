@@ -144,6 +144,7 @@ def test_a_disk_that_is_suddenly_full_gives_no_pass_without_a_record(tmp_path, s
     assert [record["chain"]["number"] for record in stored] == list(range(1, len(results) + 1))
     stored[-2]["chain"] = None  # The ERROR was given out before it had a place in the chain.
     assert stored == [result.as_json() for result in results]
+    assert bw.verify_records(small_disk)
 
 
 def test_an_error_that_a_full_disk_refused_is_recorded_by_the_next_run(tmp_path, small_disk):
@@ -204,6 +205,7 @@ def test_kills_at_random_lose_and_double_no_part(tmp_path):
     found = records(tmp_path)
     verdicts = {record["part"]: record["verdict"] for record in found}
     assert len(verdicts) == len(found)
+    assert bw.verify_records(tmp_path / "out").problems == ()
     assert all(part in verdicts and word in ("taken", verdicts[part]) for word, part in heard)
     assert not any(int(part[-1]) % 2 for part in verdicts if verdicts[part] == "PASS")
     assert {record["cause"] for record in found} == {None, "station_stopped"}

@@ -45,7 +45,7 @@ STAGES = {
         "station": "Run a line: cameras in, verdicts out.",
         "plc-test": "Play the PLC against a running station.",
     },
-    "Look back at the line": {
+    "Learn from the records": {
         "summary": "Chart the yield, defects and drift of a shift or lot.",
         "replay": "Show what another recipe or model would change.",
         "verify": "Check that the records are as they were written.",

@@ -11,7 +11,8 @@ from boxwright.inspection.audit.replay import replay_records
 from boxwright.inspection.audit.replayed import Replay
 from boxwright.inspection.result import VERDICTS
 from boxwright.models.detector import ModelFile
-from boxwright.storage.files import refuse_to_replace
+from boxwright.render.page_files import refuse_as_output
+from boxwright.render.replay_page import publish_replay
 from boxwright.threads import threads_per_item
 
 _CHANGES_SHOWN = 20
@@ -34,10 +35,10 @@ def replay(
     shift: record_options.Shift = None,
     lot: record_options.Lot = None,
     job: record_options.Job = None,
-    csv: Annotated[
-        Path | None, typer.Option("--csv", metavar="FILE", help="Write every change here.")
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="DIR", help="Write a page with pictures, and CSV."),
     ] = None,
-    force: options.Force = False,
     weights: model_options.Weights = None,
     names: options.Names = None,
     layout: model_options.Layout = None,
@@ -51,8 +52,8 @@ def replay(
 
     Example: boxwright replay line1 --recipe stricter.toml --model defects.onnx --day yesterday
     """
-    if csv is not None:
-        refuse_to_replace(csv, force)
+    if output is not None:
+        refuse_as_output(output)
     found = replay_records(
         folder,
         model=ModelFile(model, weights, names, layout, provider, threads_per_item(None)),
@@ -66,12 +67,12 @@ def replay(
         job=job,
         progress=progress,
     )
-    if csv is not None:
-        found.write_csv(csv)
+    page = None if output is None else publish_replay(found, output)
     if as_json:
         show_json(found.as_json())
     else:
         _show(found)
+        say(f"Pictures: {page}" if page else "-o DIR writes a page with the changes' pictures.")
     if found.changes:
         raise typer.Exit(1)
 
@@ -93,9 +94,7 @@ def _show(found: Replay) -> None:
         reasons = after.reasons or f"was {before.reasons}"
         say(f"{before.verdict} -> {after.verdict}  {before.part}  {reasons}")
     if len(found.changes) > _CHANGES_SHOWN:
-        say(
-            f"... and {len(found.changes) - _CHANGES_SHOWN:,} more; --csv and --json have them all."
-        )
+        say(f"... and {len(found.changes) - _CHANGES_SHOWN:,} more; -o and --json have them all.")
     if passing := sum(after.passed for _, after in found.changes):
         say(
             f"{passing:,} rejected part(s) would pass. Any that is bad would be shipped.", "warning"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from boxwright.analysis.report import Report
 from boxwright.errors import OutputExistsError
+from boxwright.inspection.history.journal_file import FILE_NAME
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import new_pictures_folder, read_start, write_file
 
@@ -39,6 +40,15 @@ def write_own_page(page: Path, html: str) -> Path:
     refuse_foreign_page(page)
     write_file(page, html)
     return page
+
+
+def refuse_as_output(folder: Path) -> None:
+    """Raise if a page in this folder would replace a stranger's, or that of a line's records."""
+    refuse_foreign_page(folder / "index.html")
+    if (folder / FILE_NAME).exists():
+        raise OutputExistsError(
+            f"{folder} holds a line's records. Choose another output, such as {folder / 'reports'}"
+        )
 
 
 def refuse_foreign_page(page: Path) -> None:

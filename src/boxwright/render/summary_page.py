@@ -6,12 +6,10 @@ from pathlib import Path
 from boxwright.analysis.production.defect_maps import DefectMap
 from boxwright.analysis.production.drift import Drift
 from boxwright.analysis.production.result import ProductionSummary
-from boxwright.errors import OutputExistsError
-from boxwright.inspection.history.journal_file import FILE_NAME
 from boxwright.media.images import encode_picture, read_preview
 from boxwright.render.group_chart import Point, group_chart
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
-from boxwright.render.page_files import refuse_foreign_page, write_index
+from boxwright.render.page_files import write_index
 from boxwright.render.pareto_chart import pareto_chart
 from boxwright.storage.files import write_file
 from boxwright.storage.json_text import as_json_text
@@ -19,15 +17,6 @@ from boxwright.storage.json_text import as_json_text
 _MAX_MAPS = 12
 _MAX_DRIFTS = 48
 _REFERENCE_SIDE = 900
-
-
-def refuse_as_output(folder: Path) -> None:
-    """Raise if a summary would replace a page that is not an earlier summary."""
-    refuse_foreign_page(folder / "index.html")
-    if (folder / FILE_NAME).exists():
-        raise OutputExistsError(
-            f"{folder} holds a line's records. Choose another output, such as {folder / 'summary'}"
-        )
 
 
 def publish_summary(summary: ProductionSummary, folder: Path) -> Path:

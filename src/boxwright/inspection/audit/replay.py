@@ -106,15 +106,15 @@ def replay_records(
         if judged.before.verdict != judged.after.verdict:
             changes.append(judged)
     if not verdicts:
-        raise InputError(
-            f"no part could be judged again. {' '.join(_notes_on_skipped(skipped))} Only a station "
-            "keeps originals: for `inspect`, name the folder that it read with --images"
-        )
+        reasons = list(_notes_on_skipped(skipped))
+        if skipped["never_kept"]:
+            reasons.append("For records of `inspect`, name the folder that it read with --images.")
+        raise InputError(f"no part could be judged again. {' '.join(reasons)}")
     changes.sort(key=lambda change: VERDICTS.index(change.after.verdict))
     notes = [*_notes_on_skipped(skipped), *_notes_on_sample(recorded, verdicts), *selection.notes]
     if engines.has_mismatch:
         notes.append("This is not the model that the recipe was tuned for.")
-    return Replay(tuple(changes), recorded, verdicts, skipped, tuple(notes))
+    return Replay(tuple(changes), recorded, verdicts, skipped, tuple(notes), kept)
 
 
 class _Engines:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from boxwright.inspection.audit.kept_parts import KeptParts
 from boxwright.inspection.history.csv_file import write_table
 from boxwright.inspection.result import VERDICTS, PartResult
 from boxwright.storage.files import StrPath
@@ -16,7 +17,7 @@ SKIPPED = {
     "never_kept": "had no original",
     "gone": "had an original that is gone",
     "changed": "have an original that is not the image that was judged",
-    "fault_of_the_line": "were ERRORs of the line, such as a lost frame, which no recipe changes",
+    "fault_of_the_line": "were ERRORs that their images may not explain, such as a lost frame",
     "tracked": "were tracked through a video, of which too few frames are kept",
     "no_recipe": "have no whole recipe in the archive",
 }
@@ -53,6 +54,7 @@ class Replay:
         verdicts: the number of parts judged again, by their verdict before and after.
         skipped: the number of the others, by why they were not.
         notes: what a reader must know.
+        kept: reads the parts' images again.
     """
 
     changes: tuple[Change, ...]
@@ -60,6 +62,7 @@ class Replay:
     verdicts: Counter[tuple[str, str]]
     skipped: Counter[str]
     notes: tuple[str, ...]
+    kept: KeptParts
 
     def replayed(self, verdict: str) -> int:
         """Return how many of the parts with this verdict on record were judged again."""

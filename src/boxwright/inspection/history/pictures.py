@@ -172,7 +172,15 @@ def stored_picture(folder: Path, result: PartResult, view: int) -> bytes | None:
         return None
     if frame is None or frame.image is None or frame.sha256 != image.sha256:
         return None
-    return encoded_picture(InspectedImage(frame, counted=_recorded_defects(result, image.file)))
+    return picture_with_defects(frame, result)
+
+
+def picture_with_defects(
+    frame: Frame, result: PartResult, longest_side: int = _LONGEST_SIDE
+) -> bytes:
+    """Draw on one of a part's images the defects that a result has for it."""
+    counted = _recorded_defects(result, frame.name)
+    return encoded_picture(InspectedImage(frame, counted=counted), longest_side)
 
 
 def _recorded_defects(result: PartResult, file: str) -> Detections:
