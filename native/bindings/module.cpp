@@ -19,4 +19,5 @@ NB_MODULE(_native, module) {
     bw::bind_masks(module);
     bw::bind_oriented(module);
     bw::bind_pixels(module);
+    bw::bind_regions(module);
 }

@@ -28,6 +28,7 @@ from boxwright.detections.adapters import (
     bounding_boxes,
     coco,
     detectron2,
+    maps,
     roboflow,
     supervision,
     transformers,
@@ -161,6 +162,57 @@ class Detections:
     def from_supervision(cls, detections: Any) -> Self:
         """From a `supervision.Detections` of any version."""
         return cls(**supervision.columns(detections))
+
+    @classmethod
+    def from_heatmap(
+        cls,
+        heatmap: Any,
+        level: float = 0.5,
+        *,
+        confidence: float | None = None,
+        image_shape: tuple[int, int] | None = None,
+        class_name: str = "anomaly",
+    ) -> Self:
+        """From (H, W) scores of 0 to 1: a mask for each connected region, scored by its peak.
+
+        Args:
+            heatmap: an array or a tensor.
+            level: the score at which outlines are drawn.
+            confidence: the least peak kept, by default `level`. It never changes an outline.
+            image_shape: the (H, W) of the image that the map covers, if that is not its own.
+            class_name: what the regions are called. Their class id is 0.
+
+        >>> Detections.from_heatmap([[0, 0.6, 0.9, 0.1]], image_shape=(10, 40)).xyxy
+        array([[10,  0, 30, 10]])
+        """
+        return cls(**maps.heatmap_columns(heatmap, level, confidence, image_shape, class_name))
+
+    @classmethod
+    def from_semantic_map(
+        cls,
+        semantic_map: Any,
+        class_names: Sequence[str] | None = None,
+        *,
+        background: int | Sequence[int] | None = 0,
+        level: float = 0.5,
+        confidence: float | None = None,
+        image_shape: tuple[int, int] | None = None,
+    ) -> Self:
+        """From a segmentation: a mask for each connected region of each class. Ids are kept.
+
+        Args:
+            semantic_map: (H, W) class ids, which score 1, or (classes, H, W) probabilities.
+            class_names: by id, with the background among them.
+            background: the id or ids that make no regions, or None.
+            level: as in `from_heatmap`, for probabilities.
+            confidence: as in `from_heatmap`.
+            image_shape: as in `from_heatmap`.
+
+        >>> Detections.from_semantic_map([[2, 2, 0, 1]]).class_id
+        array([2, 1])
+        """
+        given = semantic_map, class_names, background, level, confidence, image_shape
+        return cls(**maps.semantic_columns(*given))
 
     # Handing them on
 

@@ -435,3 +435,8 @@ class CompactMask:
                 "bring them onto one with with_offset or resize"
             )
         return other
+
+
+def masks_from_runs(runs: Runs, image_shape: tuple[int, int]) -> CompactMask:
+    """Wrap runs that keep the invariants, and lie within the image."""
+    return CompactMask._of(runs, checked_shape(image_shape))
