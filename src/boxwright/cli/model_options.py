@@ -113,6 +113,28 @@ ClassSlots = Annotated[
         "--class-slots", metavar="RULE", help="Which are classes: all, skip-first or skip-last."
     ),
 ]
+Activation = Annotated[
+    str | None,
+    typer.Option(
+        "--activation",
+        metavar="NAME",
+        help="For a segmentation or classifier: softmax or sigmoid for logits, or else none.",
+    ),
+]
+Background = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--background",
+        metavar="CLASS",
+        help="Their class that means a good part, by name or number, or none. Repeatable.",
+    ),
+]
+MaskLevel = Annotated[
+    float | None,
+    typer.Option(
+        "--mask-level", metavar="SCORE", help="Where a map's regions are outlined. Default: 0.5."
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -137,6 +159,9 @@ class ModelFlags:
     resize: Resize = None
     antialias: Antialias = None
     class_slots: ClassSlots = None
+    activation: Activation = None
+    background: Background = None
+    mask_level: MaskLevel = None
     provider: Provider = "cpu"
 
     def open(self, model: Path, default_confidence: float = DEFAULT_CONFIDENCE) -> ModelDetector:
@@ -149,6 +174,7 @@ class ModelFlags:
             "tile": options.parse_size(self.tile),
             "overlap": options.parse_size(str(self.overlap)),
             "combine_gap": self.combine,
+            "background": self.background or None,
             "mean": _parse_numbers(self.mean, "--mean"),
             "deviation": _parse_numbers(self.deviation, "--deviation"),
         }

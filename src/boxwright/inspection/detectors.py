@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from boxwright.errors import InputError, WrongTypeError
+from boxwright.inspection.recipe.map_rules import check_rules_suit
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.inspection.stages.detecting import RunCallable, RunModel
 from boxwright.inspection.stages.stage import Stage
 from boxwright.models.detector import Detector, ModelDetector, ModelFile
-from boxwright.models.model import Model
+from boxwright.models.model import Model, mask_level_of
 from boxwright.storage.files import StrPath
 
 
@@ -50,6 +51,7 @@ def open_model(rules: Rules, file: ModelFile) -> ModelDetector:
     """Load a model as the recipe says, and refuse one whose classes are not the recipe's."""
     detector = ModelDetector.open(file, rules.detector_settings, rules.lowest_threshold)
     rules.check_classes(detector.model.class_names)
+    check_rules_suit(rules, detector.model.layout, mask_level_of(detector.model))
     return detector
 
 
@@ -72,6 +74,7 @@ def _set_as_the_recipe_says(rules: Rules, model: Model) -> ModelDetector:
     """The user's model stays as it is. Its own confidence could drop what the recipe counts."""
     settings = rules.detector_settings
     rules.check_classes(model.class_names)
+    check_rules_suit(rules, model.layout, mask_level_of(model))
     if settings.size not in (None, model.size_wh):
         raise InputError(
             f"the model was loaded at size {model.size_wh}, and the recipe has {settings.size}. "

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from boxwright.datasets.dataset import Dataset
 from boxwright.errors import FileError
+from boxwright.inspection.recipe.map_rules import check_rules_suit
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.models.run_settings import RunSettings
 from boxwright.models.settings import LEFT_TO_THE_MODEL, DetectorSettings
@@ -60,6 +61,7 @@ def check_run_fits(run: RunSettings, rules: Rules, source: Source, path: Path) -
     """Raise if the run was made in another way than the recipe asks, or on another video."""
     for cause, how in _differences(run, rules):
         raise FileError(path, cause, f"Run `boxwright detect` again {how}")
+    check_rules_suit(rules, run.detector.layout, run.detector.mask_level)
     if source.fps and _is_other_video(run, source):
         cause = f"was made from another {source.path.name} than this one"
         raise FileError(path, cause, "Run `boxwright detect` again")

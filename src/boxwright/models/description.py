@@ -58,6 +58,7 @@ class ModelDescription:
             "outputs": {name: list(shape) for name, shape in network.shapes.outputs.items()},
             "class_names": model.class_names,
             "class_slots": network.slots.rule,
+            "maps": None if network.map_reader is None else network.map_reader.as_json(),
             "iou": model.iou,
             "nms_exponent": network.nms_exponent,
             "built_in_cut": network.built_in_cut,
@@ -82,8 +83,11 @@ class ModelDescription:
             yield "Stated", ", ".join(network.stated)
         yield "Outputs", str(network.shapes)
         yield "Classes", _classes_text(network)
-        yield "NMS", _nms_text(model.iou, network.nms_exponent)
-        yield "Built in", _cuts_text(network)
+        if network.map_reader is None:
+            yield "NMS", _nms_text(model.iou, network.nms_exponent)
+            yield "Built in", _cuts_text(network)
+        else:
+            yield "Read as", str(network.map_reader)
         yield "Files", ", ".join(file.name for file in network.session.files)
         yield "SHA-256", model.sha256
         frame = "the network alone" if self.detections is None else "this image"
@@ -101,7 +105,8 @@ def describe(model: Model, network: Network) -> ModelDescription:
     width, height = network.input_size_for((1, 1))
     planes, _ = network.preparation.apply(np.zeros((height, width), np.uint8), (width, height))
     network.outputs_for(planes)
-    return ModelDescription(model, network, _milliseconds(network.outputs_for, planes), [])
+    milliseconds = _milliseconds(network.outputs_for, planes)
+    return ModelDescription(model, network, milliseconds, list(_inner_resize_warnings(network)))
 
 
 def tried_on(
@@ -118,12 +123,13 @@ def tried_on(
         width, height = min(width, tile_wh[0]), min(height, tile_wh[1])
     input_wh = network.input_size_for((height, width))
     shrink = max(network.preparation.placement((width, height), input_wh).shrink_xy)
+    warnings = _shrink_warnings(shrink, network.preparation.antialias, input_wh)
     return replace(
         description,
         detections=detector(pixels),
         milliseconds=_milliseconds(detector, pixels),
         shrink=shrink,
-        warnings=list(_shrink_warnings(shrink, network.preparation.antialias, input_wh)),
+        warnings=[*description.warnings, *warnings],
     )
 
 
@@ -147,6 +153,20 @@ def _shrink_warnings(shrink: float, antialias: bool, input_wh: tuple[int, int]) 
         yield (
             f"The image is shrunk {shrink:.1f} times, so thin defects fade: a line of one pixel "
             f"keeps at most {1 / shrink:.0%} of its contrast. {cure}"
+        )
+
+
+def _inner_resize_warnings(network: Network) -> Iterator[str]:
+    if network.inner_size_wh is None or network.size_wh is None:
+        return
+    width, height = network.inner_size_wh
+    shrink = max(network.size_wh[0] / width, network.size_wh[1] / height)
+    if shrink > _PIXELS_SAMPLED:
+        yield (
+            f"The model itself shrinks its input {shrink:.1f} times, to {width}x{height}. "
+            "anomalib's exports do so without the antialiasing that they were fitted with, so "
+            "scores differ and thin defects can fall between the samples. Export it for an input "
+            f"of {width}x{height}."
         )
 
 

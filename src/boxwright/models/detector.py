@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol, Self
 
 from boxwright.arrays import Array
@@ -11,10 +10,10 @@ from boxwright.media.bayer import demosaic
 from boxwright.media.images import checked_image, full_scale
 from boxwright.models.description import ModelDescription, tried_on
 from boxwright.models.load import open_model
-from boxwright.models.model import Confidence, Model, check_loaded_as
+from boxwright.models.model import Confidence, Model, check_loaded_as, run_on_tiles
 from boxwright.models.network import ModelFile
 from boxwright.models.settings import DetectorSettings
-from boxwright.models.tiles import checked_overlap, detect_tiled
+from boxwright.models.tiles import checked_overlap
 
 __all__ = ["Detector", "ModelDetector", "ModelFile"]
 
@@ -70,7 +69,7 @@ class ModelDetector:
             # The depth is the frame's: judged tile by tile, a dark tile would be brightened.
             model = copy(self.model)
             model.bits = model.bits or full_scale(pixels).bit_length()
-            found = detect_tiled(pixels, partial(model, bgr=bgr), settings.tile, settings.overlap)
+            found = run_on_tiles(model, pixels, settings.tile, settings.overlap, bgr)
         else:
             found = self.model(pixels, bgr=bgr)
         return found if settings.combine_gap is None else found.with_combined(settings.combine_gap)

@@ -18,7 +18,7 @@ QUANTISING_CURE = "Quantise it again, and leave the nodes that join boxes and sc
 _TELLING_WORDS = (b"location", b"NonMaxSuppression", b"QuantizeLinear", b"DequantizeLinear")
 _SIGMOIDS = ("Sigmoid", "QLinearSigmoid")
 # Operators that move the values of their first input about, and do not change them.
-_MOVES = frozenset(
+MOVES = frozenset(
     "Identity Cast Transpose Reshape Flatten Squeeze Unsqueeze Slice Split Gather".split()
 )
 _JOINS = frozenset({"Concat", "QLinearConcat"})
@@ -52,7 +52,7 @@ def read_graph_facts(file: Path) -> GraphFacts:
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if all(data.find(word) < 0 for word in _TELLING_WORDS):
             return GraphFacts()
-    graph = _Graph(file)
+    graph = Graph(file)
     suppressions = [node for node in graph.nodes if node.op_type == "NonMaxSuppression"]
     ious = [iou for node in suppressions if (iou := graph.number(node, 3)) is not None]
     return GraphFacts(
@@ -65,7 +65,7 @@ def read_graph_facts(file: Path) -> GraphFacts:
     )
 
 
-class _Graph:
+class Graph:
     """The nodes of a model, with those of its subgraphs and functions, and how they connect."""
 
     def __init__(self, file: Path) -> None:
@@ -76,6 +76,8 @@ class _Graph:
         except Exception as error:  # The parser's errors are protobuf's, not onnx's.
             raise FileError(file, f"cannot be parsed ({error})", "Export it again") from error
         self.first_output: str = model.graph.output[0].name
+        weights = {tensor.name for tensor in model.graph.initializer}
+        self.input_names = [entry.name for entry in model.graph.input if entry.name not in weights]
         self.nodes: list[Any] = []
         self._tensors: list[Any] = []
         self._constants: dict[str, Any] = {}
@@ -118,7 +120,7 @@ class _Graph:
         """Look up a node's input. The result is None unless that is one constant number."""
         name = node.input[place] if place < len(node.input) else ""
         for _ in self.nodes:  # No path is longer than this.
-            if name not in self.maker_of or self.maker_of[name].op_type not in _MOVES:
+            if name not in self.maker_of or self.maker_of[name].op_type not in MOVES:
                 break
             name = self.maker_of[name].input[0]
         tensor = self._constants.get(name)
@@ -126,6 +128,13 @@ class _Graph:
             return None
         value = self._onnx.numpy_helper.to_array(tensor, str(self._folder)).item()
         return float(f"{value:.6g}")  # The float32 nearest to 0.4 means 0.4.
+
+    def numbers(self, name: str) -> list[float]:
+        """Look up a constant list of numbers, such as a size. It is empty for any other value."""
+        tensor = self._constants.get(name)
+        if tensor is None or len(tensor.dims) != 1:
+            return []
+        return list(self._onnx.numpy_helper.to_array(tensor, str(self._folder)).tolist())
 
     def ancestors(self, nodes: list[Any]) -> Iterator[Any]:
         """Yield the nodes that these depend on."""
@@ -139,7 +148,7 @@ class _Graph:
                 pending += self.maker_of[name].input
 
 
-def _score_cuts(graph: _Graph, suppressions: list[Any]) -> Iterator[float]:
+def _score_cuts(graph: Graph, suppressions: list[Any]) -> Iterator[float]:
     """An NMS may have a score threshold of its own, or be fed by a comparison with one."""
     cuts = [graph.number(node, 4) for node in suppressions]
     for node in graph.ancestors(suppressions):
@@ -150,7 +159,7 @@ def _score_cuts(graph: _Graph, suppressions: list[Any]) -> Iterator[float]:
     return (cut for cut in cuts if cut is not None and 0 < cut < 1)
 
 
-def _score_steps(graph: _Graph) -> Iterator[float]:
+def _score_steps(graph: Graph) -> Iterator[float]:
     """Follow the results of every sigmoid while they are only moved, joined or quantised."""
     pending = [name for node in graph.nodes if node.op_type in _SIGMOIDS for name in node.output]
     seen = set()
@@ -162,14 +171,14 @@ def _score_steps(graph: _Graph) -> Iterator[float]:
         for node in graph.users_of[name]:
             if node.op_type in _QUANTISERS:
                 yield graph.number(node, 1) or 0
-            if node.op_type in _MOVES | _JOINS | _QUANTISERS:
+            if node.op_type in MOVES | _JOINS | _QUANTISERS:
                 pending += node.output
 
 
-def _output_step(graph: _Graph) -> float:
+def _output_step(graph: Graph) -> float:
     node = graph.maker_of.get(graph.first_output)
     for _ in graph.nodes:  # No path is longer than this.
-        if node is None or node.op_type not in _MOVES:
+        if node is None or node.op_type not in MOVES:
             break
         node = graph.maker_of.get(node.input[0])
     if node is None or node.op_type != "DequantizeLinear":

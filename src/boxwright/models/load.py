@@ -29,6 +29,9 @@ def load_model(
     resize: str | None = None,
     antialias: bool | None = None,
     class_slots: str | None = None,
+    activation: str | None = None,
+    background: str | int | Sequence[str | int] | None = None,
+    mask_level: float | None = None,
 ) -> Model:
     """A detector on ONNX Runtime. Needs the `detect` extra.
 
@@ -52,6 +55,10 @@ def load_model(
         resize: `stretch`, `letterbox`, `darknet-letterbox` or `corner-letterbox`.
         antialias: whether shrinking averages all pixels, as Pillow does, or samples as OpenCV does.
         class_slots: `all`, or `skip-first` or `skip-last` if that slot is not a class.
+        activation: for a segmentation or a classifier: `softmax` or `sigmoid` if it gives logits,
+            or `none` if it gives probabilities.
+        background: their class or classes that mean a good part, by name or number, or `none`.
+        mask_level: the score at which the regions of a map are outlined; by default 0.5.
     """
     if not (iou is None or 0 <= iou <= 1) or not (bits is None or 1 <= bits <= 16):
         raise InputError("iou must be from 0 to 1, and bits from 1 to 16")
@@ -65,6 +72,9 @@ def load_model(
         resize=resize,
         antialias=antialias,
         class_slots=class_slots,
+        activation=activation,
+        background=background,
+        mask_level=None if mask_level is None else float(mask_level),
     )
     file = ModelFile(path, weights, names, layout, provider, threads)
     return open_model(file, settings, confidence)

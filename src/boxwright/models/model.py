@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.detections.adapters.maps import region_columns
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, did_you_mean
+from boxwright.masks.regions import Regions
 from boxwright.media.images import checked_image
 from boxwright.models.built_in_cut import warn_if_under_cut
 from boxwright.models.candidates import Suppression, boxes_in_image
 from boxwright.models.description import ModelDescription, describe, tried_on
 from boxwright.models.layouts.raw import Raw
+from boxwright.models.maps.tiles import regions_on_tiles
 from boxwright.models.network import Network
 from boxwright.models.prepare import Placement
 from boxwright.models.segment import masks_from_prototypes
-from boxwright.models.settings import INPUT_HANDLING, DetectorSettings
+from boxwright.models.settings import INPUT_HANDLING, MAP_READING, DetectorSettings
+from boxwright.models.tiles import detect_tiled, tile_windows
 
 DEFAULT_CONFIDENCE = 0.25
 # One threshold, or one per class name or id; the key "*" stands for the classes not named.
@@ -67,15 +72,12 @@ class Model:
         bgr: bool = False,
     ) -> Detections:
         """The detections, best first, in the pixels of `image`: RGB or grey, 8 or 16 bits."""
-        network = self._network
-        size_wh = self.size_wh or network.input_size_for(checked_image(image).shape)
-        planes, placement = network.preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
-        return self._detections(
-            network.outputs_for(planes),
-            placement,
-            self.confidence if confidence is None else confidence,
-            self.iou if iou is None else iou,
-        )
+        confidence = self.confidence if confidence is None else confidence
+        if self._network.map_reader is not None:
+            found = self._regions(image, confidence, bgr)
+            return self._region_detections(found, confidence, checked_image(image).shape)
+        outputs, placement = self._run(image, bgr)
+        return self._detections(outputs, placement, confidence, self.iou if iou is None else iou)
 
     @property
     def built_in_cut(self) -> float | None:
@@ -84,7 +86,9 @@ class Model:
 
     @property
     def reports_every_class(self) -> bool:
-        """Whether `every_class` is set, or is implied by thresholds per class."""
+        """Whether `every_class` is set, or is implied by thresholds per class or by the layout."""
+        if self._network.map_reader is not None:
+            return True
         return self.every_class or bool(self._thresholds(self.confidence)[1])
 
     def describe(self, image: Array | None = None) -> ModelDescription:
@@ -95,6 +99,32 @@ class Model:
         """
         description = describe(self, self._network)
         return description if image is None else tried_on(description, image, self)
+
+    def _run(self, image: Array, bgr: bool) -> tuple[dict[str, Array], Placement]:
+        network = self._network
+        size_wh = self.size_wh or network.input_size_for(checked_image(image).shape)
+        planes, placement = network.preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
+        return network.outputs_for(planes), placement
+
+    def _regions(self, image: Array, confidence: Confidence, bgr: bool) -> Regions:
+        assert self._network.map_reader is not None
+        default, by_class = self._thresholds(confidence)
+        least = min([default, *by_class.values()])
+        return self._network.map_reader.read(*self._run(image, bgr), least)
+
+    def _region_detections(
+        self, found: Regions, confidence: Confidence, image_shape: tuple[int, ...]
+    ) -> Detections:
+        default, by_class = self._thresholds(confidence)
+        thresholds = [by_class.get(i, default) for i in found.class_id.tolist()]
+        found = found.best_first(np.array(thresholds))
+        columns = region_columns(found, (image_shape[0], image_shape[1]), None)
+        return Detections(**columns | {"data": {"class_name": self._names_of(found.class_id)}})
+
+    def _names_of(self, class_id: Array) -> Array:
+        known = len(self.class_names)
+        names = [self.class_names[i] if i < known else f"class_{i}" for i in class_id.tolist()]
+        return np.array(names, str)
 
     def _detections(
         self,
@@ -117,6 +147,7 @@ class Model:
             network.session.metadata,
             network.session.graph,
         )
+        assert network.layout.read is not None
         found = network.layout.read(raw)
         rows, xyxy = boxes_in_image(found, placement, Suppression(iou, network.nms_exponent))
         if by_class:
@@ -131,13 +162,11 @@ class Model:
         if found.corners is not None:
             corners = placement.to_image(found.corners[rows].reshape(-1, 4)).reshape(-1, 4, 2)
         class_id = found.class_id[rows]
-        known = len(self.class_names)
-        names = [self.class_names[i] if i < known else f"class_{i}" for i in class_id.tolist()]
         return Detections(
             xyxy,
             class_id,
             found.scores[rows].astype(float),
-            data={"class_name": np.array(names, str)},
+            data={"class_name": self._names_of(class_id)},
             mask=masks,
             corners=corners,
         )
@@ -162,11 +191,36 @@ class Model:
         )
 
 
+def run_on_tiles(
+    model: Model, image: Array, tile_wh: tuple[int, int], overlap: int | tuple[int, int], bgr: bool
+) -> Detections:
+    """Run a model on tiles, and join its boxes or its regions across the seams."""
+    if model._network.map_reader is None:
+        return detect_tiled(image, partial(model, bgr=bgr), tile_wh, overlap)
+    tiles = tile_windows((image.shape[1], image.shape[0]), tile_wh, overlap)
+    find = partial(model._regions, confidence=model.confidence, bgr=bgr)
+    found = regions_on_tiles(image, find, tiles)
+    return model._region_detections(found, model.confidence, image.shape)
+
+
+def mask_level_of(model: Model) -> float | None:
+    """The score at which a model's regions are outlined, if it gives a map of scores."""
+    reader = model._network.map_reader
+    return None if reader is None else reader.as_json()["mask_level"]
+
+
 def check_loaded_as(model: Model, settings: DetectorSettings) -> None:
     """Raise if the settings state a way of reading that this model was not loaded with."""
     network = model._network
     in_effect = {key: getattr(network.preparation, key) for key in INPUT_HANDLING}
     in_effect |= {"layout": model.layout, "class_slots": network.slots.rule}
+    in_effect |= dict.fromkeys(MAP_READING)
+    if network.map_reader is not None:
+        in_effect |= network.map_reader.as_json()
+        if settings.background == network.stated_background:
+            del in_effect["background"]  # It may have been stated by its number.
+        else:
+            in_effect["background"] = tuple(sorted(in_effect["background"] or ()))
     for key, value in in_effect.items():
         stated = getattr(settings, key)
         if stated not in (None, value):

@@ -14,10 +14,13 @@ from boxwright.models.built_in_cut import built_in_cut
 from boxwright.models.class_slots import HOW_TO_STATE_SLOTS, ClassSlots
 from boxwright.models.darknet_model import Names, file_beside, given_names
 from boxwright.models.graph import COARSEST_SCORE_STEP, QUANTISING_CURE
-from boxwright.models.layouts import LAYOUTS
+from boxwright.models.layouts import LAYOUTS, maps, yolo
 from boxwright.models.layouts.detr import input_size_for
 from boxwright.models.layouts.layout import Layout, Shapes
 from boxwright.models.layouts.recognise import recognise
+from boxwright.models.maps.graph_ends import GraphEnds
+from boxwright.models.maps.opening import MapModel, check_is_no_classifier, check_settings_apply
+from boxwright.models.maps.reader import MapReader
 from boxwright.models.metadata import NMS_EXPONENT_KEY, RESIZE_KEY, literal, names_in
 from boxwright.models.prepare import Preparation, Resize
 from boxwright.models.session import Origin, Session
@@ -49,6 +52,8 @@ class Network:
         names_source: where its class names are from.
         stated: the names of the settings of `preparation` that the user gave.
         nms_exponent: if set, NMS also weighs the distance between centres, as Darknet does.
+        map_reader: reads the outputs, if they are maps or scores.
+        inner_size_wh: the size that such a model itself brings its input to, if it does.
     """
 
     session: Session
@@ -63,6 +68,9 @@ class Network:
     slots: ClassSlots
     built_in_cut: float | None
     nms_exponent: float | None
+    map_reader: MapReader | None = None
+    inner_size_wh: tuple[int, int] | None = None
+    stated_background: tuple[str, ...] | None = None
 
     @classmethod
     def open(cls, file: ModelFile, settings: DetectorSettings) -> Self:
@@ -88,6 +96,12 @@ class Network:
         layout, reason, slots = recognise(
             path, session.metadata, shapes, stated_layout, settings.class_slots
         )
+        check_settings_apply(path, layout, settings)
+        if layout is yolo.YOLOV7_END_TO_END and stated_layout is None:
+            check_is_no_classifier(path, session)
+        ends = GraphEnds(path) if layout.name in maps.NAMES else None
+        if ends and layout is maps.ANOMALIB:
+            size_wh = size_wh or ends.resizes_to
         if size_wh is None and not layout.size_follows_image:
             cure = "Give the size that it was trained at: with --size, or as size in a recipe"
             raise FileError(path, "leaves its input size open", cure)
@@ -99,19 +113,29 @@ class Network:
             )
             warnings.warn(message, BoxwrightWarning, stacklevel=2)
         stated = settings.model_dump(include=set(INPUT_HANDLING), exclude_none=True)
+        preparation = _preparation(path, session, layout, channels, stated)
+        reader = None
+        if ends and size_wh:
+            model = MapModel(path, session, layout, ends)
+            reader = model.reader(class_names, settings, preparation, size_wh)
+            names_source = names_source if class_names else "its layout"
+            class_names = list(reader.class_names)
         return cls(
             session,
             layout.name,
             reason,
             shapes,
             size_wh,
-            _preparation(path, session, layout, channels, stated),
+            preparation,
             tuple(stated),
             tuple(class_names),
             names_source,
             slots,
             built_in_cut(session.graph, session.metadata),
             _nms_exponent(path, session),
+            reader,
+            ends.resizes_to if ends else None,
+            settings.background,
         )
 
     @property
@@ -185,6 +209,8 @@ def _preparation(
 ) -> Preparation:
     """What the user states comes first, then what the file says, and then the family's way."""
     resize: Any = session.metadata.get(RESIZE_KEY, layout.preparation.resize)
+    if session.metadata.get("task") == "semantic":
+        layout, resize = yolo.YOLOV8, yolo.YOLOV8.preparation.resize
     if resize not in get_args(Resize):
         raise FileError(path, "is from a later Boxwright", "Upgrade Boxwright")
     for key in ("mean", "deviation"):

@@ -26,6 +26,7 @@ from boxwright.storage.tables import (
 )
 
 BayerPattern: TypeAlias = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
+Activation: TypeAlias = Literal["softmax", "sigmoid", "none"]
 
 
 def _for_each_channel(value: Any) -> Any:
@@ -42,6 +43,21 @@ def _one_number_if_equal(value: Any) -> Any:
     return value[0] if len(value) == 2 and value[0] == value[1] else tuple(value)
 
 
+def _as_words(value: Any) -> Any:
+    """One class or several, by name or by number. Their order does not matter."""
+    classes = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(one, str | int) and not isinstance(one, bool) for one in classes):
+        return value
+    return tuple(sorted({str(one) for one in classes}))
+
+
+_Classes: TypeAlias = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    BeforeValidator(_as_words),
+    with_cure('Write a class\'s name or number, such as "OK" or 0, a list of them, or "none"'),
+]
+_Level: TypeAlias = Annotated[float, between(0.001, 1)]
 _Pixels: TypeAlias = Annotated[int, Field(ge=0, le=10**9)]
 _Overlap: TypeAlias = Annotated[
     _Pixels | tuple[_Pixels, _Pixels],
@@ -89,6 +105,9 @@ class DetectorSettings(Table):
     resize: Annotated[Resize, one_of(*get_args(Resize))] | None = None
     antialias: Flag | None = None
     class_slots: Annotated[SlotRule, one_of(*get_args(SlotRule))] | None = None
+    activation: Annotated[Activation, one_of(*get_args(Activation))] | None = None
+    background: _Classes | None = None
+    mask_level: _Level | None = None
 
 
 # A recipe that leaves one of these out gets the model's own value, which only the model knows.
@@ -96,3 +115,5 @@ LEFT_TO_THE_MODEL = ("size", "iou", "layout")
 # These replace the fields of the same names in a layout's `Preparation`. They are recorded only
 # when stated, so that one model's way is never forced on the next.
 INPUT_HANDLING = ("mean", "deviation", "channel_order", "resize", "antialias")
+# These are for the layouts whose outputs are maps or scores.
+MAP_READING = ("activation", "background", "mask_level")

@@ -60,13 +60,9 @@ def detect_tiled(
     pixels = np.asarray(image)
     if pixels.ndim < 2 or not pixels.size or not callable(detector):
         raise InputError("detect_tiled takes an image, and then a detector to call on its tiles")
-    overlap_xy = checked_overlap(tile_wh, overlap)
     height, width = pixels.shape[:2]
-    xs = tile_spans(width, tile_wh[0], overlap_xy[0])
-    ys = tile_spans(height, tile_wh[1], overlap_xy[1])
-    if len(xs) * len(ys) > MAX_TILES:
-        raise InputError(f"that would be over {MAX_TILES:,} tiles: use larger ones")
-    tiles = np.array([(x1, y1, x2, y2) for y1, y2 in ys for x1, x2 in xs])
+    tiles = tile_windows((width, height), tile_wh, overlap)
+    tiles_across = np.count_nonzero(tiles[:, 1] == 0)
 
     parts = []
     for x1, y1, x2, y2 in tiles.tolist():
@@ -81,7 +77,7 @@ def detect_tiled(
     for number, (window, part) in enumerate(zip(tiles, parts, strict=True)):
         if len(part):
             cut = (np.abs(part.xyxy - window) <= edge) & (window != (0, 0, width, height))
-            views[divmod(number, len(xs))] = _View(
+            views[divmod(number, int(tiles_across))] = _View(
                 window, np.arange(*starts[number : number + 2]), cut
             )
     links = [
@@ -94,6 +90,18 @@ def detect_tiled(
     joined = join_groups(found, rank_groups(found, leader))
     # The rectangle around several oriented boxes can reach past the image.
     return joined if joined.corners is None else joined.clip((width, height))
+
+
+def tile_windows(
+    image_wh: tuple[int, int], tile_wh: tuple[int, int], overlap: int | tuple[int, int]
+) -> Array:
+    """Lay tiles over an image, row by row, and give each one's x1, y1, x2, y2."""
+    overlap_xy = checked_overlap(tile_wh, overlap)
+    xs = tile_spans(image_wh[0], tile_wh[0], overlap_xy[0])
+    ys = tile_spans(image_wh[1], tile_wh[1], overlap_xy[1])
+    if len(xs) * len(ys) > MAX_TILES:
+        raise InputError(f"that would be over {MAX_TILES:,} tiles: use larger ones")
+    return np.array([(x1, y1, x2, y2) for y1, y2 in ys for x1, x2 in xs])
 
 
 def checked_overlap(tile_wh: tuple[int, int], overlap: int | tuple[int, int]) -> tuple[int, int]:

@@ -4,7 +4,7 @@ To add one, write a `Layout` in its family's file, list it here, and tell `recog
 file points to it.
 """
 
-from boxwright.models.layouts import detr, oriented, yolo
+from boxwright.models.layouts import detr, maps, oriented, yolo
 
 LAYOUTS = {
     layout.name: layout
@@ -23,5 +23,8 @@ LAYOUTS = {
         detr.RT_DETR,
         detr.D_FINE,
         detr.RF_DETR,
+        maps.ANOMALIB,
+        maps.SEGMENTATION,
+        maps.CLASSIFIER,
     )
 }

@@ -53,7 +53,8 @@ class Layout:
         name: what users call it.
         count_slots: checks the shapes at load, and raises `MisfitError` if they do not fit. It
             gives the number of class slots, or None if the model gives class ids.
-        read: turns one image's outputs into candidates.
+        read: turns one image's outputs into candidates. It is None for maps and scores, which
+            have a `MapReader`.
         preparation: the input that the family's own code makes.
         iou: the NMS threshold; None if the family needs no NMS.
         size_follows_image: the input's size may be left open, and then depends on the image.
@@ -64,7 +65,7 @@ class Layout:
 
     name: str
     count_slots: Callable[[Shapes], int | None]
-    read: Callable[[Raw], Candidates]
+    read: Callable[[Raw], Candidates] | None
     preparation: Preparation
     iou: float | None = None
     size_follows_image: bool = False

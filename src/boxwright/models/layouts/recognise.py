@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from boxwright.errors import FileError
 from boxwright.models.class_slots import HOW_TO_STATE_SLOTS, ClassSlots, SlotRule
-from boxwright.models.layouts import LAYOUTS, oriented
+from boxwright.models.layouts import LAYOUTS, maps, oriented
 from boxwright.models.layouts.layout import Layout, MisfitError, Shapes, need
 from boxwright.models.metadata import RESIZE_KEY, export_argument, literal
 
@@ -46,14 +46,15 @@ def recognise(
 ) -> Recognised:
     """Find the one layout that fits the file, or check the stated one. Raise if in doubt."""
     task = metadata.get("task", "detect")
-    if task not in ("detect", "segment", "obb"):
-        cure = "Use a detection or segmentation model"
+    if task not in ("detect", "segment", "obb", *maps.BY_TASK):
+        cure = "Use a model that detects, segments or classifies"
         raise FileError(file, f"is a model for the task {task!r}", cure)
     fitting = {}
     misfits = {}
     for name, layout in LAYOUTS.items():
         try:
             need(task != "obb" or name in oriented.NAMES, "upright boxes, and these are oriented")
+            need(maps.BY_TASK.get(task, name) == name, f"another task than {task}")
             fitting[name] = _class_slots(layout, shapes, slot_rule)
         except MisfitError as misfit:
             misfits[name] = misfit
@@ -91,6 +92,10 @@ def _clue(metadata: Mapping[str, str], shapes: Shapes, fitting: Collection[str])
         return _Clue([layout], by_names)
     if {"logits", "pred_boxes"} <= names:
         return _Clue(["detr", "rt-detr", "deformable-detr"], by_names)
+    if names & {"pred_score", "anomaly_map"}:
+        return _Clue(["anomalib"], by_names, is_certain=True)
+    if layout := maps.BY_TASK.get(metadata.get("task", "")):
+        return _Clue([layout], f"Ultralytics' metadata says {metadata['task']}", is_certain=True)
     if "task" in metadata:
         return _ultralytics_clue(metadata, fitting)
     if list(names) == ["output"] and shapes.outputs["output"][1:] == (7,):
@@ -128,6 +133,8 @@ def _ultralytics_clue(metadata: Mapping[str, str], fitting: Collection[str]) -> 
 def _class_slots(layout: Layout, shapes: Shapes, rule: SlotRule | None) -> ClassSlots:
     """Match the layout's slots with the class names, or raise a `MisfitError`."""
     count = layout.count_slots(shapes)
+    if layout.name in maps.NAMES:
+        return ClassSlots()  # Their readers match the names with the channels.
     names = shapes.name_count
     slots = ClassSlots(rule or "all", names)
     if rule == "skip-last" and layout.has_no_object_slot:

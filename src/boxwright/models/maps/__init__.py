@@ -1,0 +1,1 @@
+"""Models that give maps or scores in the place of boxes: anomalib, segmentation, classifiers."""
