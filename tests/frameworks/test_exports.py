@@ -1,21 +1,9 @@
-"""`load_model` on real ONNX exports with random weights, against the framework's own results.
+"""`load_model` on real ONNX exports with random weights, against the framework's own results."""
 
-The scripts in `makers/` export. Each runs in a process of its own, so that it can use an older
-release from the environment's `versions/` folder, which `make test-frameworks` fills. Exports are
-kept in the environment's `exports/` folder until their script changes.
-"""
-
-import hashlib
-import importlib.metadata
-import importlib.util
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from exporting import exported, from_ultralytics
 
 import boxwright as bw
 from boxwright.errors import BoxwrightWarning
@@ -23,40 +11,8 @@ from boxwright.errors import BoxwrightWarning
 pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-MAKERS = Path(__file__).parent / "makers"
 OLD_ULTRALYTICS = "ultralytics-8.3.100"
 OLD_RFDETR = "rfdetr-1.3.0"
-OFFLINE = {
-    "YOLO_OFFLINE": "true",
-    "YOLO_AUTOINSTALL": "false",
-    "YOLOv5_AUTOINSTALL": "false",
-    "HF_HUB_OFFLINE": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-}
-
-
-def exported(package, *arguments, release=None):
-    """The model file, and what the framework found in a picture."""
-    older = Path(sys.prefix, "versions", release) if release else ""
-    if not importlib.util.find_spec(package) or (older and not older.is_dir()):
-        pytest.skip(f"{release or package} is not installed: run `make test-frameworks`")
-    script = MAKERS / f"with_{package}.py"
-    version = release or importlib.metadata.version(package)
-    recipe = repr([script.read_text(), (MAKERS / "samples.py").read_text(), arguments, version])
-    folder = Path(sys.prefix, "exports", hashlib.sha256(recipe.encode()).hexdigest()[:16])
-    if not (folder / "finished").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        environment = os.environ | OFFLINE | {"PYTHONPATH": str(older)}
-        subprocess.run(
-            [sys.executable, script, *arguments], cwd=folder, env=environment, check=True
-        )
-        (folder / "finished").touch()
-    with np.load(folder / "expected.npz") as expected:
-        return folder / "model.onnx", dict(expected)
-
-
-def from_ultralytics(name, options, release=None):
-    return exported("ultralytics", name, "2", json.dumps(options | {"opset": 17}), release=release)
 
 
 def assert_same(model, expected, tolerance=1e-3):

@@ -46,3 +46,24 @@ def use_the_tracing_exporter():
 
     export = torch.onnx.export
     torch.onnx.export = lambda *args, **options: export(*args, **options | {"dynamo": False})
+
+
+def export_for_imagenet_input(network, output_names, dynamo):
+    """Write model.onnx, and beside it the network's own first output for a picture."""
+    import torch
+    from torchvision.transforms.functional import normalize, to_tensor
+
+    image = picture(160, 128)
+    planes = normalize(to_tensor(image), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None]
+    torch.manual_seed(0)
+    for module in network.modules():
+        if hasattr(module, "reset_parameters"):
+            module.reset_parameters()
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+    with torch.no_grad():  # Batch norm takes its statistics from these.
+        network.train()(torch.cat([planes, planes.flip(2), 0.5 * planes.flip(3)]))
+        output = network.eval()(planes)
+    torch.onnx.export(network, (planes,), "model.onnx", output_names=output_names, dynamo=dynamo)
+    output = output["out"] if isinstance(output, dict) else output
+    np.savez("expected.npz", image=image, output=output[0].numpy())
