@@ -12,6 +12,7 @@ TOPICS = (
     "oriented",
     "core",
     "masks",
+    "maps",
     "datasets",
     "running",
     "decisions",

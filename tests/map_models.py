@@ -36,7 +36,9 @@ def write_class_model(path, gains, biases, last=None, *, stride=1, crop=0, metad
         make_node("MaxPool", ["seen"], ["cells"], kernel_shape=cell, strides=cell),
         make_node("Conv", ["cells", "gains", "biases"], ["planes"]),
         make_node("Flatten" if is_classifier else "Identity", ["planes"], ["logits"]),
-        make_node(last or "Identity", ["logits"], ["scores"], **{"axis": 1} if _has_axis(last) else {}),
+        make_node(
+            last or "Identity", ["logits"], ["scores"], **{"axis": 1} if _has_axis(last) else {}
+        ),
         make_node("Cast", ["scores"], ["out"], to=1),
     ]
     constants = {

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from map_models import write_anomaly_model, write_class_model
 from models import spot_image, write_fixed_model, write_spot_finder
 from PIL import Image
 
@@ -28,6 +29,9 @@ def inputs(tmp_path_factory):
     names = str(dict(enumerate(bw.load_dataset(folder / "project").class_names)))
     scratch = {"output0": [[32], [32], [20], [8], [0.9], [0], [0]]}
     write_fixed_model(folder / "best.onnx", scratch, {"task": "detect", "names": names})
+    write_anomaly_model(folder / "padim.onnx")
+    write_class_model(folder / "unet.onnx", [0, 8, 4], [0, -6, -6])
+    write_class_model(folder / "ok-ng.onnx", [8, 0], [-6, 0], stride=64)
     (folder / "incoming").mkdir()
     Image.fromarray(spot_image()).save(folder / "incoming/good.png")
     Image.fromarray(spot_image((1, 2))).save(folder / "incoming/bad.png")

@@ -165,7 +165,7 @@ def test_end_to_end_rows_read_as_yolov5_are_an_error(load):
         ({"output0": np.ones((3, 8, 8, 7))}, YOLOV5, None, "yolov5 needs"),
         ({"output0": np.ones((9, 9))}, YOLOV5, None, "4 classes, and there are 2 names"),
         ({"output0": np.ones((9, 6))}, {}, "yolox", "yolox needs"),
-        ({"output0": np.ones(10)}, {}, None, "fit no layout"),
+        ({"output0": np.ones((2, 3, 5))}, {}, None, "fit no layout"),
     ],
 )
 def test_shapes_that_do_not_fit_are_refused_at_load(load, outputs, metadata, layout, message):

@@ -1,6 +1,5 @@
 """`load_model` on real ONNX exports with random weights, against the framework's own results."""
 
-
 import numpy as np
 import pytest
 from exporting import exported, from_ultralytics

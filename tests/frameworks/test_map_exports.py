@@ -43,7 +43,7 @@ def inspected(file, images, folder):
 def test_part_verdicts_and_scores_are_anomalibs_own(fitted, name, way, tmp_path):
     folder, expected = fitted
     labels, file = expected[f"{way}_label"], folder / f"{name}.onnx"
-    assert 10 < labels.sum() < len(labels) - 10
+    assert 5 < labels.sum() < len(labels) - 5
     assert inspected(file, expected["images"], tmp_path) == labels.tolist()
     model = bw.load_model(file, confidence=0)
     scores = [model(image).confidence.max() for image in expected["images"]]

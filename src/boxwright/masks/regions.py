@@ -72,7 +72,7 @@ def scored_regions(scores: Array, class_id: int, level: float, least: float) -> 
     unless it runs into a higher peak there. The map's highest score is always that of a region.
     Some rows may score under `least`.
     """
-    parts = []
+    parts: list[Regions] = []
     level_above = np.inf
     for own_level in _halving_from(level):
         runs, peaks = regions_over(scores, own_level)

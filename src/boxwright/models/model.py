@@ -119,7 +119,8 @@ class Model:
         thresholds = [by_class.get(i, default) for i in found.class_id.tolist()]
         found = found.best_first(np.array(thresholds))
         columns = region_columns(found, (image_shape[0], image_shape[1]), None)
-        return Detections(**columns | {"data": {"class_name": self._names_of(found.class_id)}})
+        columns["data"] = {"class_name": self._names_of(found.class_id)}
+        return Detections(**columns)
 
     def _names_of(self, class_id: Array) -> Array:
         known = len(self.class_names)

@@ -118,7 +118,7 @@ class Network:
         if ends and size_wh:
             model = MapModel(path, session, layout, ends)
             reader = model.reader(class_names, settings, preparation, size_wh)
-            names_source = names_source if class_names else "its layout"
+            names_source = names_source if class_names else "default"
             class_names = list(reader.class_names)
         return cls(
             session,

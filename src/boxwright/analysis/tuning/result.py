@@ -71,7 +71,8 @@ class Tuning:
         on_limits = self.image_limits.warnings if self.image_limits else [NO_IMAGE_LIMITS]
         notes = tuning_sentences(self.as_json())
         notes += [warning for warning in self.warnings if warning not in on_limits]
-        text = recipe_text(self.threshold, self.thresholds, self._tuned_on, notes)
+        by_class = {name: self.thresholds[name] for name in self._tuned_on.class_ids}
+        text = recipe_text(self.threshold, by_class, self._tuned_on, notes)
         if self.image_limits:
             text = with_image_limits(text, self.image_limits.limits)
         write_file(Path(path), text)

@@ -36,6 +36,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.errors import InputError
 from boxwright.inspection.recipe.tables import Parts
 from boxwright.inspection.recipe.text import TunedOn
+from boxwright.models.layouts import maps
 from boxwright.models.run_settings import RunSettings
 from boxwright.progress import Progress, silent
 from boxwright.sources.files import Still
@@ -138,10 +139,10 @@ def tune(
     }
     unmet = list(unmet_goals(details))
     goal_met = not unmet and all(test.holds for test in tests)
+    run = RunSettings.beside(Path(found.images.label_path[0]))
     ids = {name: class_id for class_id, name in found.classes.items()}
-    tuned_on = TunedOn(
-        ids, Parts(by=by, pattern=pattern), RunSettings.beside(Path(found.images.label_path[0]))
-    )
+    tuned_on = TunedOn(_recipe_classes(ids, run), Parts(by=by, pattern=pattern), run)
+    ids |= tuned_on.class_ids
     warnings += [*unmet, *_cautions(details, tuned_on)]
     teaching = _learn_image_limits(truth, tuned_on, progress) if image_limits else None
     warnings += teaching.warnings if teaching else [NO_IMAGE_LIMITS]
@@ -170,6 +171,16 @@ def _columns(found: Dataset, per_class: bool) -> Array:
     column_of = np.zeros(len(found.class_names), int)
     column_of[class_ids] = np.arange(len(class_ids)) * per_class
     return column_of
+
+
+def _recipe_classes(ids: dict[str, int], run: RunSettings | None) -> dict[str, int]:
+    """Choose the classes that get a table in the recipe, with their ids among the predictions.
+
+    A model of maps or scores often has one class, such as anomaly, whatever the labels are called.
+    """
+    if run is None or run.detector.layout not in maps.NAMES:
+        return ids
+    return {name: ids.get(name, own_id) for own_id, name in enumerate(run.class_names)}
 
 
 def _learn_image_limits(truth: Dataset, tuned_on: TunedOn, progress: Progress) -> Teaching:

@@ -17,14 +17,14 @@ _HOW_TO_STATE = (
 class Channels(NamedTuple):
     """A network's channels. Their `names` are empty if it has none."""
 
-    count: int
+    total: int
     names: tuple[str, ...]
     background: tuple[int, ...]
 
     @property
     def classes(self) -> list[int]:
         """The channel of each class."""
-        return [channel for channel in range(self.count) if channel not in self.background]
+        return [channel for channel in range(self.total) if channel not in self.background]
 
     @property
     def background_names(self) -> list[str]:

@@ -68,9 +68,9 @@ class ScoreReader:
     def _class_scores(self, probabilities: Array) -> Array:
         if len(probabilities) == 1:
             probabilities = np.concatenate([1 - probabilities, probabilities])
-        if len(probabilities) != self.channels.count:
+        if len(probabilities) != self.channels.total:
             raise InputError(
-                f"the model gave {len(probabilities)} classes, and at load {self.channels.count}"
+                f"the model gave {len(probabilities)} classes, and at load {self.channels.total}"
             )
         scores = probabilities[self.channels.classes]
         if self.classes_exclude and self.channels.background:
@@ -120,9 +120,9 @@ class LabelReader:
         if labels.dtype.kind == "f":
             labels = as_integers(labels, "the model's map of class ids")
         for label in (int(labels.min()), int(labels.max())):
-            if not 0 <= label < self.channels.count:
+            if not 0 <= label < self.channels.total:
                 raise InputError(
-                    f"the model gave class {label}, and there are {self.channels.count} names. "
+                    f"the model gave class {label}, and there are {self.channels.total} names. "
                     "Check --names: the background needs one too"
                 )
         grid = grid_of(labels.shape, placement)
@@ -145,7 +145,9 @@ def _classes_first(output: Array, is_classifier: bool) -> Array:
 
 
 def _class_names(channels: Channels) -> tuple[str, ...]:
-    return tuple(channels.names[i] for i in channels.classes) if channels.names else ()
+    if not channels.names:
+        return tuple(f"class_{class_id}" for class_id in range(len(channels.classes)))
+    return tuple(channels.names[channel] for channel in channels.classes)
 
 
 def _background_text(channels: Channels) -> str:

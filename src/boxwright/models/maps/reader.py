@@ -20,7 +20,7 @@ class MapReader(Protocol):
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        """By id, without the background. Empty if the model has none."""
+        """By id, without the background."""
 
     def read(self, outputs: Mapping[str, Array], placement: Placement, least: float) -> Regions:
         """Find at least the regions that score `least`, in the image's pixels."""
