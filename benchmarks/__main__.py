@@ -26,6 +26,7 @@ TOPICS = (
     "plc",
     "station",
     "station_soak",
+    "records",
 )
 
 if __name__ == "__main__":
