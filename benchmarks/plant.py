@@ -26,13 +26,15 @@ from benchmarks.resources import DATA
 from benchmarks.timing import duration
 from boxwright.cli.model_options import ModelFlags
 from boxwright.models.detect_run import run_detection
-from boxwright.models.tiles import tile_windows
+from boxwright.models.seams import tile_windows
 from boxwright.progress import silent
 from boxwright.sources.files import Source
 from boxwright.storage.run_records import FILE_NAME, read_frame_records
-from boxwright.threads import CORES, threads_per_item
+from boxwright.threads import CORES
 
-HEADING = "| Case | Boxwright | Compared with | Ours over it | In CPU time | Target |\n|-|-|-|-|-|-|"
+HEADING = (
+    "| Case | Boxwright | Compared with | Ours over it | In CPU time | Target |\n|-|-|-|-|-|-|"
+)
 
 PEERS = Path(
     os.environ.get("BOXWRIGHT_PEERS", Path(__file__).parents[1] / ".venv-frameworks/bin/python")
@@ -137,7 +139,7 @@ def _compared(case, ours, others, per=1):
 def video_rows(model, video, ask):
     count, output = plant_inputs.VIDEO_FRAMES, video.with_name("run")
     confidence = _confidence_for(model, next(bw.read_frames(video)).image)
-    detector = ModelFlags().open(model, confidence, threads_per_item(count))
+    detector = ModelFlags().open(model, confidence)
     side_by_side, one_by_one = (_network_alone(model, count, threads) for threads in (1, CORES))
 
     def ours():
@@ -162,10 +164,14 @@ def video_rows(model, video, ask):
         found = [record.detections for record in read_frame_records(output / FILE_NAME)]
         best = [boxes.confidence.max() if boxes else 0 for boxes in found]
         # The two decoders round colours differently.
-        assert np.median(np.abs(np.subtract(ask("video", model, video, confidence)[0], best))) < 0.02
+        assert (
+            np.median(np.abs(np.subtract(ask("video", model, video, confidence)[0], best))) < 0.02
+        )
         assert np.median(best) >= confidence
         others["Ultralytics"] = [lambda: ask("video", model, video, confidence)[1]]
-    yield from _compared(f"1080p video, a frame: {model.stem}", partial(_timed, ours), others, count)
+    yield from _compared(
+        f"1080p video, a frame: {model.stem}", partial(_timed, ours), others, count
+    )
 
 
 def tile_rows(model, frame_file, ask):

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -31,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 # A clip can be thousands of frames. Only so many of a part's images are kept to be drawn.
 MAX_PICTURES = 8
+# A frame of this many bytes takes milliseconds to hash, so that is done beside the stages.
+_WORTH_A_THREAD = 8_000_000
 
 
 class Outcome(NamedTuple):
@@ -130,8 +133,22 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
     if frame.image is None:
         fault = Fault(Cause.UNREADABLE_IMAGE, frame.error or "there is no image")
         return replace(image, fault=fault)
-    if frame.sha256 is None:
-        image = replace(image, frame=replace(frame, sha256=pixel_hash(frame.image)))
+    if frame.sha256 is not None:
+        return _through_stages(stages, image, timings)
+    if frame.image.nbytes < _WORTH_A_THREAD:
+        sha256 = pixel_hash(frame.image)
+        image = _through_stages(stages, image, timings)
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            hashing = pool.submit(pixel_hash, frame.image)
+            image = _through_stages(stages, image, timings)
+            sha256 = hashing.result()
+    return replace(image, frame=replace(image.frame, sha256=sha256))
+
+
+def _through_stages(
+    stages: Sequence[Stage], image: InspectedImage, timings: dict[str, float]
+) -> InspectedImage:
     for stage in stages:
         started = time.perf_counter()
         image = _run_stage(stage, image)

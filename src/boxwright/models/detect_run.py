@@ -1,14 +1,17 @@
 """A run over a whole source into `detections.jsonl`, which can be killed and resumed."""
 
 import json
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from boxwright.cluster import Mapper
+from boxwright.detections.container import Detections
 from boxwright.errors import InputError, OutputExistsError
 from boxwright.models.detector import Detector, ModelDetector
 from boxwright.models.run_settings import RunSettings
@@ -23,6 +26,7 @@ from boxwright.storage.run_records import (
     FrameRecord,
     read_frame_records,
 )
+from boxwright.threads import in_groups, map_ahead
 
 
 @dataclass
@@ -77,7 +81,10 @@ def run_detection(
             journal.clear()
             write_file(folder / SETTINGS_NAME, json.dumps(settings.as_json(), indent=2) + "\n")
         left = source.count and max(source.count - totals.frames, 0)
-        records = _records(source, detector, totals.frames, mapper)
+        if mapper is None:
+            records = _records(source, detector, totals.frames)
+        else:
+            records = _records_by_workers(source, detector, totals.frames, mapper)
         for record in progress(records, "Detecting", left):
             journal.append(record.as_json())
             totals.add(record)
@@ -89,19 +96,55 @@ def detect_frame(detector: Detector, frame: Frame) -> FrameRecord:
     place = frame.index, frame.name, frame.clip, frame.time
     if frame.image is None:
         return FrameRecord(*place, None, None, frame.error)
-    height, width = frame.image.shape[:2]
     try:
-        return FrameRecord(*place, (width, height), detector(frame.image), sha256=frame.sha256)
+        return _record_of(frame, detector(frame.image))
     except Exception as error:
         return FrameRecord(*place, None, None, str(error) or type(error).__name__)
 
 
-def _records(
-    source: Source, detector: ModelDetector, start: int, mapper: Mapper | None
+def _record_of(frame: Frame, found: Detections) -> FrameRecord:
+    assert frame.image is not None
+    height, width = frame.image.shape[:2]
+    place = frame.index, frame.name, frame.clip, frame.time
+    return FrameRecord(*place, (width, height), found, sha256=frame.sha256)
+
+
+def _detect_together(detector: ModelDetector, frames: list[Frame]) -> list[FrameRecord]:
+    """If frames fail in one batch, they are run singly, so that each gets its own outcome."""
+    images = [frame.image for frame in frames if frame.image is not None]
+    if len(images) == len(frames) > 1:
+        with suppress(Exception):
+            return list(map(_record_of, frames, detector.detect_each(images)))
+    return [detect_frame(detector, frame) for frame in frames]
+
+
+def _records(source: Source, detector: ModelDetector, start: int) -> Iterator[FrameRecord]:
+    """Run several frames side by side, and give their records in order."""
+    size = detector.frames_per_run
+    calls = None if source.count is None else math.ceil(max(source.count - start, 1) / size)
+    detector, workers = detector.side_by_side(calls)
+    detect = partial(_detect_together, detector)
+
+    def read_and_detect(stills: list[tuple[int, Still]]) -> list[FrameRecord]:
+        return detect([still.read(index) for index, still in stills])
+
+    if workers == 1:
+        groups: Iterable[list[FrameRecord]] = map(detect, in_groups(source.frames(start), size))
+    elif source.fps:
+        groups = map_ahead(detect, in_groups(source.frames(start), size), workers)
+    else:
+        stills = enumerate(source.stills[start:], start)
+        groups = map_ahead(read_and_detect, in_groups(stills, size), workers)
+    for group in groups:
+        yield from group
+
+
+def _records_by_workers(
+    source: Source, detector: ModelDetector, start: int, mapper: Mapper
 ) -> Iterator[FrameRecord]:
     """Workers read image files themselves. A video is decoded here, and its frames are sent."""
-    if mapper is None or source.fps:
-        return (mapper or map)(partial(detect_frame, detector), source.frames(start))
+    if source.fps:
+        return mapper(partial(detect_frame, detector), source.frames(start))
 
     def read_and_detect(numbered: tuple[int, Still]) -> FrameRecord:
         index, still = numbered

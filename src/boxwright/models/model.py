@@ -1,6 +1,7 @@
 """`Model`: an image in, `Detections` out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
@@ -17,12 +18,14 @@ from boxwright.models.built_in_cut import warn_if_under_cut
 from boxwright.models.candidates import Suppression, boxes_in_image
 from boxwright.models.description import ModelDescription, describe, tried_on
 from boxwright.models.layouts.raw import Raw
-from boxwright.models.maps.tiles import regions_on_tiles
+from boxwright.models.maps.tiles import join_regions
 from boxwright.models.network import Network
 from boxwright.models.prepare import Placement
+from boxwright.models.seams import join_tiles
 from boxwright.models.segment import masks_from_prototypes
 from boxwright.models.settings import INPUT_HANDLING, MAP_READING, DetectorSettings
-from boxwright.models.tiles import detect_tiled, tile_windows
+from boxwright.models.side_by_side import run_on_each
+from boxwright.models.tiling import cut_into, tiles_over
 
 DEFAULT_CONFIDENCE = 0.25
 # One threshold, or one per class name or id; the key "*" stands for the classes not named.
@@ -73,11 +76,9 @@ class Model:
     ) -> Detections:
         """The detections, best first, in the pixels of `image`: RGB or grey, 8 or 16 bits."""
         confidence = self.confidence if confidence is None else confidence
-        if self._network.map_reader is not None:
-            found = self._regions(image, confidence, bgr)
-            return self._region_detections(found, confidence, checked_image(image).shape)
-        outputs, placement = self._run(image, bgr)
-        return self._detections(outputs, placement, confidence, self.iou if iou is None else iou)
+        planes, placement = self._prepared(image, bgr)
+        outputs = self._network.outputs_for(planes)
+        return self._read(outputs, placement, confidence, self.iou if iou is None else iou)
 
     @property
     def built_in_cut(self) -> float | None:
@@ -100,17 +101,30 @@ class Model:
         description = describe(self, self._network)
         return description if image is None else tried_on(description, image, self)
 
-    def _run(self, image: Array, bgr: bool) -> tuple[dict[str, Array], Placement]:
+    def _prepared(self, image: Array, bgr: bool) -> tuple[Array, Placement]:
         network = self._network
         size_wh = self.size_wh or network.input_size_for(checked_image(image).shape)
-        planes, placement = network.preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
-        return network.outputs_for(planes), placement
+        return network.preparation.apply(image, size_wh, bgr=bgr, bits=self.bits)
 
-    def _regions(self, image: Array, confidence: Confidence, bgr: bool) -> Regions:
+    def _read(
+        self,
+        outputs: dict[str, Array],
+        placement: Placement,
+        confidence: Confidence,
+        iou: float | None,
+    ) -> Detections:
+        if self._network.map_reader is None:
+            return self._detections(outputs, placement, confidence, iou)
+        found = self._regions(outputs, placement, confidence)
+        return self._region_detections(found, confidence, placement.image_wh[::-1])
+
+    def _regions(
+        self, outputs: dict[str, Array], placement: Placement, confidence: Confidence
+    ) -> Regions:
         assert self._network.map_reader is not None
         default, by_class = self._thresholds(confidence)
         least = min([default, *by_class.values()])
-        return self._network.map_reader.read(*self._run(image, bgr), least)
+        return self._network.map_reader.read(outputs, placement, least)
 
     def _region_detections(
         self, found: Regions, confidence: Confidence, image_shape: tuple[int, ...]
@@ -192,16 +206,35 @@ class Model:
         )
 
 
+def detect_each(model: Model, images: Sequence[Array], bgr: bool = False) -> Iterator[Detections]:
+    """Give what calling the model on each image would, with several of them in flight."""
+    read = partial(model._read, confidence=model.confidence, iou=model.iou)
+    return run_on_each(model._network, images, partial(model._prepared, bgr=bgr), read)
+
+
 def run_on_tiles(
     model: Model, image: Array, tile_wh: tuple[int, int], overlap: int | tuple[int, int], bgr: bool
 ) -> Detections:
     """Run a model on tiles, and join its boxes or its regions across the seams."""
+    tiles = tiles_over(image, tile_wh, overlap)
+    views = cut_into(image, tiles)
     if model._network.map_reader is None:
-        return detect_tiled(image, partial(model, bgr=bgr), tile_wh, overlap)
-    tiles = tile_windows((image.shape[1], image.shape[0]), tile_wh, overlap)
-    find = partial(model._regions, confidence=model.confidence, bgr=bgr)
-    found = regions_on_tiles(image, find, tiles)
-    return model._region_detections(found, model.confidence, image.shape)
+        return join_tiles(detect_each(model, views, bgr), tiles, tile_wh)
+    read = partial(model._regions, confidence=model.confidence)
+    parts = run_on_each(model._network, views, partial(model._prepared, bgr=bgr), read)
+    return model._region_detections(join_regions(parts, tiles), model.confidence, image.shape)
+
+
+def network_of(model: Model) -> Network:
+    """The opened file behind a model."""
+    return model._network
+
+
+def on_one_core(model: Model) -> Model:
+    """Give a copy of the model whose calls use one core each, to be made side by side."""
+    copied = copy(model)
+    copied._network = model._network.on_one_core()
+    return copied
 
 
 def mask_level_of(model: Model) -> float | None:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -13,6 +14,7 @@ from boxwright.errors import BoxwrightWarning, FileError, InputError, NotFoundEr
 from boxwright.models.built_in_cut import built_in_cut
 from boxwright.models.class_slots import HOW_TO_STATE_SLOTS, ClassSlots
 from boxwright.models.darknet_model import Names, file_beside, given_names
+from boxwright.models.fixed_batch import BATCH_CURE
 from boxwright.models.graph import COARSEST_SCORE_STEP, QUANTISING_CURE
 from boxwright.models.layouts import LAYOUTS, maps, yolo
 from boxwright.models.layouts.detr import input_size_for
@@ -106,6 +108,9 @@ class Network:
             cure = "Give the size that it was trained at: with --size, or as size in a recipe"
             raise FileError(path, "leaves its input size open", cure)
         _check_quantising(path, session)
+        if layout is yolo.YOLOV7_END_TO_END and session.batch and not session.batch.is_one_list:
+            cause = "has a fixed number of rows, for which the images of its batch compete"
+            raise FileError(path, cause, BATCH_CURE)
         if slots.is_guess:
             message = (
                 f"{path.name} has one class slot more than there are names. The last is taken as "
@@ -149,10 +154,27 @@ class Network:
 
     def outputs_for(self, planes: Array) -> dict[str, Array]:
         """Run the network on one prepared image, and give its outputs by name."""
-        outputs = {}
-        for name, output in zip(self.session.output_names, self.session.run(planes), strict=True):
-            outputs[name] = output.astype(np.float32) if output.dtype == np.float16 else output
-        return outputs
+        return self._by_name(self.session.run(planes))
+
+    def outputs_for_each(self, images: Sequence[Array]) -> list[dict[str, Array]]:
+        """Do the same for at most `images_per_run` prepared images."""
+        return [self._by_name(outputs) for outputs in self.session.run_together(images)]
+
+    def images_per_run(self) -> int:
+        """Count the different images that go through at once. Only a fixed batch takes several."""
+        if self.size_wh is None:
+            return 1
+        return self.session.images_per_run((1, self.preparation.channels, *self.size_wh[::-1]))
+
+    def on_one_core(self) -> Self:
+        """Give the same network with one thread, for runs side by side."""
+        return replace(self, session=self.session.on_one_core())
+
+    def _by_name(self, outputs: list[Array]) -> dict[str, Array]:
+        return {
+            name: output.astype(np.float32) if output.dtype == np.float16 else output
+            for name, output in zip(self.session.output_names, outputs, strict=True)
+        }
 
 
 def _stated_layout(file: ModelFile, settings: DetectorSettings) -> str | None:

@@ -140,6 +140,7 @@ class Session:
             if self._twin is None and self._can_be_reopened:
                 with suppress(BoxwrightError, OSError):
                     twin = Session(self._origin, threads=1)
+                    twin._keeps_images_apart = self._keeps_images_apart
                     self._twin = twin if twin.sha256 == self.sha256 else None
                 self._can_be_reopened = False
         return self._twin or self

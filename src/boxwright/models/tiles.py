@@ -1,38 +1,18 @@
-"""`detect_tiled`: any detector, on frames far larger than its input.
+"""`detect_tiled`: any detector, on frames far larger than its input."""
 
-Two tiles can only agree or disagree where both can see, so boxes are compared within the strip
-that their tiles share. There, two views of one defect coincide even if a seam cut one or both,
-and a neighbour does not. Scores play no part.
-"""
-
-import itertools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from boxwright.arrays import Array, as_numbers, as_size, offsets_of
-from boxwright.boxes.geometry import box_area
-from boxwright.boxes.oriented import grown, oriented_box_iou
-from boxwright.boxes.overlap import box_iou
-from boxwright.boxes.tile_grid import MAX_TILES, tile_spans
-from boxwright.detections.combining import join_groups, rank_groups
+from boxwright.arrays import Array, as_size
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, WrongTypeError
+from boxwright.models.model import Model, detect_each
+from boxwright.models.seams import join_tiles
+from boxwright.models.tiling import across_and_down, cut_into, tiles_over
 
 Detector = Callable[[Array], Detections]
-
-# Detectors stop a little short of the edge that cuts a defect.
-_EDGE_SHARE, _LEAST_EDGE = 0.01, 2.0
-_SAME = 0.5
-
-
-class _View(NamedTuple):
-    """One tile, its boxes' rows, and which of each box's four sides a seam cut."""
-
-    tile: Array
-    rows: Array
-    cut: Array
 
 
 def detect_tiled(
@@ -50,159 +30,26 @@ def detect_tiled(
 
     Args:
         image: (H, W) or (H, W, channels); the detector gets views of it.
-        detector: any callable from an image to `Detections`.
+        detector: any callable from an image to `Detections`. It gets one tile at a time, but a
+            model from `load_model` runs on several side by side.
         tile: the side, or the width and height, of a tile.
         overlap: the least number of pixels that neighbouring tiles share: one number, or one
             across and one down.
         class_agnostic: also join parts that were given different classes.
     """
-    tile_wh = as_size(_across_and_down(tile, "tile"), "tile")
+    tile_wh = as_size(across_and_down(tile, "tile"), "tile")
     pixels = np.asarray(image)
     if pixels.ndim < 2 or not pixels.size or not callable(detector):
         raise InputError("detect_tiled takes an image, and then a detector to call on its tiles")
-    height, width = pixels.shape[:2]
-    tiles = tile_windows((width, height), tile_wh, overlap)
-    tiles_across = np.count_nonzero(tiles[:, 1] == 0)
-
-    parts = []
-    for x1, y1, x2, y2 in tiles.tolist():
-        found = detector(pixels[y1:y2, x1:x2])
-        if not isinstance(found, Detections):
-            raise WrongTypeError(f"the detector must return Detections, not {type(found).__name__}")
-        parts.append(found.clip((x2 - x1, y2 - y1)).move(x1, y1, image_shape=(height, width)))
-    found, starts = Detections.merge(parts), offsets_of([len(part) for part in parts])
-
-    edge = max(_EDGE_SHARE * min(tile_wh), _LEAST_EDGE)
-    views = {}
-    for number, (window, part) in enumerate(zip(tiles, parts, strict=True)):
-        if len(part):
-            cut = (np.abs(part.xyxy - window) <= edge) & (window != (0, 0, width, height))
-            views[divmod(number, int(tiles_across))] = _View(
-                window, np.arange(*starts[number : number + 2]), cut
-            )
-    links = [
-        link for a, b in _neighbours(views) for link in _links(found, a, b, edge, class_agnostic)
-    ]
-    is_whole = np.concatenate(
-        [np.empty(0, bool), *(~view.cut.any(axis=1) for view in views.values())]
-    )
-    leader = _leaders(found.xyxy, is_whole, sorted(links, reverse=True))
-    joined = join_groups(found, rank_groups(found, leader))
-    # The rectangle around several oriented boxes can reach past the image.
-    return joined if joined.corners is None else joined.clip((width, height))
+    tiles = tiles_over(pixels, tile_wh, overlap)
+    views = cut_into(pixels, tiles)
+    if type(detector) is Model:
+        return join_tiles(detect_each(detector, views), tiles, tile_wh, class_agnostic)
+    return join_tiles(map(partial(_checked_call, detector), views), tiles, tile_wh, class_agnostic)
 
 
-def tile_windows(
-    image_wh: tuple[int, int], tile_wh: tuple[int, int], overlap: int | tuple[int, int]
-) -> Array:
-    """Lay tiles over an image, row by row, and give each one's x1, y1, x2, y2."""
-    overlap_xy = checked_overlap(tile_wh, overlap)
-    xs = tile_spans(image_wh[0], tile_wh[0], overlap_xy[0])
-    ys = tile_spans(image_wh[1], tile_wh[1], overlap_xy[1])
-    if len(xs) * len(ys) > MAX_TILES:
-        raise InputError(f"that would be over {MAX_TILES:,} tiles: use larger ones")
-    return np.array([(x1, y1, x2, y2) for y1, y2 in ys for x1, x2 in xs])
-
-
-def checked_overlap(tile_wh: tuple[int, int], overlap: int | tuple[int, int]) -> tuple[int, int]:
-    """Give the overlap across and down. Raise unless tiles of this size can share so much."""
-    across, down = _across_and_down(overlap, "overlap").tolist()
-    most_across, most_down = (side * 3 // 4 for side in tile_wh)
-    if not (0 <= across <= most_across and 0 <= down <= most_down):
-        most = f"{most_across} across and {most_down} down"
-        if across == down:
-            most = str(min(most_across, most_down))
-        raise InputError(f"the overlap must be from 0 to {most}, three quarters of the tile")
-    return int(across), int(down)
-
-
-def _across_and_down(value: int | tuple[int, int], name: str) -> Array:
-    numbers = as_numbers(value, name)
-    if numbers.shape not in ((), (1,), (2,)):
-        raise InputError(f"{name} must be one number, or two for across and down, not {value!r}")
-    return np.broadcast_to(numbers, 2)
-
-
-def _neighbours(views: dict[tuple[int, int], _View]) -> Iterator[tuple[_View, _View]]:
-    for (row, column), view in views.items():
-        for down, right in ((0, 1), (1, -1), (1, 0), (1, 1), (0, 2), (2, 0)):
-            if other := views.get((row + down, column + right)):
-                yield view, other
-
-
-def _links(
-    found: Detections, a: _View, b: _View, edge: float, class_agnostic: bool
-) -> list[tuple[float, int, int]]:
-    """The pairs of rows that are one defect, each with how well they agree."""
-    outward = np.array([-1, -1, 1, 1])
-    shared = np.concatenate(
-        [np.maximum(a.tile[:2], b.tile[:2]), np.minimum(a.tile[2:], b.tile[2:])]
-    )
-    if (shared[2:] < shared[:2]).any():
-        return []
-    # Where tiles barely overlap, cut boxes are drawn on a little so that their ends can meet.
-    reach = edge * outward * np.tile(shared[2:] - shared[:2] <= 2 * edge, 2)
-    strip = shared + reach
-    sides = []
-    for view, other in ((a, b), (b, a)):
-        goes_on = view.cut & ((other.tile - view.tile) * outward > 0)
-        boxes = np.clip(
-            found.xyxy[view.rows] + 2 * reach * goes_on,
-            np.tile(strip[:2], 2),
-            np.tile(strip[2:], 2),
-        )
-        seen = box_area(boxes) > 0
-        sides.append((view.rows[seen], boxes[seen], goes_on[seen].any(axis=1)))
-    (rows_a, boxes_a, cut_a), (rows_b, boxes_b, cut_b) = sides
-    if not len(rows_a) or not len(rows_b):
-        return []
-
-    iou = box_iou(boxes_a, boxes_b)
-    area_a, area_b = box_area(boxes_a)[:, None], box_area(boxes_b)
-    common = iou * (area_a + area_b) / (1 + iou)
-    # A cut part lies within the fuller view. Two cut parts need only meet: a slanting scratch
-    # gives boxes that share just the stretch where it crosses the strip.
-    same = (
-        (iou >= _SAME)
-        | (cut_a[:, None] & (common >= _SAME * area_a))
-        | (cut_b & (common >= _SAME * area_b))
-    )
-    if (a.tile[:2] == b.tile[:2]).any():
-        same |= cut_a[:, None] & cut_b & (iou > 0)
-    if found.class_id is not None and not class_agnostic:
-        same &= found.class_id[rows_a, None] == found.class_id[rows_b]
-    if found.mask is not None and not reach.any():
-        same &= found.mask[rows_a].iou(found.mask[rows_b]) > 0
-    if found.corners is not None:
-        # Slanting neighbours have much the same extent. Their corners tell them apart.
-        near_a, near_b = (grown(found.corners[rows], edge) for rows in (rows_a, rows_b))
-        iou = oriented_box_iou(near_a, near_b)
-        same &= iou > 0
-
-    # Best matches first, one to one. A cut part that is left over may then join a taken box, since
-    # a seam can cut a bent scratch into two parts on one side.
-    pairs = sorted(np.argwhere(same).tolist(), key=lambda pair: -iou[pair[0], pair[1]])
-    links, free_a, free_b = [], np.ones(len(rows_a), bool), np.ones(len(rows_b), bool)
-    for leftovers, (i, j) in itertools.product((False, True), pairs):
-        if (free_a[i] & cut_a[i]) | (free_b[j] & cut_b[j]) if leftovers else free_a[i] & free_b[j]:
-            links.append((float(iou[i, j]), int(rows_a[i]), int(rows_b[j])))
-            free_a[i] = free_b[j] = False
-    return links
-
-
-def _leaders(xyxy: Array, is_whole: Array, links: list[tuple[float, int, int]]) -> Array:
-    """Each row's group. No chain of fragments may join two different boxes that were seen whole."""
-    leader = list(range(len(xyxy)))
-
-    def find(row: int) -> int:
-        while leader[row] != row:
-            leader[row] = leader[leader[row]]
-            row = leader[row]
-        return row
-
-    for _, *pair in links:
-        # A group with a whole box is led by one.
-        first, second = sorted(map(find, pair), key=lambda row: not is_whole[row])
-        if not is_whole[second] or box_iou(xyxy[[first]], xyxy[[second]])[0, 0] >= _SAME:
-            leader[second] = first
-    return np.array([find(row) for row in range(len(xyxy))], np.intp)
+def _checked_call(detector: Detector, image: Array) -> Detections:
+    found = detector(image)
+    if not isinstance(found, Detections):
+        raise WrongTypeError(f"the detector must return Detections, not {type(found).__name__}")
+    return found

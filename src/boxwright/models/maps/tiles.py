@@ -3,7 +3,7 @@
 So a defect that a seam cuts has one outline, whatever confidence the model is run at.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from boxwright.masks.runs import Runs
 from boxwright.models.maps.reader import NO_LEVEL
 
 
-def regions_on_tiles(image: Array, find: Callable[[Array], Regions], tiles: Array) -> Regions:
-    """Run `find` on each tile, given as x1, y1, x2, y2. A score for a whole tile stays apart."""
+def join_regions(found_in_tiles: Iterable[Regions], tiles: Array) -> Regions:
+    """Bring the regions of each tile into the frame. A score for a whole tile stays apart."""
     parts = []
-    for x1, y1, x2, y2 in tiles.tolist():
-        part = find(image[y1:y2, x1:x2])
+    for part, (x1, y1, _, _) in zip(found_in_tiles, tiles.tolist(), strict=True):
         moved = part.runs.rows + np.array([x1, y1, y1], np.int32)
         parts.append(part._replace(runs=Runs(moved, part.runs.starts)))
     found = Regions.merge(parts)
