@@ -15,6 +15,7 @@ TOPICS = (
     "maps",
     "datasets",
     "running",
+    "plant",
     "decisions",
     "assurance",
     "comparing",

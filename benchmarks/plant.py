@@ -26,15 +26,13 @@ from benchmarks.resources import DATA
 from benchmarks.timing import duration
 from boxwright.cli.model_options import ModelFlags
 from boxwright.models.detect_run import run_detection
-from boxwright.models.seams import tile_windows
+from boxwright.models.tiling import tiles_over
 from boxwright.progress import silent
 from boxwright.sources.files import Source
 from boxwright.storage.run_records import FILE_NAME, read_frame_records
 from boxwright.threads import CORES
 
-HEADING = (
-    "| Case | Boxwright | Compared with | Ours over it | In CPU time | Target |\n|-|-|-|-|-|-|"
-)
+HEADING = "| Case | Boxwright | Compared with | Ratio | In CPU time | Target |\n|-|-|-|-|-|-|"
 
 PEERS = Path(
     os.environ.get("BOXWRIGHT_PEERS", Path(__file__).parents[1] / ".venv-frameworks/bin/python")
@@ -164,9 +162,8 @@ def video_rows(model, video, ask):
         found = [record.detections for record in read_frame_records(output / FILE_NAME)]
         best = [boxes.confidence.max() if boxes else 0 for boxes in found]
         # The two decoders round colours differently.
-        assert (
-            np.median(np.abs(np.subtract(ask("video", model, video, confidence)[0], best))) < 0.02
-        )
+        theirs, _ = ask("video", model, video, confidence)
+        assert np.median(np.abs(np.subtract(theirs, best))) < 0.02
         assert np.median(best) >= confidence
         others["Ultralytics"] = [lambda: ask("video", model, video, confidence)[1]]
     yield from _compared(
@@ -178,7 +175,7 @@ def tile_rows(model, frame_file, ask):
     frame, recipe = np.load(frame_file), frame_file.with_name("recipe.toml")
     confidence = _confidence_for(model, frame[:640, :640])
     recipe.write_text(f"version = 1\nthreshold = {confidence}\n[model]\ntile = [640, 640]\n")
-    count = len(tile_windows(plant_inputs.FRAME_WH, (640, 640), 64))
+    count = len(tiles_over(frame, (640, 640), 64))
     others = {ALONE: [partial(_timed, _network_alone(model, count, n)) for n in (1, CORES)]}
     with bw.Inspector(recipe, model) as inspector:
         boxes = np.array([defect.xyxy for defect in inspector.inspect(frame).defects])

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from models import spot_image, write_graph, write_spot_finder
 from onnx import helper
 from PIL import Image
 
@@ -19,7 +20,6 @@ from boxwright.models.settings import DetectorSettings
 from boxwright.progress import silent
 from boxwright.sources.files import Source
 from boxwright.storage.run_records import read_frame_records
-from models import spot_image, write_graph, write_spot_finder
 
 node = helper.make_node
 METADATA = {"stride": "32", "names": "['bright']"}
@@ -37,9 +37,10 @@ def write_meter(path, batch, scoring=None, **constants):
         node("ReduceMean", ["images"], ["means"], axes=[2, 3], keepdims=0),
         *(scoring or [node("Identity", ["means"], ["scores"])]),
         node("Unsqueeze", ["scores", "axis"], ["column"]),
-        node("Concat", ["box", "column"], ["output0"], axis=2),
+        node("Concat", ["box", "column", "one"], ["output0"], axis=2),
     ]
-    constants |= {"box": np.float32([[[32, 32, 20, 20, 1]]] * batch), "axis": [1]}
+    constants |= {"box": np.float32([[[32, 32, 20, 20]]] * batch), "axis": [1]}
+    constants["one"] = np.ones((batch, 1, 1), np.float32)
     outputs = {"output0": (batch, 1, 6)}
     return write_graph(path, nodes, constants, outputs, METADATA, (batch, 1, 64, 64))
 
@@ -113,15 +114,12 @@ def test_a_network_that_mixes_its_batch_gets_one_tile_at_a_time(tmp_path, mixing
     assert levels_by_tile(bw.load_model(write_meter(tmp_path / "m.onnx", 3, scoring))) == LEVELS
 
 
-def test_a_network_that_serves_only_its_first_slot_misses_no_tile(tmp_path):
-    scoring = [node("Mul", ["means", "first"], ["scores"])]
-    file = write_meter(tmp_path / "m.onnx", 3, scoring, first=np.float32([[1], [0], [0]]))
-    assert levels_by_tile(bw.load_model(file)) == LEVELS
-
-
-def test_a_network_that_is_blind_in_its_first_slot_is_an_error(tmp_path):
-    scoring = [node("Mul", ["means", "last"], ["scores"])]
-    file = write_meter(tmp_path / "m.onnx", 3, scoring, last=np.float32([[0], [0], [1]]))
+@pytest.mark.parametrize("slot", range(3))
+def test_a_network_that_is_blind_in_one_slot_is_an_error(tmp_path, slot):
+    scoring = [node("Mul", ["means", "sees"], ["scores"])]
+    file = write_meter(tmp_path / "m.onnx", 3, scoring, sees=np.float32(np.c_[:3] != slot))
+    with pytest.raises(InputError, match="copies of one image"):
+        levels_by_tile(bw.load_model(file))
     with pytest.raises(InputError, match="copies of one image"):
         bw.load_model(file)(grey(200))
 

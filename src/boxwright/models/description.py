@@ -78,6 +78,8 @@ class ModelDescription:
         model, network = self._model, self._network
         yield "Layout", f"{model.layout}, because {network.reason}"
         yield "Input", _input_text(network)
+        if network.session.batch:
+            yield "Batch", _batch_text(network.session.batch.size, network.images_per_run())
         yield "Values", _values_text(network)
         if network.stated:
             yield "Stated", ", ".join(network.stated)
@@ -176,6 +178,12 @@ def _input_text(network: Network) -> str:
     colours = "grey" if preparation.channels == 1 else preparation.channel_order.upper()
     smoothing = "antialiased" if preparation.antialias else "not antialiased"
     return f"{size}, {colours}, {preparation.resize}, {smoothing}"
+
+
+def _batch_text(size: int, images_per_run: int) -> str:
+    if images_per_run > 1:
+        return f"{size} images at once. Tiles, and the frames of detect, fill it"
+    return f"{size} copies of each image, so a batch size of 1 would be up to {size} times as quick"
 
 
 def _values_text(network: Network) -> str:

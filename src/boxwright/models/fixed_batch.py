@@ -1,7 +1,8 @@
 """Models whose file fixes how many images go through at once.
 
 Spare slots are filled with copies of a real image, never with blanks. So whatever a network does
-across its batch, nothing but real pixels can reach a result.
+across its batch, nothing but real pixels can reach a result. The copies must agree, which
+shows that no slot is blind.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +20,12 @@ BATCH_CURE = "Export it with a batch size of 1"
 # YOLOv7 lists the boxes of all images together: the image's number, corners, class and score.
 _LIST_COLUMNS = 7
 _TRIAL_BLOCK = 16
+# A device may round a little differently from slot to slot.
+_SLACK = 0.01
+_COPIES_DIFFER = (
+    "the model gave different results for copies of one image, so a slot of its batch can miss "
+    f"defects. {BATCH_CURE}"
+)
 
 Outputs = list[Array]
 
@@ -55,6 +62,8 @@ class FixedBatch:
                     f"the model takes {self.size} images at once, and its output of shape "
                     f"{output.shape} does not have a part for each. {BATCH_CURE}"
                 )
+            if not _are_alike(output[count - 1 :]):
+                raise InputError(_COPIES_DIFFER)
         return [[output[slot : slot + 1] for output in outputs] for slot in range(count)]
 
     def _rows_by_slot(self, output: Array, count: int) -> list[Array]:
@@ -66,10 +75,7 @@ class FixedBatch:
                 f"{BATCH_CURE}"
             )
         if len({len(rows) for rows in by_slot[count - 1 :]}) > 1:
-            raise InputError(
-                "the model gave different boxes for copies of one image, so the images of its "
-                f"batch can hide each other's. {BATCH_CURE}"
-            )
+            raise InputError(_COPIES_DIFFER)
         for rows in by_slot:
             rows[:, 0] = 0
         return [rows if output.ndim == 2 else rows[None] for rows in by_slot[:count]]
@@ -87,12 +93,18 @@ class FixedBatch:
         images = [_trial_image(seed, input_shape) for seed in range(self.size)]
         together = run(images)
         moved_on = run([images[-1], *images[:-1]])
-        (alone,) = run(images[:1])
         for slot in range(self.size):
             in_place, moved = together[slot - 1], moved_on[slot]
             if not all(_equal(in_place, moved)) or any(_equal(in_place, together[slot])):
                 return False
-        return all(_equal(alone, together[0]))
+        darkest_and_brightest = 0, -1
+        return all(all(_equal(run([images[i]])[0], together[i])) for i in darkest_and_brightest)
+
+
+def _are_alike(copies: Array) -> bool:
+    if (copies[1:] == copies[0]).all():  # This is the usual case, and much quicker to tell.
+        return True
+    return np.allclose(copies[1:], copies[0], rtol=_SLACK, atol=_SLACK, equal_nan=True)
 
 
 def _equal(first: Outputs, second: Outputs) -> list[bool]:

@@ -48,7 +48,7 @@ def load_model(
         size_wh: the input size, for a Darknet network or an ONNX file that leaves it open.
         bits: the depth of 16-bit frames, such as 12. Give it, so that dark frames stay dark.
         provider: ONNX Runtime's execution provider, such as `cuda`, `tensorrt` or `openvino`.
-        threads: for the network; 0 leaves it to ONNX Runtime.
+        threads: the cores to use, for one run or for tiles side by side; 0 means all.
         mean: subtracted from pixels that run from 0 to 1: one number, or one for each channel.
         deviation: what the pixels are then divided by. Use `1 / 255` for values up to 255.
         channel_order: `rgb` or `bgr`, as the network wants it. Images are still given as RGB.
