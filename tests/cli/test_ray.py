@@ -86,7 +86,7 @@ def verdicts_in(run):
     for line in Path(run, "verdicts.jsonl").read_text().splitlines():
         short_id = json.loads(line)["id"][:8]
         record = json.loads(line.replace(f"_{short_id}_", "_"))
-        records.append(record | dict.fromkeys(("time", "id", "timings_ms")))
+        records.append(record | dict.fromkeys(("time", "id", "timings_ms", "chain")))
     return records
 
 
