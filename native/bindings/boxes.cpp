@@ -1,4 +1,5 @@
 #include "kernels/boxes.hpp"
+#include "kernels/fuse.hpp"
 
 #include "bindings/frame.hpp"
 
@@ -76,6 +77,28 @@ void link_groups(In<double, -1, 4> xyxy, Classes classes, double gap, Out<int64_
     link_boxes(load_boxes(xyxy.data(), count).get(), classes.data(), count, gap, leader.data());
 }
 
+// The mean box of each group, and its first row.
+nb::tuple fused_groups(In<double, -1, 4> xyxy, In<double, -1> scores, Classes classes,
+                       double threshold, Out<int64_t, -1> group) {
+    require_threshold(threshold);
+    require(group.size() == xyxy.shape(0), "one group per box");
+    Fused fused;
+    {
+        const ReleaseGilIfLarge released(group.size());
+        fused = fuse_boxes(LoadedFrame(xyxy, scores, classes).frame, threshold, group.data());
+    }
+    return nb::make_tuple(owned_array<double>(std::move(fused.means)),
+                          owned_array<int64_t>(std::move(fused.first_rows)));
+}
+
+void merged_groups(In<double, -1, 4> xyxy, In<double, -1> scores, Classes classes, double threshold,
+                   bool over_smaller, Out<int64_t, -1> group) {
+    require_threshold(threshold);
+    require(group.size() == xyxy.shape(0), "one group per box");
+    const ReleaseGilIfLarge released(group.size());
+    merge_boxes(LoadedFrame(xyxy, scores, classes).frame, threshold, over_smaller, group.data());
+}
+
 }  // namespace
 
 void bind_boxes(nb::module_& module) {
@@ -89,6 +112,8 @@ void bind_boxes(nb::module_& module) {
     module.def("nms_rows", nms_rows<double>, any, any, exact);
     module.def("soft_nms", soft_nms_columns, any, any, optional, any, any, exact);
     module.def("link_boxes", link_groups, any, any, any, exact);
+    module.def("fuse_boxes", fused_groups, any, any, optional, any, exact);
+    module.def("merge_boxes", merged_groups, any, any, optional, any, any, exact);
     module.def("close_pairs", box_pairs);
     module.def("box_overlap", box_overlap, any, any, any, exact);
 }

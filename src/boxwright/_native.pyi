@@ -24,6 +24,18 @@ def soft_nms(
     /,
 ) -> None: ...
 def link_boxes(xyxy: _Array, classes: _Array, gap: float, leader: _Array, /) -> None: ...
+def fuse_boxes(
+    xyxy: _Array, scores: _Array, classes: _Array | None, threshold: float, group: _Array, /
+) -> tuple[_Array, _Array]: ...
+def merge_boxes(
+    xyxy: _Array,
+    scores: _Array,
+    classes: _Array | None,
+    threshold: float,
+    over_smaller: bool,
+    group: _Array,
+    /,
+) -> None: ...
 def prepare_input(
     image: _Array,
     rules: _Array,

@@ -10,6 +10,7 @@ from boxwright.errors import InputError
 from boxwright.masks.compact_mask import CompactMask
 
 Columns: TypeAlias = dict[str, Any]
+Names: TypeAlias = Mapping[int, str] | Sequence[str]
 
 
 def view_of(tensor: Any) -> Array:
@@ -72,9 +73,30 @@ def shared_column(values: list[Any], name: str) -> list[Any] | None:
     return values
 
 
-def named(class_id: Array, names: Mapping[int, str] | Sequence[str] | None) -> dict[str, Array]:
+def named(class_id: Array, names: Names | None) -> dict[str, Array]:
     """The `data` that gives each row its class name, if there are names."""
     if not names:
         return {}
     table = names if isinstance(names, Mapping) else dict(enumerate(names))
     return {"class_name": np.array([table.get(i, str(i)) for i in class_id.tolist()], dtype=str)}
+
+
+def refuse_error(result: Any, sender: str) -> None:
+    """Raise if a result reports a failure. Its lack of detections would otherwise pass the part."""
+    complaint = optional(result, "error") or optional(result, "errors")
+    if complaint:
+        raise InputError(f"{sender} reported an error instead of detections: {complaint!s:.300}")
+
+
+def box_masks(tensor: Any, count: int) -> CompactMask | None:
+    """`to_masks`, for a result that has `count` boxes and so must have as many masks, or no masks."""
+    if tensor is not None and len(tensor) != count:
+        raise InputError(f"the result has {len(tensor)} masks for {count} boxes")
+    return to_masks(tensor)
+
+
+def records_of(result: Any, expected: str) -> Sequence[Any]:
+    """A list of records. An empty dict or text is no empty list, and does not pass for one."""
+    if not isinstance(result, list | tuple):
+        raise InputError(f"this is a {type(result).__name__}, not a list: pass {expected}")
+    return result
