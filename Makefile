@@ -56,6 +56,8 @@ OLDER := .venv-frameworks/bin/pip install --quiet --no-deps --upgrade --target .
 test-frameworks:
 	$(MAKE) VENV=.venv-frameworks .venv-frameworks/.with-frameworks
 	.venv-frameworks/bin/pip install --quiet --no-deps ultralytics yolov5 rfdetr supervision==0.29.0
+	.venv-frameworks/bin/pip install --quiet --no-deps mmdet mmengine super-gradients ncnn \
+		segment-anything inference-core==1.8.3 roboflow-workflows
 	$(OLDER)/ultralytics-8.3.100 ultralytics==8.3.100
 	$(OLDER)/rfdetr-1.3.0 rfdetr==1.3.0 transformers==4.57.1 tokenizers==0.22.1 \
 		"huggingface_hub<1" peft==0.17.1 accelerate pycocotools onnxsim onnx_graphsurgeon polygraphy

@@ -10,6 +10,7 @@ from benchmarks.timing import HEADING
 TOPICS = (
     "nms",
     "oriented",
+    "fusion",
     "core",
     "masks",
     "datasets",

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
+    from boxwright.tracking.smoother import DetectionsSmoother
     from boxwright.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
@@ -57,6 +58,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "DetectionsBatch",
+    "DetectionsSmoother",
     "Fixture",
     "Inspector",
     "LineZone",
@@ -100,6 +102,7 @@ __all__ = [
 _LAZY = {
     "Camera": "sources.cameras.camera",
     "Dataset": "datasets.dataset",
+    "DetectionsSmoother": "tracking.smoother",
     "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
     "PartResult": "inspection.result",

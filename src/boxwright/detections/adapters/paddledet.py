@@ -13,6 +13,7 @@ from boxwright.detections.adapters.reading import (
     named,
     optional,
     refuse_error,
+    stated_count,
     to_ids,
     to_masks,
     to_numpy,
@@ -31,14 +32,14 @@ def columns(result: Mapping[str, Any], class_names: Names | None) -> Columns:
     boxes_key, masks_key = ("boxes", "masks") if is_deployed else ("bbox", "mask")
     # NaN is refused here, since no row may be dropped as padding for it.
     rows = as_numbers(to_numpy(member(result, boxes_key, _EXPECTED)), boxes_key)
-    if not rows.size or rows.tolist() == [[-1]]:
+    if not rows.size:
         rows = np.empty((0, 6), np.float32)
     if rows.ndim != 2 or rows.shape[1] not in (6, 10):
         raise InputError(f"{boxes_key} must have shape (n, 6) or (n, 10), not {rows.shape}")
-    _check_one_image(optional(result, f"{boxes_key}_num"))
+    count = stated_count(result, f"{boxes_key}_num", len(rows))
 
     # Where nothing was found, some models give one box of class 0 and score 0 at the origin.
-    is_real = (rows[:, 0] >= 0) & rows[:, :4].any(axis=1)
+    is_real = (rows[:, 0] >= 0) & rows[:, :4].any(axis=1) & (np.arange(len(rows)) < count)
     class_id = to_ids(rows[is_real, 0])
     return {
         "xyxy" if rows.shape[1] == 6 else "corners": rows[is_real, 2:],
@@ -49,11 +50,6 @@ def columns(result: Mapping[str, Any], class_names: Names | None) -> Columns:
     }
 
 
-def _check_one_image(counts: Any) -> None:
-    if counts is not None and (images := view_of(counts).size) != 1:
-        raise InputError(f"this result holds {images} images: predict with a batch size of 1")
-
-
 def _masks(tensor: Any, is_real: Array) -> CompactMask | None:
     if tensor is None or not is_real.any():
         return None
@@ -61,4 +57,4 @@ def _masks(tensor: Any, is_real: Array) -> CompactMask | None:
     if len(stack) != len(is_real):
         raise InputError(f"the result has {len(stack)} masks for {len(is_real)} boxes")
     # Pixels beyond the image are -1.
-    return to_masks(stack[is_real] > 0.5)
+    return to_masks(np.maximum(stack[is_real], 0))

@@ -75,7 +75,7 @@ def shared_column(values: list[Any], name: str) -> list[Any] | None:
 
 def named(class_id: Array, names: Names | None) -> dict[str, Array]:
     """The `data` that gives each row its class name, if there are names."""
-    if not names:
+    if names is None or not len(names):
         return {}
     table = names if isinstance(names, Mapping) else dict(enumerate(names))
     return {"class_name": np.array([table.get(i, str(i)) for i in class_id.tolist()], dtype=str)}
@@ -89,7 +89,7 @@ def refuse_error(result: Any, sender: str) -> None:
 
 
 def box_masks(tensor: Any, count: int) -> CompactMask | None:
-    """`to_masks`, for a result that has `count` boxes and so must have as many masks, or no masks."""
+    """`to_masks`, for a result of `count` boxes. If it has masks, it must have as many."""
     if tensor is not None and len(tensor) != count:
         raise InputError(f"the result has {len(tensor)} masks for {count} boxes")
     return to_masks(tensor)
@@ -100,3 +100,16 @@ def records_of(result: Any, expected: str) -> Sequence[Any]:
     if not isinstance(result, list | tuple):
         raise InputError(f"this is a {type(result).__name__}, not a list: pass {expected}")
     return result
+
+
+def stated_count(result: Any, key: str, rows: int) -> int:
+    """How many of its `rows` a result says are detections. The rest are padding."""
+    stated = optional(result, key)
+    if stated is None:
+        return rows
+    counts = to_ids(stated, key).ravel()
+    if len(counts) != 1:
+        raise InputError(f"this result holds {len(counts)} images: pass one image at a time")
+    if not 0 <= counts[0] <= rows:
+        raise InputError(f"{key} is {counts[0]}, but the result has {rows} rows")
+    return int(counts[0])

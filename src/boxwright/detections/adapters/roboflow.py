@@ -61,7 +61,7 @@ def _predictions(result: Any, expected: str) -> Sequence[Any]:
     refuse_error(result, "Roboflow")
     complaint = optional(result, "message") or optional(result, "detail")
     if complaint and not optional(result, "predictions"):
-        raise InputError(f"Roboflow reported an error instead of detections: {complaint!s:.300}")
+        raise InputError(f"Roboflow sent an error instead of predictions: {complaint!s:.300}")
     if optional(result, "is_stub"):
         raise InputError("this result is from a stub, which detects nothing: train the model")
     # A classifier that is sure of no class has an empty list, like a detector on a good part.

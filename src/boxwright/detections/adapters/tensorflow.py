@@ -13,6 +13,7 @@ from boxwright.detections.adapters.reading import (
     named,
     optional,
     refuse_error,
+    stated_count,
     to_ids,
     to_numpy,
 )
@@ -40,8 +41,11 @@ def columns(
         return values[0] if is_batch and values.ndim > 1 else values
 
     scores = as_numbers(column("detection_scores"), "detection_scores")
-    count = _count(optional(result, "num_detections"), len(scores))
-    shares = as_boxes(column("detection_boxes"), "detection_boxes")[:count]
+    shares = as_boxes(column("detection_boxes"), "detection_boxes")
+    if scores.shape != (len(shares),):
+        raise InputError(f"there are {scores.size} detection_scores for {len(shares)} boxes")
+    count = stated_count(result, "num_detections", len(shares))
+    shares = shares[:count]
     if count and np.abs(shares).max() > _MAX_SHARE:
         raise InputError(
             f"detection_boxes reach {np.abs(shares).max():g}, so they are not shares of the image. "
@@ -56,15 +60,13 @@ def columns(
         "xyxy": xyxy,
         "class_id": class_id,
         "confidence": scores[:count],
-        "data": named(class_id, class_names),
+        "data": named(class_id, _plain_names(class_names)),
         "mask": masks,
     }
 
 
-def _count(stated: Any, rows: int) -> int:
-    if stated is None:
-        return rows
-    counts = to_ids(stated, "num_detections").ravel()
-    if len(counts) != 1 or not 0 <= counts[0] <= rows:
-        raise InputError(f"num_detections is {counts.tolist()}, but there are {rows} rows")
-    return int(counts[0])
+def _plain_names(names: Names | None) -> Names | None:
+    """The API's own `category_index` has a record with a `name` for each id."""
+    if not isinstance(names, Mapping):
+        return names
+    return {class_id: optional(entry, "name") or entry for class_id, entry in names.items()}

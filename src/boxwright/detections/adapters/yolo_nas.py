@@ -19,10 +19,9 @@ def columns(result: Any) -> Columns:
     prediction = member(result, "prediction", _EXPECTED)
     xyxy = to_numpy(member(prediction, "bboxes_xyxy", _EXPECTED))
     class_id = to_ids(member(prediction, "labels", _EXPECTED))
-    names = optional(result, "class_names")
     return {
         "xyxy": xyxy,
         "class_id": class_id,
         "confidence": to_numpy(member(prediction, "confidence", _EXPECTED)),
-        "data": named(class_id, None if names is None else list(names)),
+        "data": named(class_id, optional(result, "class_names")),
     }
