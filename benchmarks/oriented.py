@@ -14,7 +14,7 @@ import supervision as sv
 import boxwright as bw
 from benchmarks.floors import copying
 from benchmarks.scenes import SCENES
-from benchmarks.timing import compare
+from benchmarks.timing import best_times, best_times_in_a_row, compare
 
 THRESHOLD = 0.5
 TARGET = 4
@@ -51,6 +51,7 @@ def overlap_row(name, boxes):
         peers,
         TARGET,
         lambda: np.ones((len(boxes), len(boxes))),
+        timer=best_times if len(boxes) <= 1000 else best_times_in_a_row,
     )
 
 
@@ -67,8 +68,15 @@ def nms_row(name, boxes, scores):
     if len(boxes) <= SUPERVISION_LIMIT:
         peers["supervision"] = lambda: theirs.with_nms(THRESHOLD)
     kept = set(found.with_oriented_nms(THRESHOLD).confidence)
-    for peer, call in peers.items():
-        result = call()
+    for peer, call in list(peers.items()):
+        try:
+            result = call()
+        except BaseException as error:  # A panic in Rust is no `Exception`, and cannot be imported.
+            if type(error).__name__ != "PanicException":
+                raise
+            name += f" ({peer} crashes)"
+            del peers[peer]
+            continue
         differing = kept ^ set(result.confidence if peer == "supervision" else scores[result])
         # OpenCV takes a box that lies within another for a full overlap, and so keeps fewer.
         most = len(kept) // 5 if peer == "OpenCV" else 0
