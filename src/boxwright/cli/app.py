@@ -45,6 +45,11 @@ STAGES = {
         "station": "Run a line: cameras in, verdicts out.",
         "plc-test": "Play the PLC against a running station.",
     },
+    "Look back at the line": {
+        "summary": "Chart the yield, defects and drift of a shift or lot.",
+        "replay": "Show what another recipe or model would change.",
+        "verify": "Check that the records are as they were written.",
+    },
 }
 COMMANDS = {name: summary for commands in STAGES.values() for name, summary in commands.items()}
 
