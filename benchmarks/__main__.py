@@ -13,6 +13,7 @@ TOPICS = (
     "fusion",
     "core",
     "masks",
+    "maps",
     "datasets",
     "running",
     "decisions",
