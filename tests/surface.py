@@ -62,7 +62,8 @@ def python_api():
         value = getattr(bw, name)
         lines.append(described(name, value))
         if inspect.isclass(value):
-            members = [member for member in vars(value) if not member.startswith("_")]
+            own = [base for base in value.__mro__ if base.__module__.startswith("boxwright.")]
+            members = [member for base in own for member in vars(base) if member[0] != "_"]
             lines += [described(f"{name}.{member}", getattr(value, member)) for member in members]
     return [line for line in lines if line != "Dataset.segmentations"]
 

@@ -120,7 +120,7 @@ def _tracked_rows(detections: Detections) -> tuple[Array, Array]:
 
 
 def _mean_points(ages: Array, points: Array, moving: bool) -> Array:
-    """The mean over frames of (frames, tracks, corners, 2) points, carried on to now if `moving`."""
+    """The mean in time of (frames, tracks, corners, 2) points, brought up to now if `moving`."""
     mean = np.nanmean(points, axis=0)
     if not moving:
         return mean

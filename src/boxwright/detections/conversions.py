@@ -1,0 +1,237 @@
+"""The methods of `Detections` that convert from and to other libraries' results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from boxwright.arrays import (
+    Array,
+)
+from boxwright.detections.adapters import (
+    bounding_boxes,
+    coco,
+    detectron2,
+    maps,
+    mmdetection,
+    ncnn,
+    paddledet,
+    roboflow,
+    sam,
+    supervision,
+    tensorflow,
+    torchvision,
+    transformers,
+    ultralytics,
+    yolo_nas,
+)
+from boxwright.detections.adapters.reading import Columns, Names
+from boxwright.detections.bounding_box import BoundingBox
+from boxwright.errors import MissingDependencyError, MissingFieldError
+
+
+class Conversions:
+    """One thin method for each module of `adapters/`. Only `Detections` derives from this."""
+
+    xyxy: Array
+    class_id: Array | None
+    confidence: Array | None
+    data: dict[str, Array]
+
+    @classmethod
+    def _of(cls, columns: Columns) -> Self:
+        return cls(**columns)
+
+    @classmethod
+    def from_yolov5(cls, yolov5_results: Any) -> Self:
+        """From the first image of a YOLOv5 result."""
+        return cls._of(ultralytics.yolov5_columns(yolov5_results))
+
+    @classmethod
+    def from_yolov8(cls, yolov8_results: Any) -> Self:
+        """From one Ultralytics `Results`, such as `model(image)[0]`."""
+        return cls._of(ultralytics.results_columns(yolov8_results))
+
+    @classmethod
+    def from_ultralytics(cls, ultralytics_results: Any) -> Self:
+        """The same as `from_yolov8`."""
+        return cls.from_yolov8(ultralytics_results)
+
+    @classmethod
+    def from_transformers(
+        cls, transformers_results: Mapping[str, Any], id2label: Mapping[int, str] | None = None
+    ) -> Self:
+        """From one image's post-processed Transformers result. `id2label` adds class names."""
+        return cls._of(transformers.columns(transformers_results, id2label))
+
+    @classmethod
+    def from_detectron2(cls, detectron2_results: Mapping[str, Any]) -> Self:
+        """From a Detectron2 predictor's output."""
+        return cls._of(detectron2.columns(detectron2_results))
+
+    @classmethod
+    def from_roboflow(cls, roboflow_result: Mapping[str, Any], class_list: Sequence[str]) -> Self:
+        """From Roboflow's JSON. A class's id is its place in `class_list`."""
+        return cls._of(roboflow.columns(roboflow_result, class_list))
+
+    @classmethod
+    def from_inference(cls, roboflow_result: Any) -> Self:
+        """From one image's result of Roboflow's `inference`, as an object or as JSON."""
+        return cls._of(roboflow.inference_columns(roboflow_result))
+
+    @classmethod
+    def from_torchvision(
+        cls, torchvision_result: Mapping[str, Any], class_names: Names | None = None
+    ) -> Self:
+        """From one image's dict, such as `model([image])[0]`. `class_names` go by class id.
+
+        >>> from boxwright import Detections
+        >>> result = {"boxes": [[0, 0, 8, 4]], "labels": [1], "scores": [0.9]}
+        >>> Detections.from_torchvision(result, ["background", "pit"]).data["class_name"].tolist()
+        ['pit']
+        """
+        return cls._of(torchvision.columns(torchvision_result, class_names))
+
+    @classmethod
+    def from_mmdetection(cls, mmdet_results: Any, class_names: Names | None = None) -> Self:
+        """From `inference_detector(model, image)`, or one of `DetInferencer`'s predictions."""
+        return cls._of(mmdetection.columns(mmdet_results, class_names))
+
+    @classmethod
+    def from_paddledet(
+        cls, paddledet_result: Mapping[str, Any], class_names: Names | None = None
+    ) -> Self:
+        """From one image's dict of PaddleDetection's trainer, or of a deployed predictor."""
+        return cls._of(paddledet.columns(paddledet_result, class_names))
+
+    @classmethod
+    def from_tensorflow(
+        cls,
+        tensorflow_results: Mapping[str, Any],
+        resolution_wh: tuple[int, int],
+        class_names: Names | None = None,
+    ) -> Self:
+        """From the Object Detection API's dict for one image, which is `resolution_wh` large.
+
+        >>> from boxwright import Detections
+        >>> result = {
+        ...     "detection_boxes": [[[0, 0.25, 0.5, 1]]],
+        ...     "detection_classes": [[1.0]],
+        ...     "detection_scores": [[0.9]],
+        ... }
+        >>> Detections.from_tensorflow(result, (200, 100)).xyxy.tolist()
+        [[50.0, 0.0, 200.0, 50.0]]
+        """
+        return cls._of(tensorflow.columns(tensorflow_results, resolution_wh, class_names))
+
+    @classmethod
+    def from_yolo_nas(cls, yolo_nas_results: Any) -> Self:
+        """From one image's prediction of SuperGradients, such as `model.predict(image)`."""
+        return cls._of(yolo_nas.columns(yolo_nas_results))
+
+    @classmethod
+    def from_ncnn(cls, ncnn_results: Any, class_names: Names | None = None) -> Self:
+        """From the list of `Detect_Object`s that a detector of ncnn's model zoo returns."""
+        return cls._of(ncnn.columns(ncnn_results, class_names))
+
+    @classmethod
+    def from_sam(cls, sam_result: Sequence[Mapping[str, Any]]) -> Self:
+        """From SAM's generated masks, largest first. `predicted_iou` becomes the confidence."""
+        return cls._of(sam.columns(sam_result))
+
+    @classmethod
+    def from_coco_annotations(
+        cls,
+        coco_annotation: Iterable[Mapping[str, Any]],
+        image_shape: tuple[int, int] | None = None,
+    ) -> Self:
+        """From one image's COCO annotations or results. Category ids are kept.
+
+        Polygons do not say how large their image is, so they become masks only with `image_shape`.
+        """
+        return cls._of(coco.columns(coco_annotation, image_shape))
+
+    @classmethod
+    def from_bounding_boxes(cls, objects: Iterable[Any]) -> Self:
+        """From objects or dicts with `BoundingBox`'s members, or `probability` for `confidence`."""
+        return cls._of(bounding_boxes.columns(objects))
+
+    @classmethod
+    def from_supervision(cls, detections: Any) -> Self:
+        """From a `supervision.Detections` of any version."""
+        return cls._of(supervision.columns(detections))
+
+    @classmethod
+    def from_heatmap(
+        cls,
+        heatmap: Any,
+        level: float = 0.5,
+        *,
+        confidence: float | None = None,
+        image_shape: tuple[int, int] | None = None,
+        class_name: str = "anomaly",
+    ) -> Self:
+        """From (H, W) scores of 0 to 1: a mask for each connected region, scored by its peak.
+
+        Args:
+            heatmap: an array or a tensor.
+            level: the score at which outlines are drawn.
+            confidence: the least peak kept, by default `level`. It never changes an outline.
+            image_shape: the (H, W) of the image that the map covers, if that is not its own.
+            class_name: what the regions are called. Their class id is 0.
+
+        >>> from boxwright import Detections
+        >>> Detections.from_heatmap([[0, 0.6, 0.9, 0.1]], image_shape=(10, 40)).xyxy
+        array([[10,  0, 30, 10]])
+        """
+        return cls._of(maps.heatmap_columns(heatmap, level, confidence, image_shape, class_name))
+
+    @classmethod
+    def from_semantic_map(
+        cls,
+        semantic_map: Any,
+        class_names: Sequence[str] | None = None,
+        *,
+        background: int | Sequence[int] | None = 0,
+        level: float = 0.5,
+        confidence: float | None = None,
+        image_shape: tuple[int, int] | None = None,
+    ) -> Self:
+        """From a segmentation: a mask for each connected region of each class. Ids are kept.
+
+        Args:
+            semantic_map: (H, W) class ids, which score 1, or (classes, H, W) probabilities.
+            class_names: by id, with the background among them.
+            background: the id or ids that make no regions, or None.
+            level: as in `from_heatmap`, for probabilities.
+            confidence: as in `from_heatmap`.
+            image_shape: as in `from_heatmap`.
+
+        >>> from boxwright import Detections
+        >>> Detections.from_semantic_map([[2, 2, 0, 1]]).class_id
+        array([2, 1])
+        """
+        given = semantic_map, class_names, background, level, confidence, image_shape
+        return cls._of(maps.semantic_columns(*given))
+
+    # Handing them on
+
+    def to_bounding_boxes(self) -> list[BoundingBox]:
+        """One `BoundingBox` per row, its corners rounded to whole pixels.
+
+        Names and colours come from `data["class_name"]` and `data["color"]`; without them, from
+        the class id.
+        """
+        if not len(self.xyxy):
+            return []
+        if self.class_id is None:
+            raise MissingFieldError("a BoundingBox needs a label_id, and class_id is None")
+        return bounding_boxes.objects(self.xyxy, self.class_id, self.confidence, self.data)
+
+    def to_supervision(self) -> Any:
+        """The same rows as a `supervision.Detections`, with corners in `data["xyxyxyxy"]`."""
+        try:
+            import supervision as sv
+        except ImportError as error:
+            raise MissingDependencyError("to_supervision needs: pip install supervision") from error
+        return supervision.to_detections(self, sv)

@@ -1,0 +1,234 @@
+"""The methods of `Detections` that make fewer rows of many: suppress, merge, fuse and combine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from boxwright.arrays import (
+    Array,
+    Index,
+    owners,
+)
+from boxwright.boxes.combine import Groups, Pooling, linked
+from boxwright.boxes.fuse import Scoring
+from boxwright.boxes.oriented import oriented_nms_keep
+from boxwright.boxes.overlap import Over
+from boxwright.boxes.suppress import nms_keep, soft_nms_scores
+from boxwright.detections import corner_column, fusion
+from boxwright.detections.combining import join_groups, rank_groups
+from boxwright.detections.overlap_merging import Compared, overlap_groups
+from boxwright.errors import MissingFieldError, WrongTypeError
+from boxwright.masks.compact_mask import CompactMask
+
+
+class Reductions:
+    """Thin methods over `boxes/` and the modules beside this. Only `Detections` derives from it."""
+
+    if TYPE_CHECKING:  # What `Detections` provides.
+        xyxy: Array
+        class_id: Array | None
+        confidence: Array | None
+        tracker_id: Array | None
+        data: dict[str, Array]
+        mask: CompactMask | None
+        corners: Array | None
+
+        @classmethod
+        def merge(cls, detections_list: Iterable[Any]) -> Self: ...
+        def __post_init__(self) -> None: ...
+        def __getitem__(self, index: Index) -> Self: ...
+        def _check_lengths(self) -> None: ...
+        def _masks(self, purpose: str) -> CompactMask: ...
+        def _take(self, rows: Array) -> Self: ...
+
+    # Suppression
+
+    def with_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """The rows that survive `non_max_suppression` of their boxes, in their present order."""
+        keep = nms_keep(self.xyxy, *self._ranking(class_agnostic), threshold)
+        return self._take(keep.nonzero()[0])
+
+    def with_soft_nms(
+        self, sigma: float = 0.5, class_agnostic: bool = False, *, min_confidence: float = 0.001
+    ) -> Self:
+        """Gaussian soft NMS: overlapping rows lose confidence instead of being dropped.
+
+        Each row in turn, best first, multiplies the confidence of the remaining rows of its class
+        by `exp(-iou**2 / sigma)`. Rows that end under `min_confidence` are dropped.
+        """
+        scores = soft_nms_scores(self.xyxy, *self._ranking(class_agnostic), sigma, min_confidence)
+        lowered = self[scores >= min_confidence]
+        lowered.confidence = scores[scores >= min_confidence]
+        return lowered
+
+    def with_mask_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """`with_nms`, by the IoU of the masks instead of the boxes."""
+        keep = self._masks("mask NMS")._nms_keep(*self._ranking(class_agnostic), threshold)
+        return self._take(keep.nonzero()[0])
+
+    def with_oriented_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
+        """`with_nms`, by the IoU of the oriented boxes instead of their upright extents."""
+        corners = corner_column.required(self, "oriented NMS")
+        keep = oriented_nms_keep(corners, *self._ranking(class_agnostic), threshold)
+        return self._take(keep.nonzero()[0])
+
+    # Merging and fusion
+
+    def with_nmm(
+        self,
+        threshold: float = 0.5,
+        class_agnostic: bool = False,
+        *,
+        over: Over = "union",
+        compare: Compared = "boxes",
+        confidence: Pooling = "area",
+    ) -> Self:
+        """Non-maximum merging: where NMS drops a row, this joins it to the row that beat it.
+
+        A group becomes one row as in `with_combined`. Rows come by class, and best first in each.
+
+        Args:
+            threshold: the least overlap that joins two rows.
+            class_agnostic: join rows of any classes.
+            over: what the intersection is divided by: the `union`, or the `smaller` area.
+            compare: whether overlap is that of the upright `boxes`, the `corners` or the `masks`.
+            confidence: a group's is its members' mean weighted by `area`, their `mean` or their
+                `max`. With a mean, a doubtful box lowers the score of a sure one.
+
+        >>> from boxwright import Detections
+        >>> found = Detections([[0, 0, 10, 10], [2, 0, 12, 10]], [0, 0], [0.9, 0.1])
+        >>> found.with_nmm(0.5, confidence="max")
+        Detections: 1 box
+           x1  y1  x2  y2  class_id  confidence
+        0   0   0  12  10         0         0.9
+        """
+        self.__post_init__()
+        groups = overlap_groups(self, *self._ranking(class_agnostic), threshold, over, compare)
+        return join_groups(self, groups, confidence)
+
+    @classmethod
+    def fuse(
+        cls,
+        *sources: Self,
+        threshold: float = 0.55,
+        class_agnostic: bool = False,
+        source_weights: Sequence[float] | None = None,
+        confidence: Scoring = "avg",
+    ) -> Self:
+        """Weighted box fusion: boxes that agree become their mean, weighted by their scores.
+
+        By default, what only one of three sources saw keeps a third of its score, and so may fall
+        under a recipe's threshold. `confidence="max"` keeps its score.
+
+        Args:
+            sources: what each model or view found in one frame, in that frame's pixels.
+            threshold: a box joins a mean box if their IoU is strictly over this.
+            class_agnostic: fuse boxes of any classes.
+            source_weights: how much each source counts. By default, all count the same.
+            confidence: `avg`, `max`, `box_and_model_avg` or `absent_model_aware_avg`, as in
+                ensemble-boxes.
+
+        >>> from boxwright import Detections
+        >>> one = Detections([[0, 0, 10, 10], [50, 0, 60, 10]], [0, 0], [0.8, 0.9])
+        >>> other = Detections([[2, 0, 12, 10]], [0], [0.8])
+        >>> Detections.fuse(one, other).confidence.tolist()
+        [0.8, 0.45]
+        """
+        if not sources or not all(isinstance(source, Reductions) for source in sources):
+            raise WrongTypeError("fuse takes one Detections for each source, as in fuse(a, b)")
+        for source in sources:
+            source._check_lengths()
+        weights = fusion.source_weights_of(source_weights, len(sources))
+        found = cls.merge(fusion.with_shared_columns(sources, class_agnostic))
+        source_of_row = np.repeat(np.arange(len(sources)), [len(each.xyxy) for each in sources])
+        return fusion.fused(found, source_of_row, weights, threshold, class_agnostic, confidence)
+
+    # Combining
+
+    def with_combined(
+        self,
+        gap: float,
+        class_agnostic: bool = False,
+        *,
+        confidence: Pooling = "max",
+        max_size: float | None = None,
+        min_fragments: int = 1,
+    ) -> Self:
+        """The Mini-Box Combiner: each group of nearby boxes becomes the box that encloses it.
+
+        Two boxes of one class link when the space between them is at most `gap` pixels on both
+        axes; touching is 0. A group takes the class, track and data of its best member, the union
+        of its masks, and the smallest rectangle around its corners. The result, its order included,
+        does not depend on the input's order.
+
+        Args:
+            gap: the largest space that links two boxes.
+            class_agnostic: link boxes of any classes.
+            confidence: the group's is the `max` of its members', their `mean`, or their mean
+                weighted by `area`.
+            max_size: only boxes whose longer side is under this link. Larger ones are no
+                fragments, and pass through as they are.
+            min_fragments: groups of fewer fragments are dropped.
+
+        >>> from boxwright import Detections
+        >>> pieces = Detections([[0, 0, 9, 4], [12, 2, 20, 6], [80, 0, 90, 4]], [1, 1, 1])
+        >>> pieces.with_combined(gap=3).xyxy.tolist()
+        [[0, 0, 20, 6], [80, 0, 90, 4]]
+        """
+        groups = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
+        return join_groups(self, groups, confidence)
+
+    def combined_members(
+        self,
+        gap: float,
+        class_agnostic: bool = False,
+        *,
+        max_size: float | None = None,
+        min_fragments: int = 1,
+    ) -> list[Array]:
+        """For each row of `with_combined`, the rows that it was made of, best first."""
+        rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
+        return np.split(rows, offsets[1:])[:-1]
+
+    def combined_footprints(
+        self,
+        gap: float,
+        class_agnostic: bool = False,
+        *,
+        image_shape: tuple[int, int] | None = None,
+        max_size: float | None = None,
+        min_fragments: int = 1,
+    ) -> CompactMask:
+        """For each row of `with_combined`, the union of its members' masks, corners or boxes."""
+        rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
+        masks = self.mask
+        if masks is None:
+            if image_shape is None:
+                raise MissingFieldError("without masks, footprints need the image_shape (H, W)")
+            masks = corner_column.filled(self, image_shape)
+        return masks[rows].union_by(owners(offsets))
+
+    def _linked_groups(
+        self, gap: float, class_agnostic: bool, max_size: float | None, min_fragments: int
+    ) -> Groups:
+        """The Mini-Box Combiner's groups, each with its best member first."""
+        self.__post_init__()
+        classes = None if class_agnostic else self.class_id
+        return rank_groups(self, linked(self.xyxy, classes, gap, max_size, min_fragments))
+
+    def _ranking(self, class_agnostic: bool) -> tuple[Array, Array | None]:
+        """The scores and classes that suppression goes by."""
+        if self.confidence is None:
+            if not len(self.xyxy):
+                return np.empty(0), None
+            raise MissingFieldError("NMS ranks boxes by confidence, and confidence is None")
+        if class_agnostic:
+            return self.confidence, None
+        if self.class_id is None and len(self.xyxy):
+            raise MissingFieldError(
+                "NMS works per class, and class_id is None: set it, or pass class_agnostic=True"
+            )
+        return self.confidence, self.class_id
