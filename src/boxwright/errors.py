@@ -2,7 +2,18 @@
 
 
 class BoxwrightError(Exception):
-    """The base of all Boxwright errors."""
+    """The base of every error that Boxwright raises on purpose.
+
+    Each such error is also the built-in that one would expect, such as `ValueError` or
+    `FileNotFoundError`.
+
+    Examples:
+        >>> try:
+        ...     bw.load_dataset("nowhere")
+        ... except bw.BoxwrightError as error:
+        ...     print(error)
+        nowhere: no such file or folder
+    """
 
 
 class InputError(BoxwrightError, ValueError):

@@ -123,9 +123,29 @@ def calculate_anchors(
     cfg: StrPath | None = None,
     letterbox: bool | None = None,
 ) -> AnchorAnalysis:
-    """Find `k` anchors (as many as the cfg has, or 6) for a network's input size or `cfg`.
+    """Find the anchors that best fit a dataset's boxes at a network's input size.
 
-    The result is deterministic. With fewer distinct sizes than `k`, larger spares fill the list.
+    Give either `size_wh` or `cfg`. The same boxes always give the same anchors. If the boxes have
+    fewer than `k` different sizes, larger spare anchors fill the list.
+
+    Args:
+        dataset: a dataset or its path.
+        size_wh: the network's input width and height. It overrides the size in `cfg`.
+        k: the number of anchors, from 1 to 64. The default is as many as `cfg` has, or else 6.
+        cfg: a Darknet `.cfg` file. The new anchors are then compared with its present ones.
+        letterbox: whether images keep their shape when they are resized. By default `cfg` decides,
+            and without one they are stretched.
+
+    Returns:
+        The analysis. It has the `anchors` in network pixels, their `mean_iou`, and `advice` on
+            whether to use them. `darknet_text()` and `yolov5_text()` give text for a model file.
+
+    Examples:
+        >>> found = bw.calculate_anchors("project", (416, 256), k=3)
+        >>> found.anchors.shape
+        (3, 2)
+        >>> found.mean_iou > 0.6
+        True
     """
     dataset = as_dataset(dataset)
     view = NetworkInput.of(size_wh, cfg, letterbox)

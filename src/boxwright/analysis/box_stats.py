@@ -57,7 +57,22 @@ class BoxStats:
 
 
 def box_statistics(dataset: Dataset | StrPath) -> BoxStats:
-    """Count and measure a dataset's boxes, by class and by clip."""
+    """Count and measure a dataset's boxes, by class and by clip.
+
+    Args:
+        dataset: a dataset or its path.
+
+    Returns:
+        The statistics. `classes` has the counts and typical sizes for each class, `clips` has the
+            counts for each clip, and `as_json()` adds the totals.
+
+    Examples:
+        >>> statistics = bw.box_statistics("project")
+        >>> [(entry.name, entry.boxes) for entry in statistics.classes]
+        [('scratch', 6), ('pit', 6), ('stain', 3)]
+        >>> statistics.as_json()["good_images"]
+        12
+    """
     dataset = as_dataset(dataset)
     images, batch, class_id = dataset.images, dataset.batch, dataset.class_id
     xyxy, image = batch.detections.xyxy, batch.frame_index

@@ -97,7 +97,31 @@ def analyze_grid(
     cfg: StrPath | None = None,
     letterbox: bool | None = None,
 ) -> GridAnalysis:
-    """Lay a network's grids over every image. Give its input size and strides, or its `cfg`."""
+    """Measure how well a dataset's boxes fit a network's grids, and recommend an input size.
+
+    Give either `size_wh` or `cfg`. This is geometry alone, so it cannot say how accurate a trained
+    model will be.
+
+    Args:
+        dataset: a dataset or its path.
+        size_wh: the network's input width and height. It overrides the size in `cfg`.
+        strides: the cell size of each grid, in network pixels. The default is 8, 16 and 32. A `cfg`
+            has its own strides, so do not give both.
+        cfg: a Darknet `.cfg` file, which gives the size, strides, anchors and masks.
+        letterbox: whether images keep their shape when they are resized. By default `cfg` decides,
+            and without one they are stretched.
+
+    Returns:
+        The analysis. Its `recommendation` has the input size or tiles to use and the `reason`, and
+            `as_json()` has the counts for each stride.
+
+    Examples:
+        >>> grid = bw.analyze_grid("project", (416, 256))
+        >>> grid.as_json()["strides"][0]
+        {'stride': 8, 'boxes_under_stride': 4, 'cell_collisions': 0}
+        >>> grid.recommendation.size_wh
+        (608, 384)
+    """
     dataset = as_dataset(dataset)
     view = NetworkInput.of(size_wh, cfg, letterbox, strides)
     source = PlacedBoxes.in_images(dataset)

@@ -22,22 +22,33 @@ BoxFormat = Literal[UprightFormat, OrientedFormat]
 def convert_boxes(
     boxes: Any, source: BoxFormat, target: BoxFormat, *, size_wh: tuple[int, int] | None = None
 ) -> Array:
-    """Rewrite boxes in another format, as float64.
+    """Convert boxes from one format to another.
 
-    `xyxy` is two corners, `xywh` the upper-left corner and the size (COCO), and `cxcywh` the
-    centre and the size. A final `n` means shares of the image's `size_wh`; Darknet is `cxcywhn`.
+    `xyxy` is two corners, `xywh` is the upper-left corner and the size (as in COCO), and `cxcywh`
+    is the centre and the size. A final `n` means that the values are shares of the image's size, so
+    Darknet's format is `cxcywhn`.
 
     Oriented boxes are (n, 4, 2) `corners`, or (n, 5) `cxcywh_degrees` or `cxcywh_radians`. The
-    angle leads clockwise, as the image is seen, from the x axis to the side `w`. Made from another
-    format, `w` is the longer side and the angle is from -90 to under 90 degrees. In an upright
-    format, an oriented box becomes its extent.
+    angle runs clockwise on the screen, from the x axis to the side `w`. When the angle is worked
+    out from another format, `w` is the longer side and the angle is from -90 to under 90 degrees.
+    In an upright format, an oriented box becomes the upright box around it.
 
-    >>> convert_boxes([[0.5, 0.5, 0.25, 0.2]], "cxcywhn", "xywh", size_wh=(1920, 1080))
-    array([[720., 432., 480., 216.]])
-    >>> convert_boxes([], "xywh", "xyxy").shape
-    (0, 4)
-    >>> convert_boxes([[50, 40, 20, 6, 90]], "cxcywh_degrees", "corners").round().tolist()
-    [[[53.0, 30.0], [53.0, 50.0], [47.0, 50.0], [47.0, 30.0]]]
+    Args:
+        boxes: an array or a list, with one row for each box.
+        source: the format that the boxes are in.
+        target: the format to convert them to.
+        size_wh: the image's width and height, to convert between pixels and shares of the image.
+
+    Returns:
+        The boxes in the `target` format, as a float64 array.
+
+    Examples:
+        >>> bw.convert_boxes([[0.5, 0.5, 0.25, 0.2]], "cxcywhn", "xywh", size_wh=(1920, 1080))
+        array([[720., 432., 480., 216.]])
+        >>> bw.convert_boxes([], "xywh", "xyxy").shape
+        (0, 4)
+        >>> bw.convert_boxes([[50, 40, 20, 6, 90]], "cxcywh_degrees", "corners").round().tolist()
+        [[[53.0, 30.0], [53.0, 50.0], [47.0, 50.0], [47.0, 30.0]]]
     """
     for name in (source, target):
         if name not in get_args(BoxFormat):

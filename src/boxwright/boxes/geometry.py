@@ -9,7 +9,15 @@ from boxwright.errors import InputError
 
 
 class Position(Enum):
-    """A point on a box."""
+    """A point on a box: its centre, a corner, or the middle of a side.
+
+    Zones and trails take one as their `anchor`.
+
+    Examples:
+        >>> found = bw.Detections([[0, 0, 10, 20]])
+        >>> found.get_anchor_coordinates(bw.Position.BOTTOM_CENTER).tolist()
+        [[5.0, 20.0]]
+    """
 
     CENTER = "CENTER"
     CENTER_LEFT = "CENTER_LEFT"

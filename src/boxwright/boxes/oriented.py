@@ -30,18 +30,22 @@ def as_corners(values: Any, name: str = "corners") -> Array:
 
 
 def oriented_box_iou(a: Any, b: Any, *, over: Over = "union") -> Array:
-    """The (len(a), len(b)) float64 overlaps of two sets of oriented boxes.
+    """Measure how much each oriented box of one set overlaps each of another.
 
     Args:
         a: (n, 4, 2) corners x, y, in any order. A box without area overlaps nothing.
         b: (m, 4, 2) corners.
         over: what the intersection is divided by: the `union`, or the `smaller` area.
 
-    >>> square, diamond = [[0, 0], [2, 0], [2, 2], [0, 2]], [[1, 0], [2, 1], [1, 2], [0, 1]]
-    >>> oriented_box_iou([square], [square, diamond])
-    array([[1. , 0.5]])
-    >>> oriented_box_iou([square], [diamond], over="smaller")
-    array([[1.]])
+    Returns:
+        An (n, m) float64 array of overlaps from 0 to 1.
+
+    Examples:
+        >>> square, diamond = [[0, 0], [2, 0], [2, 2], [0, 2]], [[1, 0], [2, 1], [1, 2], [0, 1]]
+        >>> bw.oriented_box_iou([square], [square, diamond])
+        array([[1. , 0.5]])
+        >>> bw.oriented_box_iou([square], [diamond], over="smaller")
+        array([[1.]])
     """
     a, b = as_corners(a, "a"), as_corners(b, "b")
     out = np.empty((len(a), len(b)))

@@ -12,17 +12,24 @@ Over = Literal["union", "smaller"]
 
 
 def box_iou(a: Any, b: Any, *, over: Over = "union") -> Array:
-    """The (len(a), len(b)) float64 overlaps of two sets of `xyxy` boxes.
+    """Measure how much each box of one set overlaps each box of another.
 
-    With `over="smaller"` the intersection is divided by the smaller area, so a box inside another
-    scores 1. A box without area overlaps nothing.
+    Args:
+        a: (n, 4) boxes `x1, y1, x2, y2`. A box without area overlaps nothing.
+        b: (m, 4) boxes in the same form.
+        over: what the intersection is divided by. With "union" the result is the usual IoU. With
+            "smaller" it is the smaller box's area, so a box inside another scores 1.
 
-    >>> box_iou([[0, 0, 10, 10]], [[0, 0, 10, 5], [20, 20, 30, 30]])
-    array([[0.5, 0. ]])
-    >>> box_iou([[0, 0, 10, 10]], [[0, 0, 10, 5]], over="smaller")
-    array([[1.]])
-    >>> box_iou([], [[0, 0, 1, 1]]).shape
-    (0, 1)
+    Returns:
+        An (n, m) float64 array of overlaps from 0 to 1.
+
+    Examples:
+        >>> bw.box_iou([[0, 0, 10, 10]], [[0, 0, 10, 5], [20, 20, 30, 30]])
+        array([[0.5, 0. ]])
+        >>> bw.box_iou([[0, 0, 10, 10]], [[0, 0, 10, 5]], over="smaller")
+        array([[1.]])
+        >>> bw.box_iou([], [[0, 0, 1, 1]]).shape
+        (0, 1)
     """
     a, b = as_boxes(a, "a").astype(np.float64), as_boxes(b, "b").astype(np.float64)
     out = np.empty((len(a), len(b)))

@@ -15,15 +15,23 @@ _ROWS_AT_ONCE = 128
 
 
 def non_max_suppression(predictions: Any, iou_threshold: float = 0.5) -> Array:
-    """The mask of rows to keep, for rows `x1, y1, x2, y2, score` and optionally `class`.
+    """Choose which boxes to keep, so that each object has only its best box.
 
-    Rows are taken by falling score; of equal scores the later row goes first. A row falls when
-    its float64 IoU with a kept row of its class is strictly over the threshold.
+    Rows are taken by falling score, and of two equal scores the later row goes first. A row is
+    dropped if it overlaps a kept row of its class too much.
 
-    >>> non_max_suppression([[0, 0, 10, 10, 0.9], [1, 0, 11, 10, 0.8], [50, 0, 60, 10, 0.7]])
-    array([ True, False,  True])
-    >>> non_max_suppression(np.empty((0, 6)))
-    array([], dtype=bool)
+    Args:
+        predictions: rows of `x1, y1, x2, y2, score`, with the class as an optional sixth column.
+        iou_threshold: a row is dropped if its IoU, computed in float64, is strictly over this.
+
+    Returns:
+        A bool array that is true for each row to keep.
+
+    Examples:
+        >>> bw.non_max_suppression([[0, 0, 10, 10, 0.9], [1, 0, 11, 10, 0.8], [50, 0, 60, 10, 0.7]])
+        array([ True, False,  True])
+        >>> bw.non_max_suppression(np.empty((0, 6)))
+        array([], dtype=bool)
     """
     rows = as_array(predictions, "predictions")
     if rows.ndim != 2 or rows.shape[1] not in (5, 6):

@@ -44,7 +44,11 @@ class Sample:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Images and their boxes. `ds[i]` is a `Sample`; any other index gives a smaller dataset.
+    """Images and their boxes, as `load_dataset` returns them.
+
+    `dataset[i]` is one sample, with its `path`, `clip`, `split`, `size_wh`, `labelled`,
+    `detections` and `read_image()`. A slice, list or array gives a smaller dataset. Methods return
+    a new dataset, and change no file.
 
     Attributes:
         root: the folder that the dataset was read from.
@@ -54,8 +58,16 @@ class Dataset:
         batch: all boxes, in pixels, one frame per image.
         lines: each box's line in its label file; 0 where the format has no lines.
         problems: what was found wrong while loading.
-        segmentations: each box's polygons or RLE in COCO's form, if any box has them. They become
-            a `CompactMask` when an image is taken, since images differ in size.
+        segmentations: each box's polygons or RLE in COCO's form, if any box has them. They become a
+            `CompactMask` when an image is taken, since images differ in size.
+
+    Examples:
+        >>> dataset = bw.load_dataset("project")
+        >>> sample = dataset[3]
+        >>> sample.clip, sample.size_wh, len(sample.detections)
+        ('monday', (960, 600), 1)
+        >>> sample.read_image().shape
+        (600, 960, 3)
     """
 
     root: Path
@@ -107,7 +119,7 @@ class Dataset:
         return self.batch.detections.class_id
 
     def name_of(self, path: str) -> str:
-        """A path as the user knows it: from the dataset's root, with forward slashes."""
+        """Shorten a path to start at the dataset's root, with forward slashes."""
         return path.removeprefix(os.path.join(self.root, "")).replace(os.sep, "/")
 
     def filter(
@@ -117,9 +129,18 @@ class Dataset:
         splits: Iterable[str] | str | None = None,
         classes: Iterable[str | int] | str | int | None = None,
     ) -> Self:
-        """The images of some clips or splits, or those that show some classes, and those boxes.
+        """Keep only the images of some clips or splits, or only the boxes of some classes.
 
-        Images without the classes are left out, so none passes for a good part by losing its boxes.
+        Args:
+            clips: the names of the clips to keep.
+            splits: the names of the splits to keep, such as "val".
+            classes: the names or ids of the classes to keep. Images without them are left out, so
+                that no image turns into a good part by losing its boxes.
+
+        Examples:
+            >>> dataset = bw.load_dataset("project")
+            >>> len(dataset.filter(clips="monday")), len(dataset.filter(classes="stain"))
+            (8, 3)
         """
         result = self
         for column, given in (("clip", clips), ("split", splits)):
@@ -135,20 +156,42 @@ class Dataset:
         return result
 
     def keep_boxes(self, keep: Array) -> Self:
-        """All images, with the boxes whose flag is set."""
+        """Keep all images, but only some boxes. An image that loses all becomes a good part.
+
+        Args:
+            keep: one flag for each box of `batch.detections`.
+
+        Examples:
+            >>> dataset = bw.load_dataset("project")
+            >>> large = dataset.keep_boxes(dataset.batch.detections.area > 400)
+            >>> len(large) == len(dataset)
+            True
+        """
         return self._with_rows(self.batch.filter(keep), keep)
 
     def drop_classes(self, classes: Iterable[str | int] | str | int) -> Self:
-        """Without those classes and their boxes. The other ids stay, and so do all images.
+        """Remove some classes and their boxes. The other ids stay, and so do all images.
 
         An image whose only boxes were of those classes becomes a good part.
+
+        Args:
+            classes: the names or ids of the classes to remove.
         """
         ids = set(self._class_ids(classes))
         names = ["" if class_id in ids else name for class_id, name in enumerate(self.class_names)]
         return replace(self.keep_boxes(~np.isin(self.class_id, list(ids))), class_names=names)
 
     def rename_classes(self, new_names: Mapping[str | int, str]) -> Self:
-        """With new names. Classes that come to share a name merge, under their lowest id."""
+        """Rename classes. Those that come to share a name merge, under their lowest id.
+
+        Args:
+            new_names: the new name for each old name or id.
+
+        Examples:
+            >>> dataset = bw.load_dataset("project")
+            >>> dataset.rename_classes({"pit": "mark", "stain": "mark"}).classes
+            {0: 'scratch', 1: 'mark'}
+        """
         names = list(self.class_names)
         for old, new in new_names.items():
             if not isinstance(new, str) or not new:
@@ -160,7 +203,12 @@ class Dataset:
         return replace(self, class_names=names).with_class_ids_of(merged)
 
     def with_class_ids_of(self, class_names: Sequence[str]) -> Self:
-        """Renumbered by name to match another list. Classes that it lacks are added at its end."""
+        """Renumber the classes by name, to match another dataset or a model.
+
+        Args:
+            class_names: the names in the order of the new ids. Classes that this list lacks get the
+                ids after its end.
+        """
         names = list(class_names)
         known = _first_ids(names)
         new_id = np.zeros(len(self.class_names), np.int64)
@@ -175,7 +223,7 @@ class Dataset:
 
     @classmethod
     def concatenate(cls, datasets: Iterable[Dataset]) -> Self:
-        """All images of all datasets. Classes are matched by name; the first dataset's ids stay."""
+        """Join datasets into one. Classes are matched by name, and the first one's ids stay."""
         parts = list(datasets)
         if not parts:
             raise InputError("concatenate needs at least one dataset")

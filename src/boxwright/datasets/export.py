@@ -79,25 +79,35 @@ def export_dataset(
     seed: int = 0,
     bits: int | None = None,
 ) -> Exported:
-    """Write `dataset` in a format. Class ids, splits and good images stay.
+    """Write a dataset in another format, keeping its class ids, splits and good images.
 
     Image files stay as they are, unless they are cut into tiles or the trainer would misread them.
 
     Args:
-        dataset: what to write.
-        path: a folder, which appears only once it is complete.
-        to: the format.
+        dataset: a dataset or its path.
+        path: the folder to write. It appears only once it is complete.
+        to: "clips", "darknet", "ultralytics", "coco", "voc", "labelme", "ultralytics-obb" or
+            "dota".
         copy: copy the images. Otherwise they are hard links where the drive allows.
         force: replace the folder if it exists.
-        extra_files: more files to put in it, by name.
-        progress: told how far the writing is.
+        extra_files: the contents of more files to put in the folder, by name.
+        progress: a function such as `tqdm`, to show how far the writing is.
         tile: cut images and labels into the tiles of `detect_tiled`: a side, or width and height.
         overlap: the least number of pixels that neighbouring tiles share; 64 by default.
         empty_tiles: the share of the tiles without a defect to keep; 0.2 by default.
         seed: the same seed keeps the same empty tiles.
         bits: the depth of 16-bit images, such as 12, by which they are scaled to 8 bits. For
-            Darknet and Ultralytics the default is the least depth that holds all of them. For
-            the other formats it is to keep their values.
+            Darknet and Ultralytics the default is the least depth that holds all of them. For the
+            other formats it is to keep their values.
+
+    Returns:
+        What was written. It has the `path`, the numbers of `images` and `boxes`, and `notes` on
+            anything that the format could not hold.
+
+    Examples:
+        >>> exported = bw.export_dataset("project", "as-coco", "coco")
+        >>> exported.images, exported.boxes
+        (24, 15)
     """
     dataset = as_dataset(dataset)
     if to not in _WRITERS:

@@ -33,7 +33,8 @@ def load_dataset(
 ) -> Dataset:
     """Read a dataset's labels and the sizes of its images.
 
-    It may be clips, Darknet, Ultralytics, COCO, VOC, CVAT, LabelMe, DOTA, or mask images.
+    The layout is recognised by itself. It may be clips, Darknet, Ultralytics, COCO, VOC, CVAT,
+    LabelMe, DOTA, or mask images.
 
     Args:
         path: the dataset's folder, or the file that describes it.
@@ -44,7 +45,17 @@ def load_dataset(
         one_based: VOC's coordinates count from 1, as in the original devkit.
         format: which labels to read from a folder that has several kinds, or leaves a doubt:
             `yolo`, `coco`, `voc`, `cvat`, `labelme`, `dota` or `masks`.
-        progress: told how far the reading is.
+        progress: a function such as `tqdm`, to show how far the reading is.
+
+    Returns:
+        The dataset, with its boxes in pixels.
+
+    Examples:
+        >>> dataset = bw.load_dataset("project")
+        >>> len(dataset), dataset.class_names
+        (24, ['scratch', 'pit', 'stain'])
+        >>> dataset.clips
+        ['monday', 'tuesday', 'wednesday']
     """
     if format is not None and format not in get_args(LabelFormat):
         raise InputError(f"unknown format {format!r}: use {', '.join(get_args(LabelFormat))}")
@@ -63,14 +74,31 @@ def load_predictions(
     columns: str | None = None,
     progress: Progress = silent,
 ) -> Dataset:
-    """Read a detector's output onto the images of `truth`: the same images, in the same order.
+    """Read a detector's saved output, and match it to the images of a labelled dataset.
 
-    `path` is a folder of six-column label files, COCO results, Darknet's `result.json`, or any
-    dataset. Images are matched by COCO id, or by clip and file name; classes by name, where both
-    sides have names. An image that the predictions do not cover is not `labelled`.
+    Images are matched by COCO id, or by clip and file name. Classes are matched by name if both
+    sides have names, and otherwise by id.
 
-    `columns` states the fields of text files that are not YOLO's `class cx cy w h confidence`,
-    as in "class confidence x1 y1 x2 y2 pixels". The class may then be a name.
+    Args:
+        path: the output of `boxwright detect`, a folder of six-column label files, COCO results,
+            Darknet's `result.json`, or any dataset.
+        truth: the labelled dataset, or its path.
+        strict: raise on the first error. If False, load what is sound and list the rest in
+            `problems`.
+        names: the names of the predicted classes, or their file.
+        columns: the fields of text files that are not in YOLO's order `class cx cy w h confidence`,
+            such as "class confidence x1 y1 x2 y2 pixels". The class may then be a name.
+        progress: a function such as `tqdm`, to show how far the reading is.
+
+    Returns:
+        A dataset with the images of `truth`, in the same order, and the predictions as its boxes.
+            An image that the predictions do not cover is not `labelled`.
+
+    Examples:
+        >>> truth = bw.load_dataset("project")
+        >>> predicted = bw.load_predictions("detections.jsonl", truth)
+        >>> len(predicted), predicted[3].path == truth[3].path
+        (24, True)
     """
     source = _existing(path)
     truth = as_dataset(truth)

@@ -26,13 +26,19 @@ from boxwright.errors import InputError
 
 @dataclass(eq=False, repr=False, frozen=True)
 class DetectionsBatch:
-    """One flat `Detections`, in which frame i has the rows `offsets[i]:offsets[i + 1]`.
+    """The detections of many frames, stored together so that one call can work on all of them.
 
-    A frame without detections is still a frame.
+    `batch[i]` is one frame's `Detections`. A frame without detections is still a frame. A batch is
+    usually made with `from_frames`.
 
-    >>> pair = Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [0, 0], [0.9, 0.8])
-    >>> DetectionsBatch.from_frames([pair, Detections.empty(), pair]).with_nms().counts
-    array([1, 0, 1])
+    Attributes:
+        detections: the rows of all frames, one frame after another.
+        offsets: where each frame starts. Frame i has the rows `offsets[i]:offsets[i + 1]`.
+
+    Examples:
+        >>> pair = bw.Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [0, 0], [0.9, 0.8])
+        >>> bw.DetectionsBatch.from_frames([pair, bw.Detections.empty(), pair]).with_nms().counts
+        array([1, 0, 1])
     """
 
     detections: Detections
@@ -52,7 +58,7 @@ class DetectionsBatch:
 
     @classmethod
     def from_frames(cls, frames: Iterable[Detections]) -> Self:
-        """From one `Detections` per frame."""
+        """Make a batch from one `Detections` for each frame."""
         frames = list(frames)
         return cls(Detections.merge(frames), offsets_of([len(frame) for frame in frames]))
 
@@ -67,7 +73,11 @@ class DetectionsBatch:
         return owners(self.offsets)
 
     def filter(self, keep: Any) -> Self:
-        """The rows whose flag in `keep` is set. Every frame stays."""
+        """Keep only some rows. Every frame stays, even if it becomes empty.
+
+        Args:
+            keep: one flag for each row of `detections`.
+        """
         keep = np.asarray(keep)
         if keep.size and keep.dtype != bool:
             raise InputError(f"keep must be one bool per row, not {keep.dtype}")
@@ -75,13 +85,13 @@ class DetectionsBatch:
         return type(self)(self.detections[keep], offsets_of(keep)[self.offsets])
 
     def with_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
-        """`Detections.with_nms` on every frame, in one call."""
+        """Apply `Detections.with_nms`, with the same arguments, to each frame in one call."""
         flat = self.detections
         scores, classes = flat._ranking(class_agnostic)
         return self.filter(nms_keep(flat.xyxy, scores, classes, threshold, self.offsets))
 
     def with_oriented_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
-        """`Detections.with_oriented_nms` on every frame, in one call."""
+        """Apply `Detections.with_oriented_nms`, with the same arguments, to each frame."""
         corners = corner_column.required(self.detections, "oriented NMS")
         scores, classes = self.detections._ranking(class_agnostic)
         return self.filter(oriented_nms_keep(corners, scores, classes, threshold, self.offsets))

@@ -23,16 +23,29 @@ def draw_detections(
     thickness: int | None = None,
     out: Array | None = None,
 ) -> Array:
-    """A colour copy of `image` with masks, boxes and labels, legible at any resolution.
+    """Draw masks, boxes and labels on an image, at a size that is legible at any resolution.
 
     Args:
-        image: RGB or grey, 8 or 16 bits.
-        detections: coloured by `data["color"]` if they have it, and otherwise by class. Those
-            with `corners` are outlined along them.
-        labels: one text per box; True for track id, class and confidence; False for none.
+        image: an RGB or grey array of 8 or 16 bits.
+        detections: what to draw. They are coloured by `data["color"]` if they have it, and
+            otherwise by class. Those with `corners` are drawn as oriented boxes.
+        labels: one text for each box. True shows the track id, class and confidence, and False
+            shows no labels.
         bgr: the image is in OpenCV's channel order, and so is the result.
-        thickness: of the lines, in pixels.
+        thickness: the width of the lines in pixels. By default it follows the image's size.
         out: the (H, W, 3) uint8 array to draw in. Passing `image` itself saves the copy.
+
+    Returns:
+        An (H, W, 3) uint8 picture. It is `out` if that was given, and otherwise a new array.
+
+    Examples:
+        >>> from PIL import Image
+        >>> image = bw.read_image("bad.jpg")
+        >>> found = bw.load_model("plates.onnx")(image)
+        >>> picture = bw.draw_detections(image, found)
+        >>> Image.fromarray(picture).save("marked.png")
+        >>> picture.shape
+        (600, 960, 3)
     """
     canvas = color_canvas(image, out)
     if detections.mask is not None:
@@ -67,7 +80,25 @@ def draw_masks(
     bgr: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """As `draw_detections`, but only the masks, blended straight from their runs."""
+    """Tint the pixels of each mask, without drawing boxes or labels.
+
+    Args:
+        image: an RGB or grey array of 8 or 16 bits.
+        detections: the detections whose masks to draw, coloured as in `draw_detections`.
+        opacity: how strongly the colour covers the image, from 0 to 1.
+        bgr: the image is in OpenCV's channel order, and so is the result.
+        out: the (H, W, 3) uint8 array to draw in. Passing `image` itself saves the copy.
+
+    Returns:
+        An (H, W, 3) uint8 picture. It is `out` if that was given, and otherwise a new array.
+
+    Examples:
+        >>> mask = bw.CompactMask.from_boxes([[10, 10, 20, 20]], (48, 64))
+        >>> found = bw.Detections(mask.xyxy, class_id=[0], mask=mask)
+        >>> picture = bw.draw_masks(np.zeros((48, 64), np.uint8), found)
+        >>> np.array_equal(picture.any(axis=2), mask[0])
+        True
+    """
     masks, canvas = detections._masks("draw_masks"), color_canvas(image, out)
     if not 0 <= opacity <= 1:
         raise InputError(f"opacity must be from 0 to 1, not {opacity}")

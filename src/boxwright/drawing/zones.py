@@ -26,7 +26,24 @@ def draw_zones(
     bgr: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """As `draw_detections`, for zones. A line's two counts stand on the sides that they lead to."""
+    """Draw lines and areas on an image, with their counts.
+
+    Each of a line's two counts stands on the side that those crossings lead to.
+
+    Args:
+        image: an RGB or grey array of 8 or 16 bits.
+        zones: the `LineZone` and `PolygonZone` objects to draw.
+        bgr: the image is in OpenCV's channel order, and so is the result.
+        out: the (H, W, 3) uint8 array to draw in. Passing `image` itself saves the copy.
+
+    Returns:
+        An (H, W, 3) uint8 picture. It is `out` if that was given, and otherwise a new array.
+
+    Examples:
+        >>> line = bw.LineZone((480, 0), (480, 600))
+        >>> bw.draw_zones(bw.read_image("good.jpg"), [line]).shape
+        (600, 960, 3)
+    """
     canvas = color_canvas(image, out)
     size = pen_sizes(canvas)[1]
     for zone in zones:
@@ -48,7 +65,20 @@ def draw_zones(
 
 
 class Trails:
-    """Remembers where each track has been in the last `length` frames, and draws that."""
+    """Remembers where each track has been, and draws its path.
+
+    Args:
+        length: how many frames to remember.
+        anchor: the point of a box that the path follows.
+
+    Examples:
+        >>> tracker, trails = bw.Tracker(), bw.Trails(length=10)
+        >>> for x in range(0, 80, 8):
+        ...     tracked = tracker.update(bw.Detections([[x, 40, x + 40, 80]]))
+        ...     picture = trails.draw(np.zeros((120, 200), np.uint8), tracked)
+        >>> picture.shape
+        (120, 200, 3)
+    """
 
     def __init__(self, length: int = 30, anchor: Position = Position.CENTER) -> None:
         self._anchor = anchor
@@ -57,7 +87,17 @@ class Trails:
     def draw(
         self, image: Array, detections: Detections, *, bgr: bool = False, out: Array | None = None
     ) -> Array:
-        """Add one frame's tracked detections, and draw their trails as `draw_detections` would."""
+        """Remember one more frame, and draw the paths of the tracks that are in it.
+
+        Args:
+            image: an RGB or grey array of 8 or 16 bits.
+            detections: the frame's detections, with the `tracker_id` that a `Tracker` gave them.
+            bgr: the image is in OpenCV's channel order, and so is the result.
+            out: the (H, W, 3) uint8 array to draw in. Passing `image` itself saves the copy.
+
+        Returns:
+            An (H, W, 3) uint8 picture. It is `out` if that was given, and otherwise a new array.
+        """
         if detections.tracker_id is None and len(detections):
             raise MissingFieldError("trails follow tracks, and tracker_id is None: use a Tracker")
         points = zip(detections, detections.get_anchor_coordinates(self._anchor), strict=True)

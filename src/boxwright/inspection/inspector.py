@@ -49,17 +49,21 @@ class Inspector:
         output: the folder for records and pictures. Without it nothing is written.
         tags: text or numbers for every record, such as `{"lot": "A7"}`.
         on_result: a function, or several, to call with each result once it is on record.
-        live: the images come from a running camera, so each part is a new one. Under a recipe
-            with `[image]`, a frame that repeats the one before is then an ERROR.
+        live: the images come from a running camera, so each part is a new one. Under a recipe with
+            `[image]`, a frame that repeats the one before is then an ERROR.
 
-    >>> import numpy as np, boxwright as bw
-    >>> recipe = getfixture("tmp_path") / "recipe.toml"
-    >>> _ = recipe.write_text("version = 1\\nthreshold = 0.5")
-    >>> def find_pits(image):
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.9], data={"class_name": ["pit"]})
-    >>> with bw.Inspector(recipe, model=find_pits) as inspector:
-    ...     inspector.inspect(np.zeros((48, 64), np.uint8), part="SN-1042")
-    <FAIL SN-1042 (pit: 1 found, 0 allowed)>
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     inspector.inspect(bw.read_image("bad.jpg"), part="SN-1042")
+        <FAIL SN-1042 (pit: 1 found, 0 allowed)>
+
+        Any function can be the detector:
+
+        >>> def find_nothing(image):
+        ...     return bw.Detections.empty()
+        >>> with bw.Inspector("recipe.toml", find_nothing) as inspector:
+        ...     inspector.inspect("good.jpg")
+        <PASS good.jpg>
     """
 
     def __init__(
@@ -106,11 +110,18 @@ class Inspector:
         """Judge one part, and return its result once that is on record.
 
         Args:
-            images: an array, a PIL image or a path; or a list of them, or a dict by name, for
-                the views of one part. Arrays are copied, so a camera may reuse its buffer.
-            part: its name, such as a serial number. By default it is the file's name, or new.
-            tags: for this record, over those of the inspector.
+            images: an array, a PIL image or a path; or a list of them, or a dict by name, for the
+                views of one part. Arrays are copied, so a camera may reuse its buffer.
+            part: the part's name, such as a serial number. The default is the file's name, or for
+                an array a new name.
+            tags: more tags for this record. They override the inspector's tags of the same name.
             bgr: colour arrays are in OpenCV's channel order. The detector still gets RGB.
+
+        Examples:
+            >>> views = {"top": "good.jpg", "bottom": "bad.jpg"}
+            >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
+            ...     inspector.inspect(views, part="SN-1042", tags={"lot": "A7"}).verdict
+            'FAIL'
         """
         self._check_is_open()
         if self._engine.rules.parts.track_class:
@@ -132,10 +143,17 @@ class Inspector:
         """Yield the result of each part of a folder, a dataset or a video, as `inspect` does.
 
         Args:
-            source: its images are grouped into parts as the recipe's `[parts]` says.
+            source: the path of the folder, dataset or video. Its images are grouped into parts as
+                the recipe's `[parts]` says.
             resume: skip the parts that this model and recipe have on record already.
             ray: "local", or the address of a Ray cluster, to spread the work over.
-            progress: wraps the parts, as `tqdm` would.
+            progress: a function such as `tqdm`, to show how far the judging is.
+
+        Examples:
+            >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
+            ...     results = list(inspector.inspect_all("project/monday"))
+            >>> len(results), sum(result.passed for result in results)
+            (8, 4)
         """
         self._check_is_open()
         opened = source if isinstance(source, Source) else Source(source)

@@ -84,13 +84,23 @@ class _GivenDetections:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Rules from a TOML file, made by `Recipe.load`."""
+    """The rules that say what makes a part bad. Read them from a TOML file with `Recipe.load`.
+
+    An `Inspector` applies a recipe and keeps records. To judge without either, use `judge`.
+
+    Examples:
+        >>> recipe = bw.Recipe.load("recipe.toml")
+        >>> model = recipe.load_model("plates.onnx")
+        >>> image = bw.read_image("bad.jpg")
+        >>> recipe.judge(model(image), image).rules
+        [{'class': 'pit', 'rule': 'allowed', 'limit': 0, 'found': 1}]
+    """
 
     _rules: Rules
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read a recipe. An unknown key is an error that suggests the right one."""
+        """Read a recipe from its TOML file. An unknown key is an error that suggests a cure."""
         return cls(Rules.read(path))
 
     @property
@@ -126,6 +136,10 @@ class Recipe:
             detections: what a detector found in the image.
             image: the image itself. With it, the recipe's checks on the image are made too.
             bgr: a colour array is in OpenCV's channel order.
+
+        Returns:
+            The verdict, with `passed`, the `rules` that were broken, and the `defects` that
+                counted.
         """
         rules = self._rules
         if rules.parts.track_class or rules.parts.images not in (None, 1):

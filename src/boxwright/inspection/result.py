@@ -179,6 +179,13 @@ class PartResult:
         warnings: doubts that did not change the verdict.
         timings_ms: the time in each stage, summed over the images, and their `total`.
         chain: its link to the record before, once it is on record. Records of 0.1 have none.
+
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
+        ...     result = inspector.inspect("bad.jpg", part="SN-1042")
+        >>> if not result:
+        ...     print(result.part, result.verdict, result.reasons)
+        SN-1042 FAIL pit: 1 found, 0 allowed
     """
 
     id: str

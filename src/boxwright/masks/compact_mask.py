@@ -35,21 +35,26 @@ _PICKLE_VERSION = 1
 
 
 class CompactMask:
-    """N masks on one (H, W) image, each kept as runs of pixels inside its crop. Read-only.
+    """A stack of N masks on one image, stored as runs of pixels to save memory.
+
+    Each mask is kept inside its crop, a rectangle of the image. Masks are read-only, so every
+    operation returns a new object. They are usually made with one of the `from_...` methods.
 
     Args:
-        rles: each mask's run lengths: column-major within its crop, background first.
-        crop_shapes: (N, 2) heights and widths.
-        offsets: (N, 2) x, y of each crop's first pixel.
-        image_shape: (H, W), up to 1,000,000 pixels a side.
+        rles: the run lengths of each mask. They go down the columns of its crop, starting with a
+            run of background.
+        crop_shapes: the (N, 2) heights and widths of the crops.
+        offsets: the (N, 2) positions x, y of each crop's first pixel.
+        image_shape: the image's (H, W), up to 1,000,000 pixels a side.
 
-    >>> square = CompactMask.from_boxes([[10, 10, 20, 20]], (2160, 3840))
-    >>> square.area, square.bbox_xyxy
-    (array([100]), array([[10, 10, 19, 19]], dtype=int32))
-    >>> square.iou(square.with_offset(0, 5), over="smaller")
-    array([[0.5]])
-    >>> square[:0]
-    CompactMask(0 masks on 3840x2160, 8 bytes)
+    Examples:
+        >>> square = bw.CompactMask.from_boxes([[10, 10, 20, 20]], (2160, 3840))
+        >>> square.area, square.bbox_xyxy
+        (array([100]), array([[10, 10, 19, 19]], dtype=int32))
+        >>> square.iou(square.with_offset(0, 5), over="smaller")
+        array([[0.5]])
+        >>> square[:0]
+        CompactMask(0 masks on 3840x2160, 8 bytes)
     """
 
     __slots__ = ("_crops", "_image_shape", "_runs")
@@ -81,11 +86,20 @@ class CompactMask:
     def from_dense(
         cls, masks: Any, xyxy: Any = None, image_shape: tuple[int, int] | None = None
     ) -> Self:
-        """From an (N, H, W) bool stack in any memory layout, which is not copied.
+        """Make masks from a stack of full-size bool images.
 
-        `xyxy` is truncated to whole pixels and clipped, and its maxima are inclusive. Pixels
-        outside a box are dropped; a box without pixels gives an empty 1x1 crop. Without `xyxy`
-        each mask keeps all its pixels, in its tight box.
+        Args:
+            masks: an (N, H, W) bool array in any memory layout. It is not copied.
+            xyxy: (N, 4) crops with inclusive maxima, truncated to whole pixels and clipped. Pixels
+                outside a crop are dropped, and a crop without pixels becomes an empty 1x1 one. By
+                default each mask keeps all its pixels.
+            image_shape: the image's (H, W). By default it is taken from `masks`.
+
+        Examples:
+            >>> dense = np.zeros((1, 480, 640), bool)
+            >>> dense[0, 10:20, 30:50] = True
+            >>> bw.CompactMask.from_dense(dense).area
+            array([200])
         """
         stack = as_array(masks, "masks")
         if stack.shape == (0,) and image_shape is not None:
@@ -109,9 +123,13 @@ class CompactMask:
         *,
         cache_crops: bool = False,
     ) -> Self:
-        """From 2-D bool arrays and the x, y of each one's first pixel.
+        """Make masks from small bool arrays and their places in the image.
 
-        `cache_crops` is accepted for supervision's callers, and changes nothing.
+        Args:
+            crops: one 2-D bool array for each mask.
+            offsets: the position x, y of each crop's first pixel.
+            image_shape: the image's (H, W).
+            cache_crops: accepted for code written for supervision. It changes nothing.
         """
         shape, arrays = checked_shape(image_shape), [as_array(crop, "a crop") for crop in crops]
         if any(array.ndim != 2 for array in arrays):
@@ -122,10 +140,19 @@ class CompactMask:
 
     @classmethod
     def from_polygons(cls, polygons_list: Sequence[Any], image_shape: tuple[int, int]) -> Self:
-        """From one item per mask, filled by COCO's rule: a ring, or a list of parts.
+        """Make masks by filling polygons, by COCO's rule.
 
-        A ring is (k, 2) points or a flat list x1, y1, x2, y2, ... A part is a ring, as in COCO's
-        `segmentation`, or `[outline, *holes]`, as `to_polygons` gives.
+        A ring is (k, 2) points, or a flat list x1, y1, x2, y2 and so on. A part is a ring, as in
+        COCO's `segmentation`, or `[outline, *holes]`, as `to_polygons` gives.
+
+        Args:
+            polygons_list: for each mask, a ring or a list of parts.
+            image_shape: the image's (H, W).
+
+        Examples:
+            >>> square = [(10, 10), (20, 10), (20, 20), (10, 20)]
+            >>> bw.CompactMask.from_polygons([square], (480, 640)).area
+            array([100])
         """
         shape = checked_shape(image_shape)
         return cls._of(polygons.from_polygons(polygons_list, shape), shape)
@@ -139,10 +166,13 @@ class CompactMask:
         *,
         resize: bool = False,
     ) -> Self:
-        """From COCO's `{"size": [H, W], "counts": ...}`, compressed or not.
+        """Make masks from COCO's run-length encoding, compressed or not.
 
-        `xyxy` crops as in `from_dense`. All sizes must be `image_shape`, or the same if that is
-        left out, unless `resize` says to bring them to it.
+        Args:
+            rles: one `{"size": [H, W], "counts": ...}` for each mask.
+            xyxy: crops, as in `from_dense`.
+            image_shape: the image's (H, W). By default it is the size that the masks share.
+            resize: resize masks of another size to `image_shape`. Otherwise they are refused.
         """
         shapes = [coco_rle.shape_of(rle) for rle in rles]
         if image_shape is None and not shapes:
@@ -162,7 +192,14 @@ class CompactMask:
 
     @classmethod
     def from_label_map(cls, label_map: Any, labels: Any = None, *, background: int = 0) -> Self:
-        """From an (H, W) array of ids: a mask for each of `labels`, or else for each id, rising."""
+        """Make one mask for each id in an image of ids.
+
+        Args:
+            label_map: an (H, W) array of ids.
+            labels: the ids to make masks for. By default it is every id in the map, in rising
+                order.
+            background: the id that gets no mask by default.
+        """
         ids = as_array(label_map, "label_map")
         if ids.ndim != 2 or ids.dtype.kind not in "biuf":
             raise InputError(f"label_map must be (H, W) whole numbers, not {ids.shape} {ids.dtype}")
@@ -171,14 +208,19 @@ class CompactMask:
 
     @classmethod
     def from_boxes(cls, xyxy: Any, image_shape: tuple[int, int]) -> Self:
-        """Filled rectangles from continuous boxes: the pixels whose centres they cover."""
+        """Make filled rectangles, which hold the pixels whose centres lie in each box.
+
+        Args:
+            xyxy: (N, 4) continuous boxes, as `Detections` has them.
+            image_shape: the image's (H, W).
+        """
         shape, edges = checked_shape(image_shape), np.floor(as_boxes(xyxy).astype(float) + 0.5)
         windows = windows_between(edges[:, :2], edges[:, 2:], shape)
         return cls._of(encode.from_windows(windows), shape, windows)
 
     @classmethod
     def merge(cls, masks_list: Iterable[CompactMask]) -> Self:
-        """All masks of all parts, in order."""
+        """Join several stacks of the same image shape into one, in order."""
         parts = list(masks_list)
         if not parts or not isinstance(parts[0], CompactMask):
             raise InputError("merge needs at least one CompactMask, for its image_shape")
@@ -189,22 +231,22 @@ class CompactMask:
 
     @property
     def image_shape(self) -> tuple[int, int]:
-        """(H, W)."""
+        """The image's height and width."""
         return self._image_shape
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """(N, H, W)."""
+        """The shape (N, H, W) that the dense stack would have."""
         return (len(self), *self._image_shape)
 
     @property
     def dtype(self) -> np.dtype[np.bool_]:
-        """Always bool."""
+        """The type of the pixels, which is always bool."""
         return np.dtype(bool)
 
     @property
     def nbytes(self) -> int:
-        """The memory that the masks take."""
+        """The bytes of memory that the masks take."""
         return sum(array.nbytes for array in (*self._runs, self._crops))
 
     def __len__(self) -> int:
@@ -255,7 +297,11 @@ class CompactMask:
         self._set(runs, crops, shape)
 
     def sum(self, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
-        """As NumPy's. The total, and the sum per mask (`axis=(1, 2)`), need no dense stack."""
+        """Count pixels, with the arguments of NumPy's `sum`.
+
+        The total and the sum for each mask (`axis=(1, 2)`) are cheap. Any other axis builds the
+        dense stack.
+        """
         if axis in (None, (1, 2), (-2, -1)) and dtype is None and out is None and not options:
             return self.area.sum() if axis is None else self.area
         return self.to_dense().sum(axis, dtype, out, **options)
@@ -263,21 +309,25 @@ class CompactMask:
     # Other forms
 
     def crop(self, index: int) -> Array:
-        """The dense pixels of one mask's crop."""
+        """Return the crop of the mask at `index`, as a 2-D bool array."""
         (row,) = selected_rows(index, len(self))
         return self._runs.of_one(row).dense(*self._crops[row].tolist())[0]
 
     def to_dense(self) -> Array:
-        """The whole (N, H, W) stack: N x H x W bytes."""
+        """Return the whole (N, H, W) bool stack, which takes N x H x W bytes."""
         return self._runs.dense(0, 0, *self._image_shape[::-1])
 
     def to_coco_rle(self, *, compressed: bool = True) -> list[dict[str, Any]]:
-        """COCO's dicts, ready for JSON. `counts` has the characters that pycocotools writes."""
+        """Return COCO's dict for each mask, ready for JSON.
+
+        Args:
+            compressed: give `counts` as the text that pycocotools writes, and not as a list.
+        """
         counts = _native.masks_to_counts(*self._runs, *self._image_shape, bool(compressed))
         return [{"size": list(self._image_shape), "counts": item} for item in counts]
 
     def to_polygons(self) -> list[list[list[Array]]]:
-        """For each mask its parts; for each part `[outline, *holes]`, as (k, 2) points x, y."""
+        """Trace each mask as a list of parts, each `[outline, *holes]` of (k, 2) points x, y."""
         rows, starts = self._runs
         return [polygons.to_polygons(rows[starts[i] : starts[i + 1]]) for i in range(len(self))]
 
@@ -321,15 +371,20 @@ class CompactMask:
 
     @property
     def width(self) -> Array:
-        """The shorter side of that rectangle."""
+        """The shorter side of the minimum-area rectangle, at any angle, around the pixels."""
         return measure.rectangles(self._runs)[:, 1]
 
     def to_corners(self) -> Array:
-        """The (N, 4, 2) corners of that rectangle: each mask as an oriented box."""
+        """Return the (N, 4, 2) corners of the smallest rectangle around each mask."""
         return measure.rectangle_corners_of(self._runs)
 
     def iou(self, other: CompactMask, *, over: Over = "union") -> Array:
-        """The (N, len(other)) overlaps; with `over="smaller"`, over the smaller mask's area."""
+        """Return the (N, len(other)) overlaps of these masks with others.
+
+        Args:
+            other: masks on an image of the same shape.
+            over: what the intersection is divided by, the "union" or the "smaller" mask's area.
+        """
         theirs, out = self._matching(other), np.zeros((len(self), len(other)))
         sides = (*self._runs, self._crops, *theirs._runs, theirs._crops)
         _native.mask_overlap(*sides, is_over_smaller(over), out)
@@ -344,13 +399,19 @@ class CompactMask:
     # New masks from these
 
     def repack(self) -> Self:
-        """The same pixels in tight crops. An empty mask keeps its offset."""
+        """Return the same pixels in tight crops. An empty mask keeps its offset."""
         tight, area = self._runs.extents()
         tight[area == 0, :2] = self._crops[area == 0, :2]
         return self._of(self._runs, self._image_shape, tight)
 
     def with_offset(self, dx: int, dy: int, new_image_shape: tuple[int, int] | None = None) -> Self:
-        """Moved by whole pixels onto an image of the same or a new shape, and clipped to it."""
+        """Move the masks by whole pixels, and clip them to the image.
+
+        Args:
+            dx: the pixels to move right.
+            dy: the pixels to move down.
+            new_image_shape: the (H, W) of the image to move them onto. By default it stays.
+        """
         shape = self._image_shape if new_image_shape is None else checked_shape(new_image_shape)
         shift = (
             as_integers([dx, dy], "dx and dy").astype(float).clip(-MAX_SIDE, MAX_SIDE).astype(int)
@@ -360,7 +421,7 @@ class CompactMask:
         return self._of(clipped(self._runs, windows, *shift.tolist()), shape, windows)
 
     def resize(self, new_image_shape: tuple[int, int]) -> Self:
-        """Nearest neighbour, pixel for pixel as OpenCV's `INTER_NEAREST`."""
+        """Resize to a new (H, W) by nearest neighbour, exactly as OpenCV's `INTER_NEAREST` does."""
         rows, columns = (
             np.minimum((np.arange(new) * (1 / (new / old))).astype(np.int64), old - 1)
             for new, old in zip(checked_shape(new_image_shape), self._image_shape, strict=True)
@@ -378,7 +439,16 @@ class CompactMask:
         return self._of(runs, shape, windows_between(first, past, shape))
 
     def union(self, other: CompactMask | None = None) -> Self:
-        """Mask by mask with `other` (`a | b`), or without it, one mask of all pixels."""
+        """Join each mask with its partner in `other`, as `a | b` does.
+
+        Args:
+            other: as many masks, or one for all. Without it, all masks are joined into one.
+
+        Examples:
+            >>> masks = bw.CompactMask.from_boxes([[0, 0, 10, 10], [5, 0, 15, 10]], (48, 64))
+            >>> masks.union().area
+            array([150])
+        """
         if other is None:
             return self._of(united(self._runs, np.zeros(len(self), int), 1), self._image_shape)
         count = self._paired(other)
@@ -388,17 +458,24 @@ class CompactMask:
         return self._of(Runs(*runs), self._image_shape)
 
     def intersection(self, other: CompactMask) -> Self:
-        """Mask by mask (`a & b`). A single mask on either side is paired with all of the other."""
+        """Keep the pixels that each mask shares with its partner in `other`, as `a & b` does.
+
+        If either side has a single mask, that is paired with every mask of the other side.
+        """
         return self._intersected(other, subtract=False)
 
     def difference(self, other: CompactMask) -> Self:
-        """Mask by mask (`a - b`): the pixels that `other` does not have."""
+        """Keep the pixels of each mask that its partner in `other` lacks, as `a - b` does."""
         return self._intersected(other, subtract=True)
 
     __or__, __and__, __sub__ = union, intersection, difference
 
     def union_by(self, groups: Any) -> Self:
-        """One mask for each distinct value in `groups`, in the order of `np.unique(groups)`."""
+        """Join the masks of each group into one, in the order of `np.unique(groups)`.
+
+        Args:
+            groups: one value for each mask, such as its class id.
+        """
         keys = as_array(groups, "groups")
         if keys.shape != (len(self),):
             raise InputError(f"groups must have shape ({len(self)},), not {keys.shape}")
@@ -406,7 +483,14 @@ class CompactMask:
         return self._of(united(self._runs, group, len(distinct)), self._image_shape)
 
     def connected_components(self, connectivity: Literal[4, 8] = 8) -> tuple[Self, Array]:
-        """Every mask's connected parts, from left to right, and the mask that each is from."""
+        """Split every mask into its connected parts, from left to right.
+
+        Args:
+            connectivity: with 8, pixels that touch at a corner are connected. With 4 they are not.
+
+        Returns:
+            The parts, and for each the index of the mask that it came from.
+        """
         if connectivity not in (4, 8):
             raise InputError(f"connectivity must be 4 or 8, not {connectivity!r}")
         runs, source = measure.components(self._runs, diagonal=connectivity == 8)

@@ -49,10 +49,22 @@ _LARGE_FILE_BYTES = 100 * MB
 
 
 def read_image(path: StrPath, *, bayer: str | None = None) -> Array:
-    """All of a file's pixels, upright and at their true depth: (H, W, 3) RGB or (H, W) grey.
+    """Read all of an image file's pixels, upright and at their true depth.
 
-    A file that is damaged, or that has several pages, raises a `BoxwrightError`. For a raw frame
-    from a colour camera, `bayer` names the pattern, such as "RGGB" or "BayerRG8".
+    Args:
+        path: a JPEG, PNG, TIFF, BMP, WebP or PNM file.
+        bayer: for a raw frame from a colour camera, its pattern, such as "RGGB" or "BayerRG8".
+
+    Returns:
+        An (H, W, 3) RGB or (H, W) grey array. It is uint8, or uint16 for 9 to 16 bits.
+
+    Raises:
+        BoxwrightError: the file is missing or damaged, or has several pages.
+
+    Examples:
+        >>> image = bw.read_image("good.jpg")
+        >>> image.shape, image.dtype
+        ((600, 960, 3), dtype('uint8'))
     """
     return decode_image(read_image_bytes(path), path, bayer=bayer)
 

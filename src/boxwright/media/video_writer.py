@@ -17,9 +17,22 @@ USUAL_RATE = 25.0
 
 
 class VideoWriter:
-    """Writes H.264 in MP4, which browsers play. The file appears when the `with` block ends well.
+    """Writes a video that browsers can play, as H.264 in MP4. It needs the `detect` extra.
 
-    Frames must all have one size. An odd side gains a row or column, as H.264 needs.
+    Use it in a `with` block. The file appears only if the block ends without an exception and a
+    frame was written. All frames must have one size, and an odd side gains a row or column, as
+    H.264 needs.
+
+    Args:
+        path: the file to write.
+        fps: the frames per second, from 0.01 to 10,000.
+
+    Examples:
+        >>> with bw.VideoWriter("monday.mp4", fps=2) as video:
+        ...     for frame in bw.read_frames("project/monday"):
+        ...         video.write(frame.image)
+        >>> sum(1 for frame in bw.read_frames("monday.mp4"))
+        8
     """
 
     def __init__(self, path: StrPath, fps: float = USUAL_RATE) -> None:
@@ -39,7 +52,7 @@ class VideoWriter:
         self._shape: tuple[int, ...] | None = None
 
     def write(self, image: Array, *, bgr: bool = False) -> None:
-        """Add one RGB or grey frame."""
+        """Add one RGB or grey frame. Pass `bgr=True` if it is in OpenCV's channel order."""
         pixels = to_8bit(checked_image(image))
         height, width = pixels.shape[:2]
         if self._shape is None:

@@ -48,7 +48,7 @@ def load_model(
         size_wh: the input size, for a Darknet network or an ONNX file that leaves it open.
         bits: the depth of 16-bit frames, such as 12. Give it, so that dark frames stay dark.
         provider: ONNX Runtime's execution provider, such as `cuda`, `tensorrt` or `openvino`.
-        threads: for the network; 0 leaves it to ONNX Runtime.
+        threads: the number of threads that run the network. 0 leaves the choice to ONNX Runtime.
         mean: subtracted from pixels that run from 0 to 1: one number, or one for each channel.
         deviation: what the pixels are then divided by. Use `1 / 255` for values up to 255.
         channel_order: `rgb` or `bgr`, as the network wants it. Images are still given as RGB.
@@ -59,6 +59,17 @@ def load_model(
             or `none` if it gives probabilities.
         background: their class or classes that mean a good part, by name or number, or `none`.
         mask_level: the score at which the regions of a map are outlined; by default 0.5.
+
+    Returns:
+        The model. Call it with an RGB or grey image to get `Detections` in that image's pixels, and
+            pass `bgr=True` with OpenCV's frames. It also has `class_names`, `size_wh` and `sha256`.
+
+    Examples:
+        >>> model = bw.load_model("plates.onnx", confidence=0.5)
+        >>> model(bw.read_image("bad.jpg")).data["class_name"].tolist()
+        ['pit']
+        >>> len(model(bw.read_image("good.jpg")))
+        0
     """
     if not (iou is None or 0 <= iou <= 1) or not (bits is None or 1 <= bits <= 16):
         raise InputError("iou must be from 0 to 1, and bits from 1 to 16")

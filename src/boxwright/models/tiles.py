@@ -43,18 +43,29 @@ def detect_tiled(
     *,
     class_agnostic: bool = False,
 ) -> Detections:
-    """Run `detector` on overlapping tiles, and join what a seam cut or two tiles saw.
+    """Run a detector on overlapping tiles of a large image, and join the results.
 
-    A joined detection has the enclosing box, the union of the masks, the smallest rectangle around
-    the corners, and the confidence and class of its best part.
+    Pieces of a defect that a seam cut, and a defect that two tiles saw, become one detection. It
+    has the box around the pieces, the union of their masks, the smallest rectangle around their
+    corners, and the confidence and class of the best piece.
 
     Args:
-        image: (H, W) or (H, W, channels); the detector gets views of it.
+        image: an (H, W) or (H, W, channels) array. The detector gets views of it, not copies.
         detector: any callable from an image to `Detections`.
         tile: the side, or the width and height, of a tile.
-        overlap: the least number of pixels that neighbouring tiles share: one number, or one
-            across and one down.
-        class_agnostic: also join parts that were given different classes.
+        overlap: the least number of pixels that neighbouring tiles share: one number, or one across
+            and one down.
+        class_agnostic: also join pieces that were given different classes.
+
+    Returns:
+        The detections, in the pixels of the whole image.
+
+    Examples:
+        >>> model = bw.load_model("plates.onnx")
+        >>> frame = np.hstack([bw.read_image("good.jpg"), bw.read_image("bad.jpg")])
+        >>> found = bw.detect_tiled(frame, model, tile=(960, 600), overlap=100)
+        >>> found.data["class_name"].tolist()
+        ['pit']
     """
     tile_wh = as_size(_across_and_down(tile, "tile"), "tile")
     pixels = np.asarray(image)

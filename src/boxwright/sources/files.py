@@ -170,9 +170,22 @@ def in_counting_order(name: str) -> str:
 
 
 def read_frames(source: StrPath) -> Iterator[Frame]:
-    """The frames of an image, a folder, a dataset or a video, in flat memory.
+    """Read the frames of an image, a folder, a dataset or a video, one at a time.
 
-    Each has `image`, `index`, `name`, `clip` and `time`. One that cannot be read has `error`
-    instead of `image`, and the rest go on. Video needs the `detect` extra.
+    A frame that cannot be read does not stop the others. Video needs the `detect` extra.
+
+    Args:
+        source: the path of the image, folder, dataset or video.
+
+    Returns:
+        An iterator of frames. Each has `image`, `index`, `path`, `name`, `clip` and `time`. If a
+            frame could not be read, its `image` is None and its `error` says why.
+
+    Examples:
+        >>> for frame in bw.read_frames("project/monday/images"):
+        ...     print(frame.name, frame.error or frame.image.shape)
+        part_1.jpg (600, 960, 3)
+        part_2.jpg (600, 960, 3)
+        ...
     """
     return Source(source).frames()

@@ -41,29 +41,25 @@ _MAX_LOT_LENGTH = 200
 class Station:
     """Runs a line as its file says. It is safe from several threads, and runs once.
 
-    Each part that it takes gets exactly one result, in order, once the record is on disk.
-    Records have the tags `job` and `source`, and `lot` and `shift` where there are any.
+    Each part that it takes gets exactly one result, in order, once the record is on disk. Records
+    have the tags `job` and `source`, and `lot` and `shift` where there are any.
 
     Args:
-        settings: the station's file.
-        cameras: your own, whose views come after those of the file's.
-        models: a detector for a job's number, in place of that job's `model`.
-
-    >>> import numpy as np, boxwright as bw
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "r.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> text = 'version = 1\\noutput = "line1"\\n[[jobs]]\\nnumber = 1\\nrecipe = "r.toml"'
-    >>> _ = (folder / "station.toml").write_text(text)
-    >>> def find_pits(image):
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.9], data={"class_name": ["pit"]})
-    >>> with bw.Station(folder / "station.toml", models={1: find_pits}) as station:
-    ...     station.submit(np.zeros((48, 64), np.uint8), "SN-1042").result()
-    <FAIL SN-1042 (pit: 1 found, 0 allowed)>
+        settings: the path of the station's TOML file.
+        cameras: cameras of your own. Their views come after those of the file's cameras.
+        models: detectors by job number, each in place of that job's `model`.
 
     Attributes:
         settings: the file's tables, with its `folder`, and `output` as an absolute path.
         cameras: all of them, in the order of a part's views.
         services: those that were added, and after the start those of the file.
+
+    Examples:
+        >>> with bw.Station("station.toml") as station:
+        ...     station.set_lot("A7", by="Line 1")
+        ...     result = station.trigger("SN-1042").result()
+        >>> result.verdict, result.tags["lot"]
+        ('PASS', 'A7')
     """
 
     def __init__(
@@ -130,9 +126,20 @@ class Station:
     def trigger(
         self, part: str | int | None = None, *, tags: Mapping[str, TagValue] | None = None
     ) -> Future[PartResult]:
-        """Judge a part on a new frame from each camera. With a hardware trigger, that is the next.
+        """Judge a part on a new frame from each camera, without waiting for the result.
 
-        It does not wait. It raises `NotReadyError` or `BusyError` if the part is not taken.
+        A camera with a hardware trigger gives its next frame.
+
+        Args:
+            part: the part's name, such as a serial number. By default the station makes one up.
+            tags: text or numbers to add to the record.
+
+        Returns:
+            A future, whose `result()` waits until the part is on record.
+
+        Raises:
+            NotReadyError: the station cannot judge parts now. The part gets no record.
+            BusyError: the queue is full. The part gets no record.
         """
         return self._running().feed.trigger(part, tags).future
 
@@ -143,9 +150,23 @@ class Station:
         *,
         tags: Mapping[str, TagValue] | None = None,
     ) -> Future[PartResult]:
-        """Judge a part on an array or an image file's bytes, or on a list or dict of them.
+        """Judge a part on images that you have already, without waiting for the result.
 
-        It does not wait, and raises as `trigger` does. Arrays are copied.
+        It raises as `trigger` does if the part is not taken.
+
+        Args:
+            images: an array or an image file's bytes. For several views, give a list of them or a
+                dict by name. Arrays are copied.
+            part: the part's name, such as a serial number. By default the station makes one up.
+            tags: text or numbers to add to the record.
+
+        Returns:
+            A future, whose `result()` waits until the part is on record.
+
+        Examples:
+            >>> with bw.Station("station.toml") as station:
+            ...     station.submit(bw.read_image("bad.jpg"), "SN-1043").result()
+            <FAIL SN-1043 (pit: 1 found, 0 allowed)>
         """
         if self.cameras and self.cameras[0].trigger == "free":
             raise NotReadyError("this station finds its parts by tracking, so it takes no images")
@@ -155,6 +176,10 @@ class Station:
         """Load a job from its files. If the future has an exception, the old job stays.
 
         Parts that have been taken keep the old job, and the station is not ready meanwhile.
+
+        Args:
+            number: the job's number in the station's file.
+            by: who asks for the change. This goes on record.
         """
         return self._jobs.change(self._running().changes, number, by)
 
@@ -165,16 +190,28 @@ class Station:
         by: str,
         drawn_for: Job | None = None,
     ) -> Future[None]:
-        """Replace the `[[regions]]` in the recipe of the job in use, and go on as `change_job`.
+        """Replace the `[[regions]]` in the recipe of the job in use, and load that job again.
 
-        With `drawn_for`, an earlier `job`, nothing is saved if another is in use by then.
+        Args:
+            regions: the new regions, each a dict with the keys of a `[[regions]]` table.
+            by: who asks for the change. This goes on record.
+            drawn_for: the value that `job` had when the regions were drawn. If another job is in
+                use by now, nothing is saved.
+
+        Returns:
+            A future, as from `change_job`.
         """
         return self._jobs.save_regions(
             self._running().changes, checked_regions(regions), by, drawn_for
         )
 
     def set_lot(self, lot: str | None, *, by: str) -> None:
-        """Tag the parts from now on with this lot. None or empty text ends the lot."""
+        """Tag the parts from now on with a lot.
+
+        Args:
+            lot: the lot's name. None or empty text ends the lot.
+            by: who asks for the change. This goes on record.
+        """
         text = "" if lot is None else str(lot).strip()
         if len(text) > _MAX_LOT_LENGTH:
             raise InputError(f"a lot's name may have {_MAX_LOT_LENGTH} characters at most")
@@ -182,7 +219,11 @@ class Station:
         self._has_news.set()
 
     def reset_faults(self, *, by: str) -> None:
-        """Clear the alarms that wait for a person. One whose cause remains stays."""
+        """Clear the alarms that wait for a person. One whose cause remains stays.
+
+        Args:
+            by: who asks for the reset. This goes on record.
+        """
         run = self._running()
         if cleared := [alarm.code for alarm in self._alarms.standing if alarm.needs_reset]:
             with suppress(OSError):  # A full disk has an alarm of its own, which stays.
@@ -235,10 +276,16 @@ class Station:
         on_result: Callable[[PartResult], object] | None = None,
         on_status: Callable[[Status], object] | None = None,
     ) -> Callable[[], None]:
-        """Have functions called on the station's threads, and return one that ends that.
+        """Have functions called when there is a result, or when the status changes.
 
-        They must return at once. `on_result` gets each result just before its future does.
-        `on_status` is called when readiness, the job, the lot, the shift or an alarm changes.
+        They run on the station's threads, so they must return at once.
+
+        Args:
+            on_result: called with each result, just before its future gets it.
+            on_status: called when readiness, the job, the lot, the shift or an alarm changes.
+
+        Returns:
+            A function that ends the subscription.
         """
         return self._audience.subscribe(Subscriber(on_result, on_status))
 
@@ -251,9 +298,14 @@ class Station:
         stops_line: bool = False,
         needs_reset: bool = False,
     ) -> None:
-        """Show an alarm until `clear_alarm`. With `stops_line` the station is not ready.
+        """Show the operator an alarm until `clear_alarm` is called.
 
-        With `needs_reset`, `reset_faults` clears it too.
+        Args:
+            code: a short name for the alarm, to clear it by.
+            message: what is wrong.
+            cure: what the operator should do about it.
+            stops_line: the station is not ready while the alarm stands.
+            needs_reset: `reset_faults` clears the alarm too.
         """
         self._alarms.set(code, message, cure, stops_line=stops_line, needs_reset=needs_reset)
 
@@ -262,24 +314,47 @@ class Station:
         self._alarms.clear(code)
 
     def add_section(self, name: str, function: Callable[[], Any]) -> None:
-        """Put what the function returns, which must be JSON, in the status's `sections`."""
+        """Add data of your own to the status.
+
+        Args:
+            name: its key in the status's `sections`.
+            function: returns the data, which must be fit for JSON.
+        """
         self._audience.sections[name] = function
 
     def add_control(
         self, name: str, label: str, get: Callable[[], float], set: Callable[[float], object]
     ) -> None:
-        """Put a slider from 0 to 1 on the operator's page."""
+        """Put a slider from 0 to 1 on the operator's page.
+
+        Args:
+            name: the slider's name for `set_control`.
+            label: the text that the operator sees.
+            get: returns the present value.
+            set: called with the new value when the slider is moved.
+        """
         self._audience.controls[name] = Control(label, get, set)
 
     def set_control(self, name: str, value: float, *, by: str) -> None:
-        """Move a slider, and put that on record."""
+        """Move a slider, and put that on record.
+
+        Args:
+            name: the name that was given to `add_control`.
+            value: the new value, from 0 to 1.
+            by: who moves it.
+        """
         control = self._audience.control_for(name, value)
         self._running().changes.add("control", by, control=name, value=value)
         control.set(float(value))
         self._has_news.set()
 
     def picture(self, result_id: str, view: int = 0) -> bytes | None:
-        """Draw a JPEG of a recent part with its defects and regions. It is None for older ones."""
+        """Draw a JPEG of a recent part with its defects and regions. It is None for older ones.
+
+        Args:
+            result_id: the `id` of the part's result.
+            view: which of the part's images to draw, counted from 0.
+        """
         return None if self._run is None else self._run.pictures.picture(result_id, view)
 
     def live_view(self, camera_name: str | None = None) -> LiveView | None:

@@ -28,30 +28,35 @@ class _Track:
 
 
 class LineZone:
-    """A line from `start` to `end`, each x, y. `in` is towards the left of one who walks along it
-    on screen: upwards, for a line drawn from left to right.
+    """Counts the tracks that cross a line, in each direction.
 
-    A crossing counts at once. The next one of the same track counts only after it has been clear
-    of the line, so trembling counts once, and a part that turns back counts in and out.
+    `in` is to the left of someone who walks from `start` to `end` on the screen. For a line drawn
+    from left to right, that is upwards.
+
+    A crossing counts at once, but the same track counts again only after it has been clear of the
+    line. So a part that trembles on the line counts once, and one that turns back counts in and
+    out.
 
     Args:
-        start: one end of the line.
+        start: one end of the line, as x, y.
         end: the other end.
         anchor: the point of a box that must cross.
-        confirm_frames: count a track only once it has been seen on the far side so many times
-            in a row. With 2, a box that jumps over the line for one frame does not count.
-        same_part: boxes are one part, whatever their classes, if this share of the smaller one
-            lies in the other. Only the first of them to cross counts.
+        confirm_frames: count a track only once it has been seen on the far side so many times in a
+            row. With 2, a box that jumps over the line for one frame does not count.
+        same_part: boxes are one part, whatever their classes, if this share of the smaller one lies
+            in the other. Only the first of them to cross counts.
 
     Attributes:
         in_count_per_class: crossings by class id; `in_count` is their sum.
         out_count_per_class: the same for `out_count`.
 
-    >>> line = LineZone((50, 0), (50, 99), confirm_frames=2)
-    >>> for x in (10, 80, 10):
-    ...     _ = line.trigger(Detections([[x, 0, x + 10, 10]], tracker_id=[1]))
-    >>> line.in_count, line.out_count
-    (0, 0)
+    Examples:
+        >>> tracker, line = bw.Tracker(), bw.LineZone((100, 0), (100, 120))
+        >>> for x in range(0, 160, 8):
+        ...     tracked = tracker.update(bw.Detections([[x, 40, x + 40, 80]]))
+        ...     crossed_in, crossed_out = line.trigger(tracked)
+        >>> line.in_count, line.out_count
+        (1, 0)
     """
 
     def __init__(
@@ -88,7 +93,14 @@ class LineZone:
         return self.out_count_per_class.total()
 
     def trigger(self, detections: Detections) -> tuple[Array, Array]:
-        """Take one frame's tracked detections. Flags those that just crossed in, and out."""
+        """Count the crossings in one frame. Call it for every frame.
+
+        Args:
+            detections: the frame's detections, with the `tracker_id` that a `Tracker` gave them.
+
+        Returns:
+            Two bool arrays, which flag the rows that have just crossed in and just crossed out.
+        """
         if detections.tracker_id is None and len(detections):
             raise MissingFieldError("a line counts tracks, and tracker_id is None: use a Tracker")
         self._frame += 1

@@ -12,11 +12,19 @@ from boxwright.masks.polygons import as_ring
 
 
 class PolygonZone:
-    """An area with corners x, y. A detection is in it if its anchor is inside or on the outline.
+    """Says which detections are inside an area. One on the outline counts as inside.
 
-    >>> zone = PolygonZone([(0, 0), (100, 0), (0, 100)])
-    >>> zone.trigger(Detections([[0, 0, 20, 20], [80, 80, 90, 90]])), zone.current_count
-    (array([ True, False]), 1)
+    Args:
+        polygon: three or more corners, each x, y.
+        anchor: the point of a box that must be inside.
+
+    Attributes:
+        current_count: how many detections were inside at the last call of `trigger`.
+
+    Examples:
+        >>> zone = bw.PolygonZone([(0, 0), (100, 0), (0, 100)])
+        >>> zone.trigger(bw.Detections([[0, 0, 20, 20], [80, 80, 90, 90]])), zone.current_count
+        (array([ True, False]), 1)
     """
 
     def __init__(self, polygon: Any, anchor: Position = Position.CENTER) -> None:
@@ -28,7 +36,7 @@ class PolygonZone:
         box_points(np.empty((0, 4)), anchor)  # Refuses an anchor that boxes do not have.
 
     def trigger(self, detections: Detections) -> Array:
-        """Flags the detections that are in the zone, and sets `current_count`."""
+        """Return a bool array that flags the detections in the zone, and set `current_count`."""
         points = detections.get_anchor_coordinates(self.anchor)[:, None]
         # The two ends of every edge, as seen from every point: (points, edges, 2).
         start = self.polygon - points

@@ -25,20 +25,24 @@ _WIDENED = np.kron([[1.5, -0.5], [-0.5, 1.5]], np.eye(2))
 
 
 class Tracker:
-    """Two-stage association by score, over a motion model. Ids count from 1 in each tracker.
+    """Gives each object one id for as long as it is in view. Ids count from 1 in each tracker.
+
+    A motion model predicts where each track will be. Sure detections are matched to the tracks
+    first, and doubtful ones after them.
 
     Args:
         start_score: a detection this sure can start a track. Others can only continue one.
         patience: the number of frames that a track lives on unseen.
-        belt: the conveyor's x, y motion in pixels per frame, or "auto" to estimate it. Needed
-            when parts move by more than about half their length from frame to frame.
+        belt: the conveyor's x, y motion in pixels per frame, or "auto" to estimate it. Needed when
+            parts move by more than about half their length from frame to frame.
 
-    >>> tracker = Tracker(belt=(50, 0))
-    >>> for x in (0, 50, 100):
-    ...     print(tracker.update(Detections([[x, 0, x + 20, 20]])).tracker_id)
-    [1]
-    [1]
-    [1]
+    Examples:
+        >>> tracker = bw.Tracker(belt=(50, 0))
+        >>> for x in (0, 50, 100):
+        ...     print(tracker.update(bw.Detections([[x, 0, x + 20, 20]])).tracker_id)
+        [1]
+        [1]
+        [1]
     """
 
     def __init__(
@@ -69,10 +73,16 @@ class Tracker:
     def update(
         self, detections: Detections, *, shift: tuple[float, float] | None = None
     ) -> Detections:
-        """The same rows, with `tracker_id`; -1 marks a doubtful detection that fits no track.
+        """Match one frame's detections to the tracks. Call it for every frame, empty ones too.
 
-        Call it for every frame, empty ones too. `shift` is how far the belt has moved since the
-        last frame, from an encoder for example, and takes the place of `belt`.
+        Args:
+            detections: what the detector found in this frame.
+            shift: how many pixels x, y the belt has moved since the last frame, from an encoder for
+                example. It takes the place of `belt`.
+
+        Returns:
+            The same rows with a `tracker_id`, which is -1 for a doubtful detection that fits no
+                track.
         """
         count = len(detections)
         xyxy = np.ascontiguousarray(as_numbers(detections.xyxy, "xyxy"), float)

@@ -43,20 +43,32 @@ def compare(
 ) -> Comparison:
     """Say which of two models rejects fewer good parts at equal escapes, if the data can tell.
 
+    For example, `bw.compare("training", "run", "new-run", split="val").winner` is "a", "b" or None.
+
     Args:
         truth: a dataset or its path, with good and bad parts that neither model was trained on.
         a: the predictions of the model in use, in any form that `evaluate` takes.
-        b: those of the model that might replace it.
-        split: only the images of this split, such as "val".
+        b: the predictions of the model that might replace it.
+        split: use only the images of this split, such as "val".
         max_escape: the share of bad parts that may pass.
         by: whether a part is an image or a clip.
-        pattern: in place of `by`: a part is the images of a clip whose names give the same first
-            group of this regular expression.
-        independent_parts: the parts of one clip are no more alike than any others, so the test
-            may go by part and not by clip.
+        pattern: a regular expression, in place of `by`. Images of one clip are one part if its
+            first group finds the same text in their names.
+        independent_parts: the parts of one clip are no more alike than any others, so the test may
+            go by part and not by clip.
         columns: the fields of predictions in text files, as in `load_predictions`.
 
-    For example, `bw.compare("training", "run", "new-run", split="val").winner` is "a", "b" or None.
+    Returns:
+        The comparison. Its `winner` is "a", "b", or None if the data cannot tell them apart. It
+            also has `p_value`, `false_rejects`, `differences` and `warnings`.
+
+    Examples:
+        >>> truth = bw.load_dataset("project")
+        >>> model = bw.load_model("plates.onnx", confidence=0.05)
+        >>> new = [model(sample.read_image()) for sample in truth]
+        >>> comparison = bw.compare(truth, "detections.jsonl", new)
+        >>> comparison.winner is None  # These 24 parts cannot tell the two apart.
+        True
     """
     if not 0 <= max_escape < 1:
         raise InputError(f"a limit is a share under 1, such as 0.01 for 1%, not {max_escape:g}")

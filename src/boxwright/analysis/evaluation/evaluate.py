@@ -171,13 +171,24 @@ def evaluate(
         truth: a dataset or its path. Its unlabelled images are left out, with a warning.
         predictions: a dataset, a path that `load_predictions` reads, or one `Detections` for each
             image of the truth.
-        split: only the images of this split, such as "val".
+        split: use only the images of this split, such as "val".
         masks: compare masks instead of boxes.
         oriented: compare oriented boxes instead of upright ones. A mask counts as the smallest
             rectangle around it.
-        confidence: where precision, recall and mistakes are counted. By default, at the best F1.
-        max_detections: COCO's cap for each image and class; None lifts it.
+        confidence: the score at which precision, recall and mistakes are counted. The default is
+            the score that gives the best F1.
+        max_detections: the most detections that count for each image and class. COCO's cap is 100,
+            and None lifts it.
         columns: the fields of predictions in text files, as in `load_predictions`.
+
+    Returns:
+        The evaluation. It has COCO's `ap`, `ap50` and `ap75`, the `confusion` between classes, the
+            `label_mistakes` to check, and `warnings`. `as_json()` has every figure.
+
+    Examples:
+        >>> scores = bw.evaluate("project", "detections.jsonl")
+        >>> round(scores.ap50, 2), scores.as_json()["truths"]
+        (1.0, 15)
     """
     if not (confidence is None or 0 <= confidence <= 1):
         raise InputError(f"confidence must be from 0 to 1, such as 0.5, not {confidence:g}")

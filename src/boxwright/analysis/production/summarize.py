@@ -29,29 +29,32 @@ def summarize_records(
 ) -> ProductionSummary:
     """Sum up a line's parts: yield, causes, where defects lie, drift, and what judged them.
 
-    The line may be running. All that is given must hold for a part. If none fits, this raises.
+    The line may be running. A part is included only if it meets every condition that you give. If
+    no part does, this raises.
 
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        since, until: a `datetime`, a `date`, or text such as "2026-03-02 06:00" or "8h". A date
-            as `until` includes that day.
+        since: only parts from this time on. It is a `datetime`, a `date`, or text such as
+            "2026-03-02 06:00" or "8h".
+        until: only parts up to this time, given in the same way. A date includes that whole day.
         day: a date, "today" or "yesterday". With `shift`, the shift that began on it.
-        shift, lot, job: the values of these tags.
+        shift: only parts of this shift.
+        lot: only parts of this lot.
+        job: only parts of this job.
         by: what a point of the charts is: a number of "parts", an "hour", "day", "shift" or "lot".
-        progress: wraps the parts, as `tqdm` would.
+        progress: a function such as `tqdm`, to show how far the reading is.
 
-    >>> import numpy as np, boxwright as bw
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "recipe.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> def find_pits(image):
-    ...     score = image.max() / 9
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [score], data={"class_name": ["pit"]})
-    >>> with bw.Inspector(folder / "recipe.toml", find_pits, folder / "line") as inspector:
-    ...     for level in (0, 1, 2, 8):
-    ...         _ = inspector.inspect(np.full((48, 64), level, np.uint8), tags={"lot": "A7"})
-    >>> summary = summarize_records(folder / "line", lot="A7")
-    >>> summary.share_passed, summary.pareto[0].label
-    (0.75, 'pit')
+    Returns:
+        The summary. It has the number of `parts`, the `share_passed`, the commonest reasons in
+            `pareto`, and the control chart's `signals`. `write_csv` saves the parts.
+
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     for image in ("good.jpg", "bad.jpg"):
+        ...         result = inspector.inspect(image, tags={"lot": "A7"})
+        >>> summary = bw.summarize_records("line1", lot="A7")
+        >>> summary.share_passed, summary.pareto[0].label
+        (0.5, 'pit')
     """
     selection = Selection.find(folder, Wanted(since, until, day, shift, lot, job))
     grouper, setups = Grouper(by, len(selection)), Setups(selection.folder)

@@ -59,10 +59,10 @@ def qualify(
     max_refused: float = DEFAULT_MAX_REFUSED,
     progress: Progress = silent,
 ) -> Qualification:
-    r"""Run a whole recipe on labelled parts, and then on worse and worse images of the bad ones.
+    """Run a whole recipe on labelled parts, and then on worse and worse images of the bad ones.
 
-    A gap is a strength at which bad parts that failed now pass, and are not refused. The result
-    is false if it has one.
+    A gap is a strength at which bad parts that failed now pass, and are not refused. The result is
+    false if it has one.
 
     Args:
         truth: a dataset or its path. A part is bad if its labels break the recipe's counts.
@@ -81,19 +81,17 @@ def qualify(
             regular expression finds the same in their names. Without it, repeats are simulated.
         tighten: write the image limits that close gaps into the recipe, with its comments kept.
         max_refused: the share of clean parts that tighter limits may turn into an ERROR.
-        progress: wraps the parts of each stage, as `rich.progress.track` would.
+        progress: a function such as `tqdm`, to show how far each stage is.
 
-    >>> import boxwright as bw
-    >>> from PIL import Image
-    >>> folder = getfixture("tmp_path")
-    >>> for number in range(4):
-    ...     Image.new("L", (64, 48), 200).save(folder / f"{number}.png")
-    ...     _ = (folder / f"{number}.txt").write_text("0 0.5 0.5 0.2 0.2")
-    >>> _ = (folder / "recipe.toml").write_text("version = 1\nthreshold = 0.5")
-    >>> def find_glints(image):
-    ...     return bw.Detections([[26, 19, 38, 29]], [0], [image.max() / 255])
-    >>> qualify(folder, folder / "recipe.toml", find_glints, only=["dimmer", "noise"]).gaps
-    ['dimmer']
+    Returns:
+        The qualification. Its `gaps` names the disturbances under which bad parts pass, and
+            `as_json()` has every figure.
+
+    Examples:
+        >>> result = bw.qualify("project/monday", "recipe.toml", "plates.onnx", only=["dimmer"],
+        ...                     sample=1)
+        >>> result.gaps  # The recipe has no image limits, so a dim lamp lets bad parts pass.
+        ['dimmer']
     """
     _check_numbers(seconds, sample, seed, tolerance, max_refused)
     settings = planned_settings(only, skip, up_to or {})

@@ -49,7 +49,7 @@ class _Measured:
 def teach(
     images: StrPath, recipe: StrPath, *, split: str | None = None, progress: Progress = silent
 ) -> Teaching:
-    r"""Learn image limits from ordinary images, and write them into a recipe as its `[image]`.
+    """Learn image limits from ordinary images, and write them into a recipe as its `[image]`.
 
     The recipe's comments, and the regions and views that `[image]` has, are kept. Earlier limits
     are replaced. Images that are unlike the rest are named in the result, and widen no limit.
@@ -59,18 +59,19 @@ def teach(
             good or bad, and need no labels.
         recipe: the recipe file to edit.
         split: only the images of this split of a dataset, such as "val".
-        progress: wraps the images as they are read, as `rich.progress.track` would.
+        progress: a function such as `tqdm`, to show how far the reading is.
 
-    >>> import pathlib, tempfile
-    >>> from PIL import Image
-    >>> with tempfile.TemporaryDirectory() as name:
-    ...     folder = pathlib.Path(name)
-    ...     for number, level in enumerate([200] * 11 + [90]):
-    ...         Image.new("L", (64, 48), level).save(folder / f"{number}.png")
-    ...     _ = (folder / "recipe.toml").write_text("version = 1\nthreshold = 0.5")
-    ...     taught = teach(folder, folder / "recipe.toml")
-    >>> taught.limits.size, [outlier.name for outlier in taught.outliers]
-    ((64, 48), ['11.png'])
+    Returns:
+        What was learnt. It has the `limits` that were written, and the `outliers` among the images.
+
+    Examples:
+        >>> taught = bw.teach("project", "recipe.toml")
+        >>> taught.limits.size
+        (960, 600)
+        >>> dark = bw.read_image("bad.jpg") // 5
+        >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
+        ...     inspector.inspect(dark).verdict
+        'ERROR'
     """
     rules = Rules.read(recipe)
     source = Source(images, split)

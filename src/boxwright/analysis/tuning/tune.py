@@ -68,11 +68,11 @@ def tune(
     """Choose the score at or over which a part is rejected. Give one limit, or both costs.
 
     Args:
-        truth: a dataset or its path. A part is bad if it has a box, and good only if all its
-            images are labelled and have none.
+        truth: a dataset or its path. A part is bad if it has a box, and good only if all its images
+            are labelled and have none.
         predictions: a dataset, a path that `load_predictions` reads, or one `Detections` for each
             image of the truth.
-        split: only the images of this split, such as "val".
+        split: use only the images of this split, such as "val".
         max_escape: the share of bad parts that may pass.
         max_false_reject: the share of good parts that may be rejected.
         escape_cost: what one escape costs, in the mix of good and bad parts that the data has.
@@ -84,11 +84,22 @@ def tune(
         each_defect: count every defect as a bad part that has no other.
         per_class: give each class its own threshold.
         by: whether a part is an image or a clip.
-        pattern: in place of `by`: a part is the images of a clip whose names give the same first
-            group of this regular expression.
+        pattern: a regular expression, in place of `by`. Images of one clip are one part if its
+            first group finds the same text in their names.
         columns: the fields of predictions in text files, as in `load_predictions`.
         image_limits: also learn the recipe's `[image]` table from these images, as `teach` does.
-        progress: wraps the images as they are read for that, as `rich.progress.track` would.
+        progress: a function such as `tqdm`, to show how far the learning of image limits is.
+
+    Returns:
+        The tuning. It has the `threshold`, each class's in `thresholds`, the `escapes` and
+            `false_rejects` that they give, and whether the goal was met in `goal_met`. `held_out`
+            has the fairer figures, and `save_recipe` writes the recipe.
+
+    Examples:
+        >>> choice = bw.tune("project", "detections.jsonl", max_escape=0.1, image_limits=True)
+        >>> choice.goal_met, choice.escapes
+        (True, 0)
+        >>> choice.save_recipe("tuned.toml")
     """
     goal = Goal(max_escape, max_false_reject, escape_cost, false_reject_cost)
     request = Request(goal, max_miss, assurance, independent_parts)

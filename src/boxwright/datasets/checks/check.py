@@ -24,14 +24,26 @@ def check_dataset(
     ray: str | None = None,
     progress: Progress = silent,
 ) -> list[Problem]:
-    """The problems found on loading (use `strict=False` to get them all) and more, worst first.
+    """List what is wrong with a dataset, or suspect in it.
 
     Args:
-        dataset: what to check.
-        trainer: also say what `darknet` or `ultralytics` would drop or misread.
-        deep: also decode every image, to find cut files, and the same picture in two places.
-        ray: decode on Ray: `local`, or a cluster's address.
-        progress: told how far the slower checks are.
+        dataset: a dataset or its path. If you load it yourself, pass `strict=False`, so that the
+            problems are listed and not raised.
+        trainer: "darknet" or "ultralytics", to also list what that trainer would drop or misread.
+        deep: also decode every image. This finds damaged files, and pictures that appear twice.
+        ray: "local" or the address of a Ray cluster, to decode the images there.
+        progress: a function such as `tqdm`, to show how far the slower checks are.
+
+    Returns:
+        The problems, worst first. Each has a `file`, `line`, `kind`, `severity`, `message` and
+            `cure`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("project/monday/labels/part_1.txt").write_text("7 0.5 0.5 0.1 0.1")
+        >>> worst = bw.check_dataset("project")[0]
+        >>> worst.severity, worst.kind, worst.line
+        ('error', 'bad-class', 1)
     """
     dataset = as_dataset(dataset, strict=False)
     if trainer is not None and trainer not in get_args(Trainer):

@@ -81,18 +81,31 @@ def split_dataset(
     find_duplicates: bool = True,
     progress: Progress = silent,
 ) -> Split:
-    """Share out the labelled images, keeping groups whole and classes in proportion.
+    """Share out a dataset's labelled images among training, validation and testing.
+
+    Groups such as clips stay whole, so that similar frames do not land on both sides, and the
+    classes stay in proportion. No file is written; `export_dataset` does that.
 
     Args:
-        dataset: its present splits, if any, are ignored.
+        dataset: a dataset or its path. Its present splits, if any, are ignored.
         val: the share for validation.
         test: the share for testing.
-        by: what stays together: a clip, a set of near-duplicate images, or nothing.
+        by: what stays together. It is a "clip", a set of "duplicates", or with "image" nothing.
         pattern: in place of `by`, a regular expression. Images stay together if its first group
             finds the same text in their file names.
         seed: the same seed gives the same split.
         find_duplicates: decode the images, to report the same picture in two splits.
-        progress: told how far the decoding is.
+        progress: a function such as `tqdm`, to show how far the decoding is.
+
+    Returns:
+        The split. Index it with "train", "val" or "test" for one part. Its `dataset` has all of
+            them, and `shared_clips` and `look_alikes` list what lies in two splits.
+
+    Examples:
+        >>> split = bw.split_dataset("project", val=0.33, find_duplicates=False)
+        >>> len(split["train"]), len(split["val"])
+        (16, 8)
+        >>> exported = bw.export_dataset(split.dataset, "training", "ultralytics")
     """
     source = as_dataset(dataset)
     shares = _shares(val, test)

@@ -40,33 +40,37 @@ def replay_records(
     job: str | int | None = None,
     progress: Progress = silent,
 ) -> Replay:
-    """Judge a line's kept images under another recipe or model, and list what would change.
+    r"""Judge a line's kept images under another recipe or model, and list what would change.
 
-    No record is added or changed. A part is judged only if each of its images has the hash that
-    is on record. If no part can be judged, this raises.
+    No record is added or changed. A part is judged only if each of its images has the hash that is
+    on record. If no part can be judged, this raises.
 
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        model: a model's file, a loaded model, or any callable, as for an `Inspector`. It is
-            called from several threads.
+        model: a model's file, a loaded model, or any callable, as for an `Inspector`. It is called
+            from several threads.
         recipe: a recipe's file, or a loaded `Recipe`. By default, each part's own from the archive.
         images: the folder that was inspected. Only a station keeps originals itself.
-        since, until, day, shift, lot, job: which parts, as for `summarize_records`.
-        progress: wraps the parts, as `tqdm` would.
+        since: only parts from this time on, given as for `summarize_records`.
+        until: only parts up to this time.
+        day: only parts of this date, or of "today" or "yesterday".
+        shift: only parts of this shift.
+        lot: only parts of this lot.
+        job: only parts of this job.
+        progress: a function such as `tqdm`, to show how far the judging is.
 
-    >>> import boxwright as bw
-    >>> from PIL import Image
-    >>> folder = getfixture("tmp_path")
-    >>> Image.new("L", (64, 48)).save(folder / "board.png")
-    >>> _ = (folder / "old.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> _ = (folder / "new.toml").write_text("version = 1\\nthreshold = 0.7")
-    >>> def find_pits(image):
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.6], data={"class_name": ["pit"]})
-    >>> with bw.Inspector(folder / "old.toml", find_pits, folder / "line") as inspector:
-    ...     _ = inspector.inspect(folder / "board.png")
-    >>> new = folder / "new.toml"
-    >>> replay_records(folder / "line", recipe=new, model=find_pits, images=folder).changes
-    (Change(before=<FAIL board.png (pit: 1 found, 0 allowed)>, after=<PASS board.png>),)
+    Returns:
+        The replay. Its `changes` has the result `before` and `after` for each part whose verdict
+            would change, and `skipped` says which parts could not be judged.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     result = inspector.inspect("bad.jpg")
+        >>> _ = Path("lax.toml").write_text("version = 1\nthreshold = 0.999")
+        >>> replay = bw.replay_records("line1", recipe="lax.toml", model="plates.onnx", images=".")
+        >>> [(change.before.verdict, change.after.verdict) for change in replay.changes]
+        [('FAIL', 'PASS')]
     """
     if images is not None and not Path(images).is_dir():
         raise NotFoundError(f"{images}: no such folder. Name the folder that was inspected")

@@ -30,25 +30,26 @@ def verify_records(
 
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        head: the `head` of an earlier check, or several. Without one, a chain that was cut short
-            or made anew with care looks whole.
+        head: the `head` of an earlier check, or several. Without one, a chain that was cut short or
+            made anew with care looks whole.
         earlier: journals that were moved out of the folder. Those in it are found.
         after: the head of earlier journals that are not to be read. The chain must go on from it.
-        progress: wraps the lines, as `tqdm` would.
+        progress: a function such as `tqdm`, to show how far the reading is.
 
-    >>> import numpy as np, boxwright as bw
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "recipe.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> def find_nothing(image):
-    ...     return bw.Detections.empty()
-    >>> with bw.Inspector(folder / "recipe.toml", find_nothing, folder / "line") as inspector:
-    ...     _ = inspector.inspect(np.zeros((48, 64), np.uint8), "SN-1")
-    >>> head = verify_records(folder / "line").head
-    >>> journal = folder / "line" / "verdicts.jsonl"
-    >>> _ = journal.write_text(journal.read_text().replace("SN-1", "SN-2"))
-    >>> problem = verify_records(folder / "line", head=head).problems[0]
-    >>> problem.kind, problem.place.line
-    ('changed', 1)
+    Returns:
+        The verification. It lists the `problems`, and its `head` is the value to keep elsewhere for
+            the next check.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     result = inspector.inspect("good.jpg", part="SN-1")
+        >>> head = bw.verify_records("line1").head
+        >>> journal = Path("line1/verdicts.jsonl")
+        >>> _ = journal.write_text(journal.read_text().replace("SN-1", "SN-2"))
+        >>> problem = bw.verify_records("line1", head=head).problems[0]
+        >>> problem.kind, problem.place.line
+        ('changed', 1)
     """
     folder = output_folder(folder)
     kept = [Head.parse(text) for text in ([head] if isinstance(head, str) else head or ())]

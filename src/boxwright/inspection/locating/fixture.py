@@ -24,6 +24,8 @@ ImageLike: TypeAlias = Array | Image.Image | StrPath
 class Fixture:
     """Learns a part from one good image, and finds it in frames, shifted and turned by any angle.
 
+    A fixture can be pickled, and used from several threads at once.
+
     Args:
         reference_image: A grey or RGB array, a PIL image or a path. It must show the part at the
             scale that the frames do.
@@ -34,17 +36,16 @@ class Fixture:
         min_score: The share of the region's edges in view that a frame must show, from 0.3 to 1.
         bgr: Whether an array has OpenCV's order of colours.
 
-    A fixture can be pickled, and used from several threads at once.
-
-    >>> reference = np.zeros((120, 160), np.uint8)
-    >>> reference[30:90, 40:60] = 200
-    >>> reference[70:90, 60:130] = 200
-    >>> fixture = Fixture(reference)
-    >>> pose = fixture.locate(np.rot90(reference))
-    >>> round(pose.angle), pose.to_frame([40, 30]).round().tolist()
-    (90, [30.0, 120.0])
-    >>> fixture.locate(np.zeros((120, 160), np.uint8)) is None
-    True
+    Examples:
+        >>> reference = np.zeros((120, 160), np.uint8)
+        >>> reference[30:90, 40:60] = 200
+        >>> reference[70:90, 60:130] = 200
+        >>> fixture = bw.Fixture(reference)
+        >>> pose = fixture.locate(np.rot90(reference))
+        >>> round(pose.angle), pose.to_frame([40, 30]).round().tolist()
+        (90, [30.0, 120.0])
+        >>> fixture.locate(np.zeros((120, 160), np.uint8)) is None
+        True
     """
 
     def __init__(
@@ -78,12 +79,25 @@ class Fixture:
         self._min_score = settings.min_score
 
     def locate(self, frame: ImageLike, *, bgr: bool = False) -> Pose | None:
-        """The part's pose, or None if it is absent, ambiguous or out of range."""
+        """Find the part in a frame.
+
+        Args:
+            frame: a grey or RGB array, a PIL image or a path.
+            bgr: a colour array is in OpenCV's channel order.
+
+        Returns:
+            The part's pose, or None if the part is absent, ambiguous or out of range. The pose has
+                the `angle`, and its `to_frame` maps points of the reference into the frame.
+        """
         answer = self.search(frame, bgr=bgr)
         return answer if isinstance(answer, Pose) else None
 
     def search(self, frame: ImageLike, *, bgr: bool = False) -> Pose | NotLocated:
-        """As `locate`, with the cause and a reason in words in the place of None."""
+        """Find the part as `locate` does, but say why if that fails.
+
+        Returns:
+            The part's pose, or else an object with the cause and a reason in words.
+        """
         image = _as_pixels(frame, bgr)
         levels = self._pattern.pyramid(image, window_in(image, self._limits.searched_box()))
         if levels is None:

@@ -45,27 +45,27 @@ class Camera(ABC):
     The station calls `take` and `take_next`, which name, copy and count what `capture` and
     `next_frame` give. It calls a camera from one thread at a time.
 
-    >>> import numpy as np
-    >>> class GreyCard(Camera):
-    ...     name = "top"
-    ...
-    ...     def capture(self, timeout):
-    ...         return np.full((480, 640), 128, np.uint8)
-    >>> with GreyCard() as camera:
-    ...     frame = camera.take(timeout=1.0)
-    >>> frame.name, frame.image.shape, camera.counts.frames
-    ('top', (480, 640), 1)
-
     Attributes:
         name: the camera's name in records and on the page.
         trigger: "software" if the station asks for each frame with `capture`. With "hardware",
             `next_frame` gives one frame for each part, and with "free" a steady flow of them.
-        bits: the depth of the pixels, if the open camera states one. Values are never scaled:
-            12 bits come as uint16 from 0 to 4095, so the recipe's `bits` must be the same.
+        bits: the depth of the pixels, if the open camera states one. Values are never scaled: 12
+            bits come as uint16 from 0 to 4095, so the recipe's `bits` must be the same.
         warning: something that the operator should know, though the camera works.
         Error: raise `bw.Camera.Error` when one frame fails. Its part gets an ERROR.
         Lost: raise `bw.Camera.Lost` when the camera is gone. The station is then not ready, and
             calls `close` and `open` until the camera is back.
+
+    Examples:
+        >>> class GreyCard(Camera):
+        ...     name = "top"
+        ...
+        ...     def capture(self, timeout):
+        ...         return np.full((480, 640), 128, np.uint8)
+        >>> with GreyCard() as camera:
+        ...     frame = camera.take(timeout=1.0)
+        >>> frame.name, frame.image.shape, camera.counts.frames
+        ('top', (480, 640), 1)
     """
 
     Error: ClassVar[type[CameraError]] = CameraError
@@ -95,8 +95,14 @@ class Camera(ABC):
     def capture(self, timeout: float) -> Frame | Array:
         """Return an RGB or grey image that was taken after this call began.
 
-        Raise `Camera.Error` if none comes in `timeout` seconds, and `Camera.Lost` if the camera
-        is gone. Never return an older image in its place.
+        Never return an older image in its place, since that would show another part.
+
+        Args:
+            timeout: the seconds to wait for the image.
+
+        Raises:
+            Camera.Error: no image came in time.
+            Camera.Lost: the camera is gone.
         """
 
     def next_frame(self, timeout: float) -> Frame | Array | None:
@@ -104,6 +110,9 @@ class Camera(ABC):
 
         For each frame that failed or was lost, raise `Camera.Error` or return a frame with an
         `error`, so that no part vanishes.
+
+        Args:
+            timeout: the seconds to wait for a frame.
         """
         raise CameraLost(f"camera {self.name} has the trigger {self.trigger!r}, but no next_frame")
 
@@ -113,7 +122,14 @@ class Camera(ABC):
 
     @final
     def take(self, timeout: float) -> Frame:
-        """Trigger the camera. A failure gives a frame with an `error`; `CameraLost` is raised."""
+        """Trigger the camera, and return the frame.
+
+        If the frame fails, it is returned with an `error`. If the camera is gone, `Camera.Lost` is
+        raised.
+
+        Args:
+            timeout: the seconds to wait for the frame.
+        """
         try:
             frame = self._as_frame(self.capture(timeout))
         except CameraLost:
@@ -125,7 +141,11 @@ class Camera(ABC):
 
     @final
     def take_next(self, timeout: float) -> Frame | None:
-        """Wait for a frame that comes by itself. A failed one has an `error`, as in `take`."""
+        """Wait for a frame that comes by itself. A failed one has an `error`, as in `take`.
+
+        Args:
+            timeout: the seconds to wait. After that the result is None.
+        """
         try:
             image = self.next_frame(timeout)
         except CameraLost:
@@ -137,11 +157,11 @@ class Camera(ABC):
         return None if image is None else self._count(self._as_frame(image))
 
     def frame_of(self, pixels: Array) -> Frame:
-        """Wrap pixels that nothing else will write to."""
+        """Wrap an image in a frame without copying it, so nothing else may write to `pixels`."""
         return Frame(0, None, self.name, self.name, None, pixels)
 
     def failed_frame(self, error: str) -> Frame:
-        """Make the frame that stands for one which failed."""
+        """Make the frame that stands for a failed one, with the reason in words as its `error`."""
         return Frame(0, None, self.name, self.name, None, None, error)
 
     def _as_frame(self, image: Frame | Array) -> Frame:

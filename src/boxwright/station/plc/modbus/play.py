@@ -46,11 +46,18 @@ def play_plc(
         job: a job to change to first.
         interval: the seconds from one trigger to the next, at least.
         timeout: the seconds to wait for each signal.
-        on_result: is called with each result as it comes.
+        on_result: a function to call with each result as it comes.
 
-    >>> play_plc("127.0.0.1:http")
-    Traceback (most recent call last):
-    boxwright.errors.InputError: '127.0.0.1:http' is not an address. Write it as 127.0.0.1:5020
+    Returns:
+        A report with the `results` in order, their `counts` by verdict and their `latency_ms`. Its
+            `ok` is true if every part got a PASS or a FAIL.
+
+    Examples:
+        >>> with bw.Station("with-plc.toml") as station:
+        ...     address = station.status().sections["plc"]["links"][0]["address"]
+        ...     report = bw.play_plc(address, parts=3)
+        >>> [result.verdict for result in report.results]
+        ['PASS', 'FAIL', 'PASS']
     """
     host, port = _split_address(address)
     _check_range("the number of parts", parts, 0, _MAX_PARTS)
