@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conftest import skip_outside_ci
 from models import spot_image, write_spot_finder
 from PIL import Image
 from projects import write
+
+from conftest import skip_outside_ci
 
 ISOLATED = ("unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child")
 PRELUDE = """

@@ -30,7 +30,10 @@ from boxwright.masks.compact_mask import CompactMask
 
 @dataclass(eq=False, repr=False)
 class Detections(Conversions, Reductions):
-    """Boxes as columns, one row per detection. No method changes the detections it is called on.
+    """What a detector found in one image, as columns with one row for each detection.
+
+    Index it with an int, a slice, a list or an array to pick rows. No method changes the detections
+    that it is called on. The constructor takes the attributes below, as lists or arrays.
 
     Attributes:
         xyxy: (n, 4) continuous pixel corners `x1, y1, x2, y2`. If it is left out, it is the extent
@@ -42,13 +45,14 @@ class Detections(Conversions, Reductions):
         mask: one mask per row, or None. A dense (n, H, W) stack is stored as a `CompactMask`.
         corners: (n, 4, 2) points x, y of oriented boxes, or None.
 
-    >>> found = Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [3, 3], [0.9, 0.8])
-    >>> found.with_nms(0.5)
-    Detections: 1 box
-       x1  y1  x2  y2  class_id  confidence
-    0   0   0  10  10         3         0.9
-    >>> found[found.confidence > 0.95]
-    Detections: 0 boxes
+    Examples:
+        >>> found = bw.Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [3, 3], [0.9, 0.8])
+        >>> found.with_nms(0.5)
+        Detections: 1 box
+           x1  y1  x2  y2  class_id  confidence
+        0   0   0  10  10         3         0.9
+        >>> found[found.confidence > 0.95]
+        Detections: 0 boxes
     """
 
     xyxy: Array = None  # type: ignore[assignment]
@@ -78,14 +82,16 @@ class Detections(Conversions, Reductions):
 
     @classmethod
     def empty(cls) -> Self:
-        """No detections: what a good part gives."""
+        """Return detections without any rows, which is what a good part gives."""
         return cls(np.empty((0, 4), np.float32), np.empty(0, np.int64), np.empty(0, np.float32))
 
     @classmethod
     def merge(cls, detections_list: Iterable[Detections]) -> Self:
-        """All rows of all parts, in order. Parts that have rows must have the same columns.
+        """Join several `Detections` into one, keeping all rows in order.
 
-        Only `corners` may be missing from some: those parts get the corners of their boxes.
+        Args:
+            detections_list: those that have rows must have the same columns. The exception is
+                `corners`, which is filled in from the boxes where it is missing.
         """
         given = list(detections_list)
         parts = [part for part in given if len(part)] or given[:1]
@@ -140,20 +146,33 @@ class Detections(Conversions, Reductions):
         return self._masks("mask_area").area
 
     def get_anchor_coordinates(self, anchor: Position) -> Array:
-        """The (n, 2) points x, y at one position on each box."""
+        """Return the (n, 2) points x, y at one `Position` on each box."""
         return box_points(self.xyxy, anchor)
 
     def clip(self, size_wh: tuple[int, int]) -> Self:
-        """Cut to an image. A box wholly outside it stays, without area. Corners stay whole."""
+        """Cut the boxes to the edges of an image.
+
+        A box that lies wholly outside stays, without area. Oriented `corners` are not cut.
+
+        Args:
+            size_wh: the image's width and height.
+        """
         width, height = as_size(size_wh, "size_wh")
         xyxy = np.clip(widened(self.xyxy), 0, (width, height) * 2)
         return self._placed(xyxy, lambda mask: mask.with_offset(0, 0, (height, width)))
 
     def move(self, dx: float, dy: float, *, image_shape: tuple[int, int] | None = None) -> Self:
-        """Shifted right by `dx` and down by `dy`.
+        """Shift the detections. Masks move by the nearest whole pixels.
 
-        Masks move by the nearest whole pixels, and are cut to their image. To go from a tile to
-        its frame, give the frame's `image_shape`.
+        Args:
+            dx: the pixels to move right.
+            dy: the pixels to move down.
+            image_shape: the (H, W) of the image that the masks move onto, as from a tile to its
+                frame. By default they are cut to their present image.
+
+        Examples:
+            >>> bw.Detections([[0, 0, 10, 10]]).move(100, 50).xyxy.astype(int).tolist()
+            [[100, 50, 110, 60]]
         """
         shift = as_numbers([dx, dy] * 2, "the shift")
         return self._placed(
@@ -163,7 +182,12 @@ class Detections(Conversions, Reductions):
         )
 
     def scale(self, sx: float, sy: float | None = None) -> Self:
-        """As they lie after the image is resized by `sx` across and `sy` (or `sx`) down."""
+        """Return the detections as they lie after their image has been resized.
+
+        Args:
+            sx: the factor across.
+            sy: the factor down. By default it is `sx`.
+        """
         factors = as_numbers([sx, sx if sy is None else sy] * 2, "the scale")
         if (factors <= 0).any():
             raise InputError("scale factors must be over 0")

@@ -44,64 +44,86 @@ class Conversions:
 
     @classmethod
     def from_yolov5(cls, yolov5_results: Any) -> Self:
-        """From the first image of a YOLOv5 result."""
+        """Convert the first image of a YOLOv5 result."""
         return cls._of(ultralytics.yolov5_columns(yolov5_results))
 
     @classmethod
     def from_yolov8(cls, yolov8_results: Any) -> Self:
-        """From one Ultralytics `Results`, such as `model(image)[0]`."""
+        """Convert one Ultralytics `Results`. This is the same as `from_ultralytics`."""
         return cls._of(ultralytics.results_columns(yolov8_results))
 
     @classmethod
     def from_ultralytics(cls, ultralytics_results: Any) -> Self:
-        """The same as `from_yolov8`."""
+        """Convert one Ultralytics `Results`, such as `model(image)[0]`."""
         return cls.from_yolov8(ultralytics_results)
 
     @classmethod
     def from_transformers(
         cls, transformers_results: Mapping[str, Any], id2label: Mapping[int, str] | None = None
     ) -> Self:
-        """From one image's post-processed Transformers result. `id2label` adds class names."""
+        """Convert one image's result from Hugging Face Transformers.
+
+        Args:
+            transformers_results: one item of what the processor's `post_process_...` method
+                returns.
+            id2label: the class names by id, such as `model.config.id2label`.
+        """
         return cls._of(transformers.columns(transformers_results, id2label))
 
     @classmethod
     def from_detectron2(cls, detectron2_results: Mapping[str, Any]) -> Self:
-        """From a Detectron2 predictor's output."""
+        """Convert what a Detectron2 predictor returns for one image."""
         return cls._of(detectron2.columns(detectron2_results))
 
     @classmethod
     def from_roboflow(cls, roboflow_result: Mapping[str, Any], class_list: Sequence[str]) -> Self:
-        """From Roboflow's JSON. A class's id is its place in `class_list`."""
+        """Convert Roboflow's JSON for one image. A class's id is its place in `class_list`."""
         return cls._of(roboflow.columns(roboflow_result, class_list))
 
     @classmethod
     def from_inference(cls, roboflow_result: Any) -> Self:
-        """From one image's result of Roboflow's `inference`, as an object or as JSON."""
+        """Convert one image's result from Roboflow's `inference`, as an object or as JSON."""
         return cls._of(roboflow.inference_columns(roboflow_result))
 
     @classmethod
     def from_torchvision(
         cls, torchvision_result: Mapping[str, Any], class_names: Names | None = None
     ) -> Self:
-        """From one image's dict, such as `model([image])[0]`. `class_names` go by class id.
+        """Convert one image's result from a torchvision detector.
 
-        >>> from boxwright import Detections
-        >>> result = {"boxes": [[0, 0, 8, 4]], "labels": [1], "scores": [0.9]}
-        >>> Detections.from_torchvision(result, ["background", "pit"]).data["class_name"].tolist()
-        ['pit']
+        Args:
+            torchvision_result: one image's dict, such as `model([image])[0]`.
+            class_names: the class names by id.
+
+        Examples:
+            >>> result = {"boxes": [[0, 0, 8, 4]], "labels": [1], "scores": [0.9]}
+            >>> found = bw.Detections.from_torchvision(result, ["background", "pit"])
+            >>> found.data["class_name"].tolist()
+            ['pit']
         """
         return cls._of(torchvision.columns(torchvision_result, class_names))
 
     @classmethod
     def from_mmdetection(cls, mmdet_results: Any, class_names: Names | None = None) -> Self:
-        """From `inference_detector(model, image)`, or one of `DetInferencer`'s predictions."""
+        """Convert one image's result from MMDetection.
+
+        Args:
+            mmdet_results: what `inference_detector(model, image)` returns, or one of
+                `DetInferencer`'s predictions.
+            class_names: the class names by id.
+        """
         return cls._of(mmdetection.columns(mmdet_results, class_names))
 
     @classmethod
     def from_paddledet(
         cls, paddledet_result: Mapping[str, Any], class_names: Names | None = None
     ) -> Self:
-        """From one image's dict of PaddleDetection's trainer, or of a deployed predictor."""
+        """Convert one image's result from PaddleDetection.
+
+        Args:
+            paddledet_result: the dict from its trainer, or from a deployed predictor.
+            class_names: the class names by id.
+        """
         return cls._of(paddledet.columns(paddledet_result, class_names))
 
     @classmethod
@@ -111,32 +133,42 @@ class Conversions:
         resolution_wh: tuple[int, int],
         class_names: Names | None = None,
     ) -> Self:
-        """From the Object Detection API's dict for one image, which is `resolution_wh` large.
+        """Convert one image's result from TensorFlow's Object Detection API.
 
-        >>> from boxwright import Detections
-        >>> result = {
-        ...     "detection_boxes": [[[0, 0.25, 0.5, 1]]],
-        ...     "detection_classes": [[1.0]],
-        ...     "detection_scores": [[0.9]],
-        ... }
-        >>> Detections.from_tensorflow(result, (200, 100)).xyxy.tolist()
-        [[50.0, 0.0, 200.0, 50.0]]
+        Args:
+            tensorflow_results: the dict that the model returns.
+            resolution_wh: the image's width and height, since the boxes are shares of those.
+            class_names: the class names by id.
+
+        Examples:
+            >>> result = {
+            ...     "detection_boxes": [[[0, 0.25, 0.5, 1]]],
+            ...     "detection_classes": [[1.0]],
+            ...     "detection_scores": [[0.9]],
+            ... }
+            >>> bw.Detections.from_tensorflow(result, (200, 100)).xyxy.tolist()
+            [[50.0, 0.0, 200.0, 50.0]]
         """
         return cls._of(tensorflow.columns(tensorflow_results, resolution_wh, class_names))
 
     @classmethod
     def from_yolo_nas(cls, yolo_nas_results: Any) -> Self:
-        """From one image's prediction of SuperGradients, such as `model.predict(image)`."""
+        """Convert one image's prediction from SuperGradients, such as `model.predict(image)`."""
         return cls._of(yolo_nas.columns(yolo_nas_results))
 
     @classmethod
     def from_ncnn(cls, ncnn_results: Any, class_names: Names | None = None) -> Self:
-        """From the list of `Detect_Object`s that a detector of ncnn's model zoo returns."""
+        """Convert one image's result from a detector of ncnn's model zoo.
+
+        Args:
+            ncnn_results: the list of `Detect_Object`s.
+            class_names: the class names by id.
+        """
         return cls._of(ncnn.columns(ncnn_results, class_names))
 
     @classmethod
     def from_sam(cls, sam_result: Sequence[Mapping[str, Any]]) -> Self:
-        """From SAM's generated masks, largest first. `predicted_iou` becomes the confidence."""
+        """Convert SAM's generated masks, largest first. `predicted_iou` becomes the confidence."""
         return cls._of(sam.columns(sam_result))
 
     @classmethod
@@ -145,20 +177,31 @@ class Conversions:
         coco_annotation: Iterable[Mapping[str, Any]],
         image_shape: tuple[int, int] | None = None,
     ) -> Self:
-        """From one image's COCO annotations or results. Category ids are kept.
+        """Convert one image's COCO annotations or results. Category ids are kept.
 
-        Polygons do not say how large their image is, so they become masks only with `image_shape`.
+        Args:
+            coco_annotation: the dicts of that image.
+            image_shape: the image's (H, W). Polygons become masks only if this is given, because
+                they do not say how large their image is.
+
+        Examples:
+            >>> annotations = [{"bbox": [10, 20, 30, 5], "category_id": 3}]
+            >>> bw.Detections.from_coco_annotations(annotations).class_id.tolist()
+            [3]
         """
         return cls._of(coco.columns(coco_annotation, image_shape))
 
     @classmethod
     def from_bounding_boxes(cls, objects: Iterable[Any]) -> Self:
-        """From objects or dicts with `BoundingBox`'s members, or `probability` for `confidence`."""
+        """Convert `BoundingBox` objects, or any objects or dicts with the same members.
+
+        A member called `probability` can stand in for `confidence`.
+        """
         return cls._of(bounding_boxes.columns(objects))
 
     @classmethod
     def from_supervision(cls, detections: Any) -> Self:
-        """From a `supervision.Detections` of any version."""
+        """Convert a `supervision.Detections` of any version."""
         return cls._of(supervision.columns(detections))
 
     @classmethod
@@ -171,18 +214,20 @@ class Conversions:
         image_shape: tuple[int, int] | None = None,
         class_name: str = "anomaly",
     ) -> Self:
-        """From (H, W) scores of 0 to 1: a mask for each connected region, scored by its peak.
+        """Make a detection with a mask for each connected region of a heat map.
+
+        Each region's confidence is its peak.
 
         Args:
-            heatmap: an array or a tensor.
+            heatmap: (H, W) scores from 0 to 1, as an array or a tensor.
             level: the score at which outlines are drawn.
             confidence: the least peak kept, by default `level`. It never changes an outline.
             image_shape: the (H, W) of the image that the map covers, if that is not its own.
             class_name: what the regions are called. Their class id is 0.
 
-        >>> from boxwright import Detections
-        >>> Detections.from_heatmap([[0, 0.6, 0.9, 0.1]], image_shape=(10, 40)).xyxy
-        array([[10,  0, 30, 10]])
+        Examples:
+            >>> bw.Detections.from_heatmap([[0, 0.6, 0.9, 0.1]], image_shape=(10, 40)).xyxy
+            array([[10,  0, 30, 10]])
         """
         return cls._of(maps.heatmap_columns(heatmap, level, confidence, image_shape, class_name))
 
@@ -197,7 +242,7 @@ class Conversions:
         confidence: float | None = None,
         image_shape: tuple[int, int] | None = None,
     ) -> Self:
-        """From a segmentation: a mask for each connected region of each class. Ids are kept.
+        """Make a detection with a mask for each connected region of each class. Ids are kept.
 
         Args:
             semantic_map: (H, W) class ids, which score 1, or (classes, H, W) probabilities.
@@ -207,9 +252,9 @@ class Conversions:
             confidence: as in `from_heatmap`.
             image_shape: as in `from_heatmap`.
 
-        >>> from boxwright import Detections
-        >>> Detections.from_semantic_map([[2, 2, 0, 1]]).class_id
-        array([2, 1])
+        Examples:
+            >>> bw.Detections.from_semantic_map([[2, 2, 0, 1]]).class_id
+            array([2, 1])
         """
         given = semantic_map, class_names, background, level, confidence, image_shape
         return cls._of(maps.semantic_columns(*given))
@@ -217,10 +262,10 @@ class Conversions:
     # Handing them on
 
     def to_bounding_boxes(self) -> list[BoundingBox]:
-        """One `BoundingBox` per row, its corners rounded to whole pixels.
+        """Return one `BoundingBox` for each row, with its corners rounded to whole pixels.
 
-        Names and colours come from `data["class_name"]` and `data["color"]`; without them, from
-        the class id.
+        Names and colours come from `data["class_name"]` and `data["color"]`. Without those, they
+        follow from the class id.
         """
         if not len(self.xyxy):
             return []
@@ -229,7 +274,7 @@ class Conversions:
         return bounding_boxes.objects(self.xyxy, self.class_id, self.confidence, self.data)
 
     def to_supervision(self) -> Any:
-        """The same rows as a `supervision.Detections`, with corners in `data["xyxyxyxy"]`."""
+        """Convert to a `supervision.Detections`, with any corners in `data["xyxyxyxy"]`."""
         try:
             import supervision as sv
         except ImportError as error:

@@ -47,17 +47,34 @@ class Reductions:
     # Suppression
 
     def with_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
-        """The rows that survive `non_max_suppression` of their boxes, in their present order."""
+        """Drop each box that overlaps a surer one too much, as `non_max_suppression` does.
+
+        The rows that are kept stay in their present order.
+
+        Args:
+            threshold: a box is dropped if its IoU with a kept one is strictly over this.
+            class_agnostic: let boxes of different classes suppress each other too.
+
+        Examples:
+            >>> found = bw.Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [0, 1], [0.9, 0.8])
+            >>> len(found.with_nms(0.5)), len(found.with_nms(0.5, class_agnostic=True))
+            (2, 1)
+        """
         keep = nms_keep(self.xyxy, *self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
 
     def with_soft_nms(
         self, sigma: float = 0.5, class_agnostic: bool = False, *, min_confidence: float = 0.001
     ) -> Self:
-        """Gaussian soft NMS: overlapping rows lose confidence instead of being dropped.
+        """Lower the confidence of overlapping rows instead of dropping them (Gaussian soft NMS).
 
         Each row in turn, best first, multiplies the confidence of the remaining rows of its class
-        by `exp(-iou**2 / sigma)`. Rows that end under `min_confidence` are dropped.
+        by `exp(-iou**2 / sigma)`.
+
+        Args:
+            sigma: a smaller value lowers the confidence more.
+            class_agnostic: let boxes of different classes lower each other too.
+            min_confidence: rows that end under this are dropped.
         """
         scores = soft_nms_scores(self.xyxy, *self._ranking(class_agnostic), sigma, min_confidence)
         lowered = self[scores >= min_confidence]
@@ -65,12 +82,12 @@ class Reductions:
         return lowered
 
     def with_mask_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
-        """`with_nms`, by the IoU of the masks instead of the boxes."""
+        """Suppress as `with_nms` does, but by the IoU of the masks and not of the boxes."""
         keep = self._masks("mask NMS")._nms_keep(*self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
 
     def with_oriented_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
-        """`with_nms`, by the IoU of the oriented boxes instead of their upright extents."""
+        """Suppress as `with_nms` does, but by the IoU of the oriented boxes."""
         corners = corner_column.required(self, "oriented NMS")
         keep = oriented_nms_keep(corners, *self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
@@ -98,12 +115,12 @@ class Reductions:
             confidence: a group's is its members' mean weighted by `area`, their `mean` or their
                 `max`. With a mean, a doubtful box lowers the score of a sure one.
 
-        >>> from boxwright import Detections
-        >>> found = Detections([[0, 0, 10, 10], [2, 0, 12, 10]], [0, 0], [0.9, 0.1])
-        >>> found.with_nmm(0.5, confidence="max")
-        Detections: 1 box
-           x1  y1  x2  y2  class_id  confidence
-        0   0   0  12  10         0         0.9
+        Examples:
+            >>> found = bw.Detections([[0, 0, 10, 10], [2, 0, 12, 10]], [0, 0], [0.9, 0.1])
+            >>> found.with_nmm(0.5, confidence="max")
+            Detections: 1 box
+               x1  y1  x2  y2  class_id  confidence
+            0   0   0  12  10         0         0.9
         """
         self.__post_init__()
         groups = overlap_groups(self, *self._ranking(class_agnostic), threshold, over, compare)
@@ -131,11 +148,11 @@ class Reductions:
             confidence: `avg`, `max`, `box_and_model_avg` or `absent_model_aware_avg`, as in
                 ensemble-boxes.
 
-        >>> from boxwright import Detections
-        >>> one = Detections([[0, 0, 10, 10], [50, 0, 60, 10]], [0, 0], [0.8, 0.9])
-        >>> other = Detections([[2, 0, 12, 10]], [0], [0.8])
-        >>> Detections.fuse(one, other).confidence.tolist()
-        [0.8, 0.45]
+        Examples:
+            >>> one = bw.Detections([[0, 0, 10, 10], [50, 0, 60, 10]], [0, 0], [0.8, 0.9])
+            >>> other = bw.Detections([[2, 0, 12, 10]], [0], [0.8])
+            >>> bw.Detections.fuse(one, other).confidence.tolist()
+            [0.8, 0.45]
         """
         if not sources or not all(isinstance(source, Reductions) for source in sources):
             raise WrongTypeError("fuse takes one Detections for each source, as in fuse(a, b)")
@@ -157,7 +174,7 @@ class Reductions:
         max_size: float | None = None,
         min_fragments: int = 1,
     ) -> Self:
-        """The Mini-Box Combiner: each group of nearby boxes becomes the box that encloses it.
+        """Join each group of nearby boxes into the box that encloses it (the Mini-Box Combiner).
 
         Two boxes of one class link when the space between them is at most `gap` pixels on both
         axes; touching is 0. A group takes the class, track and data of its best member, the union
@@ -167,16 +184,15 @@ class Reductions:
         Args:
             gap: the largest space that links two boxes.
             class_agnostic: link boxes of any classes.
-            confidence: the group's is the `max` of its members', their `mean`, or their mean
-                weighted by `area`.
-            max_size: only boxes whose longer side is under this link. Larger ones are no
-                fragments, and pass through as they are.
+            confidence: how a group's confidence follows from those of its members. It is their
+                "max", their "mean", or their mean weighted by "area".
+            max_size: link only boxes whose longer side is under this. Larger ones stay as they are.
             min_fragments: groups of fewer fragments are dropped.
 
-        >>> from boxwright import Detections
-        >>> pieces = Detections([[0, 0, 9, 4], [12, 2, 20, 6], [80, 0, 90, 4]], [1, 1, 1])
-        >>> pieces.with_combined(gap=3).xyxy.tolist()
-        [[0, 0, 20, 6], [80, 0, 90, 4]]
+        Examples:
+            >>> pieces = bw.Detections([[0, 0, 9, 4], [12, 2, 20, 6], [80, 0, 90, 4]], [1, 1, 1])
+            >>> pieces.with_combined(gap=3).xyxy.tolist()
+            [[0, 0, 20, 6], [80, 0, 90, 4]]
         """
         groups = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
         return join_groups(self, groups, confidence)
@@ -189,7 +205,10 @@ class Reductions:
         max_size: float | None = None,
         min_fragments: int = 1,
     ) -> list[Array]:
-        """For each row of `with_combined`, the rows that it was made of, best first."""
+        """List the rows that each row of `with_combined` was made of, best first.
+
+        The arguments are those of `with_combined`.
+        """
         rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
         return np.split(rows, offsets[1:])[:-1]
 
@@ -202,7 +221,12 @@ class Reductions:
         max_size: float | None = None,
         min_fragments: int = 1,
     ) -> CompactMask:
-        """For each row of `with_combined`, the union of its members' masks, corners or boxes."""
+        """Return a mask for each row of `with_combined`, covering only what its members cover.
+
+        That is the union of their masks, or else of their oriented or upright boxes. Without masks,
+        `image_shape` must give the image's (H, W). The other arguments are those of
+        `with_combined`.
+        """
         rows, offsets = self._linked_groups(gap, class_agnostic, max_size, min_fragments)
         masks = self.mask
         if masks is None:

@@ -29,18 +29,19 @@ class DetectionsSmoother:
     row whose `tracker_id` is under 0 belongs to no track, and stays as it is.
 
     Args:
-        length: the frames to look back over, the present one included.
+        length: how many frames to look back over, the present one included.
         moving: the parts travel, as on a belt. A plain mean would trail behind them, so a box is
             placed on the straight line that fits its track's centres best.
-        confidence: a row's is the `mean` or the `max` of its track's in those frames. The mean
-            lowers the score of a defect that shows well in one frame only.
+        confidence: whether a row gets the "mean" or the "max" of its track's scores in those
+            frames. The mean lowers the score of a defect that shows well in one frame only.
 
-    >>> smoother = DetectionsSmoother(length=2)
-    >>> for x in (0, 2):
-    ...     found = Detections([[x, 0, x + 10, 10]], [0], [0.9], tracker_id=[1])
-    ...     steady = smoother.update_with_detections(found)
-    >>> steady.xyxy.tolist()
-    [[1.0, 0.0, 11.0, 10.0]]
+    Examples:
+        >>> smoother = bw.DetectionsSmoother(length=2)
+        >>> for x in (0, 2):
+        ...     found = bw.Detections([[x, 0, x + 10, 10]], [0], [0.9], tracker_id=[1])
+        ...     steady = smoother.update_with_detections(found)
+        >>> steady.xyxy.tolist()
+        [[1.0, 0.0, 11.0, 10.0]]
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class DetectionsSmoother:
         self._sightings.clear()
 
     def update_with_detections(self, detections: Detections) -> Detections:
-        """The next frame's detections, smoothed. Call it for every frame, empty ones too."""
+        """Smooth one frame's tracked detections. Call it for every frame, empty ones too."""
         rows, ids = _tracked_rows(detections)
         self._frame += 1
         while self._sightings and self._sightings[0].frame <= self._frame - self._length:

@@ -87,3 +87,8 @@ def test_an_address_without_a_station_is_named(cli):
 def test_what_is_no_address_is_refused(address):
     with pytest.raises(bw.BoxwrightError, match="address"):
         bw.play_plc(address)
+
+
+def test_a_port_that_is_no_number_is_refused():
+    with pytest.raises(bw.BoxwrightError, match="is not an address. Write it as 127.0.0.1:5020"):
+        bw.play_plc("127.0.0.1:http")
