@@ -7,7 +7,7 @@ import numpy as np
 from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.boxes.oriented import extent_of, in_ring_order, oriented_box_iou
-from boxwright.boxes.overlap_groups import best_first, touching_sets
+from boxwright.boxes.overlap_groups import best_first, meeting, touching_sets
 from boxwright.boxes.suppress import native_classes
 from boxwright.errors import InputError
 
@@ -41,20 +41,25 @@ def oriented_clusters(
     """`box_clusters` for oriented boxes, whose mean is taken corner by corner."""
     rings, means = in_ring_order(corners), corners.copy()
     leader, weight, members = np.arange(len(corners)), scores.copy(), np.ones(len(corners))
-    for rows in touching_sets(extent_of(corners), scores, class_id):
-        leaders = [rows[0]]
-        for row in rows[1:]:
-            overlaps = oriented_box_iou(corners[row, None], means[leaders])[0]
-            if overlaps.max() <= threshold:
-                leaders.append(row)
+    extents = extent_of(corners)
+    for rows in touching_sets(extents, scores, class_id):
+        # These are the sides of each mean's extent, at the place of its best row.
+        edges = np.full((4, len(rows)), np.nan)
+        for place, row in enumerate(rows):
+            near = np.flatnonzero(meeting(edges[:, :place], extents[row]))
+            overlaps = oriented_box_iou(corners[row, None], means[rows[near]])[0]
+            if not (overlaps > threshold).any():
+                edges[:, place] = extents[row]
                 continue
-            best = leader[row] = leaders[overlaps.argmax()]
+            best_place = near[overlaps.argmax()]
+            best = leader[row] = rows[best_place]
             weight[best] += scores[row]
             members[best] += 1
             share = scores[row] / weight[best] if weight[best] else 1 / members[best]
             ring = turned_like(rings[row, None], rings[best, None])[0]
             rings[best] += share * (ring - rings[best])
             means[best] = rings[best]
+            edges[:, best_place] = extent_of(means[best, None])[0]
     order = best_first(scores)
     best_rows = order[leader[order] == order]
     number = np.empty(len(corners), np.int64)

@@ -1,6 +1,6 @@
 """The groups of non-maximum merging, on arrays: each row goes to a better one that it overlaps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -39,6 +39,12 @@ def touching_sets(xyxy: Array, scores: Array, class_id: Array | None) -> list[Ar
     return [rows[offsets[i] : offsets[i + 1]] for i in np.flatnonzero(np.diff(offsets) > 1)]
 
 
+def meeting(edges: Array, box: Iterable[float]) -> Array:
+    """Flag the boxes that share some area with `box`. `edges` has a row for each of their sides."""
+    x1, y1, x2, y2 = box
+    return (edges[0] < x2) & (edges[1] < y2) & (edges[2] > x1) & (edges[3] > y1)
+
+
 def box_groups(
     xyxy: Array, scores: Array, class_id: Array | None, threshold: float, over: Over
 ) -> Array:
@@ -64,14 +70,24 @@ def shape_groups(
     """
     order = best_first(scores)
     rank = np.argsort(order)
-    for free in touching_sets(extents, scores, class_id):
-        while len(free) > 1:
-            members, free = free[:1], free[1:]
-            while len(free):
-                overlap = overlaps(members, free)
-                joins = (overlap >= threshold) & (overlap > 0)
-                members, free = np.append(members, free[joins]), free[~joins]
-                if not (grows and joins.any()):
+    for rows in touching_sets(extents, scores, class_id):
+        edges = extents[rows].T.copy()
+        is_free = np.ones(len(rows), bool)
+        for first in range(len(rows)):
+            if not is_free[first]:
+                continue
+            is_free[first] = False
+            members = joined = np.array([first])
+            while len(joined):
+                around = *edges[:2, members].min(axis=1), *edges[2:, members].max(axis=1)
+                near = np.flatnonzero(is_free & meeting(edges, around))
+                if not len(near):
                     break
-            rank[members] = rank[members[0]]
+                overlap = overlaps(rows[members], rows[near])
+                joined = near[(overlap >= threshold) & (overlap > 0)]
+                is_free[joined] = False
+                members = np.append(members, joined)
+                if not grows:
+                    break
+            rank[rows[members]] = rank[rows[first]]
     return np.unique(rank, return_inverse=True)[1]
