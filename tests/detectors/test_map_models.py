@@ -245,6 +245,19 @@ KINDS = {
     ),
 }
 NAMES = {"anomalib": "anomaly", "segmentation": "defect", "classifier": "NG\nOK"}
+STATION = """
+version = 1
+output = "line"
+[[jobs]]
+number = 1
+name = "maps"
+recipe = "m.toml"
+model = "m.onnx"
+[[cameras]]
+name = "top"
+kind = "replay"
+path = "parts"
+"""
 
 
 def model_of(kind, file):
@@ -293,6 +306,29 @@ def test_a_loaded_model_must_be_read_as_its_recipe_says(file):
         bw.Inspector(recipe_of(file, '[model]\nbackground = "right"'), model)
 
 
+def test_a_score_for_a_frame_with_two_defects_is_credited_to_neither(cli, file):
+    one, other = "0 0.25 0.28125 0.25 0.0625", "0 0.8 0.8 0.1 0.1"
+    labels = {"good": "", "one": one, "two": f"{one}\n{other}"}
+    write(file.parent, {"p/c.names": "pit"} | {f"p/a/{k}.txt": v for k, v in labels.items()})
+    for name, label in labels.items():
+        Image.fromarray(BAD if label else DARK).save(f"p/a/{name}.png")
+    cli("detect", "p", "--model", write_anomaly_model(file, has_map=False), "-o", "run")
+    assert bw.tune("p", "run", max_escape=0).as_json()["missed_defects"] == 2
+    assert bw.tune("p", "run", max_escape=0.7, each_defect=True).escapes == 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_station_judges_with_it(file, kind):
+    file, stated = model_of(kind, file)
+    recipe_of(file, "[model]\n" + "".join(f"{key} = {value!r}\n" for key, value in stated.items()))
+    write(file.parent, {"station.toml": STATION})
+    (file.parent / "parts").mkdir()
+    for name, image in (("1.png", DARK), ("2.png", BAD)):
+        Image.fromarray(image).save(file.parent / "parts" / name)
+    with bw.Station(file.parent / "station.toml") as station:
+        assert [station.trigger(name).result(60).verdict for name in "ab"] == ["PASS", "FAIL"]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_what_tune_concludes_holds_for_inspect_with_labels_of_other_classes(cli, file, kind):
     file, stated = model_of(kind, file)
@@ -307,6 +343,7 @@ def test_what_tune_concludes_holds_for_inspect_with_labels_of_other_classes(cli,
     tuning = bw.tune("p", "run", max_escape=0)
     assert (tuning.escapes, tuning.false_rejects) == (0, 0)
     assert tuning.threshold < 0.5
+    assert tuning.as_json()["missed_defects"] == 0
     tuning.save_recipe("r.toml")
     for way in (("--model", file), ("--detections", "run")):
         ran = cli("inspect", "p", "--recipe", "r.toml", *way, "-o", way[0][2:], "--json")

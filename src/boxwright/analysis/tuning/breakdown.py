@@ -10,6 +10,7 @@ from boxwright.analysis.tuning.bounds import rate
 from boxwright.analysis.tuning.claims import Shortfall
 from boxwright.analysis.tuning.evidence import NO_CLASS, Cases
 from boxwright.analysis.tuning.request import Request
+from boxwright.analysis.tuning.rough_places import narrowed_to_labels
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 
@@ -36,7 +37,7 @@ def misses_by_class(
     truth: Dataset, kept: Dataset, part: Array
 ) -> tuple[list[dict[str, Any]], Array]:
     """Misses by class, and which parts have a detection on a defect. Any class rejects a part."""
-    matches = match(truth, kept, any_class=True)
+    matches = match(truth, narrowed_to_labels(truth, kept), any_class=True)
     missed = ~crowds_of(truth)
     totals = np.bincount(truth.class_id[missed], minlength=len(kept.class_names))
     missed[matches.truth[matches.is_hit]] = False

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match, scores_of
+from boxwright.analysis.tuning.rough_places import narrowed_to_labels
 from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.groups import numbered, part_names
@@ -94,6 +95,7 @@ def whole_parts(truth: Dataset, found: Dataset, part: Array, column_of: Array) -
 def single_defects(truth: Dataset, found: Dataset, part: Array, column_of: Array) -> Cases:
     """Each label as if it were alone on its part: only detections that lie on it count."""
     scores = np.full((len(truth.class_id), column_of.max(initial=0) + 1), -np.inf)
+    found = narrowed_to_labels(truth, found)
     columns = column_of[found.class_id]
     for column in np.unique(columns).tolist():
         own = found.keep_boxes(columns == column)

@@ -142,7 +142,7 @@ def tune(
     run = RunSettings.beside(Path(found.images.label_path[0]))
     ids = {name: class_id for class_id, name in found.classes.items()}
     tuned_on = TunedOn(_recipe_classes(ids, run), Parts(by=by, pattern=pattern), run)
-    ids |= tuned_on.class_ids
+    ids |= {name: own_id for name, own_id in tuned_on.class_ids.items() if name not in ids}
     warnings += [*unmet, *_cautions(details, tuned_on)]
     teaching = _learn_image_limits(truth, tuned_on, progress) if image_limits else None
     warnings += teaching.warnings if teaching else [NO_IMAGE_LIMITS]
@@ -174,13 +174,13 @@ def _columns(found: Dataset, per_class: bool) -> Array:
 
 
 def _recipe_classes(ids: dict[str, int], run: RunSettings | None) -> dict[str, int]:
-    """Choose the classes that get a table in the recipe, with their ids among the predictions.
+    """Choose the classes that get a table in the recipe, with their ids.
 
     A model of maps or scores often has one class, such as anomaly, whatever the labels are called.
     """
     if run is None or run.detector.layout not in maps.NAMES:
         return ids
-    return {name: ids.get(name, own_id) for own_id, name in enumerate(run.class_names)}
+    return {name: class_id for class_id, name in enumerate(run.class_names)}
 
 
 def _learn_image_limits(truth: Dataset, tuned_on: TunedOn, progress: Progress) -> Teaching:
