@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from map_models import write_anomaly_model, write_class_model
-from models import write_fixed_model
+from map_models import GREY, write_anomaly_model, write_class_model
+from models import write_fixed_model, write_graph
+from onnx.helper import make_node
 from PIL import Image
 from projects import write
 from scipy.special import expit
@@ -140,6 +141,34 @@ def test_a_letterboxs_padding_makes_no_region(file):
     write_class_model(file, [20], [-4], stride=2)  # It takes the padding's grey for a defect.
     model = bw.load_model(file, resize="letterbox", **SEGMENTATION)
     assert model(marked((8, 4, 24, 8, 1), shape=(32, 64))).xyxy.tolist() == [[8, 4, 24, 8]]
+
+
+def test_a_bright_speck_cannot_shrink_the_faint_stain_around_it_out_of_a_recipe(file):
+    write_class_model(file, [8], [-4])
+    rules = "[classes.class_0]\nmin_area_px = 20\n[model]\nlayout = 'segmentation'\n"
+    rules += "mean = 0\ndeviation = 1\n"
+    with pytest.raises(bw.BoxwrightError, match="mask_level = 0.3"):
+        recipe_of(file, rules, 0.3).load_model(file)
+    recipe = recipe_of(file, rules + "mask_level = 0.3", 0.3)
+    image = marked((30, 30, 40, 40, 0.45), (35, 35, 36, 36, 1))
+    assert not recipe.judge(recipe.load_model(file)(image)).passed
+
+
+def test_a_softmax_along_the_rows_is_refused(file):
+    nodes = [
+        make_node("Concat", ["images", "images"], ["logits"], axis=1),
+        make_node("Softmax", ["logits"], ["out"], axis=3),
+    ]
+    write_graph(file, nodes, {}, {"out": (1, 2, 64, 64)}, shape=GREY)
+    with pytest.raises(bw.BoxwrightError, match="softmax's axis"):
+        bw.load_model(file, background=0, **SEGMENTATION)
+
+
+def test_normalising_twice_gives_a_warning(file):
+    nodes = [make_node("Sub", ["images", "mean"], ["x"]), make_node("Sigmoid", ["x"], ["out"])]
+    write_graph(file, nodes, {"mean": np.float32(0.5)}, {"out": GREY}, shape=GREY)
+    with pytest.warns(BoxwrightWarning, match="must not be done twice"):
+        bw.load_model(file, layout="segmentation", mean=0.5, deviation=1)
 
 
 def test_thresholds_per_class_apply_to_regions(file):

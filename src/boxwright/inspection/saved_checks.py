@@ -12,6 +12,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.errors import FileError
 from boxwright.inspection.recipe.map_rules import check_rules_suit
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.masks.regions import DEFAULT_LEVEL
 from boxwright.models.run_settings import RunSettings
 from boxwright.models.settings import LEFT_TO_THE_MODEL, DetectorSettings
 from boxwright.sources.files import Source
@@ -61,7 +62,7 @@ def check_run_fits(run: RunSettings, rules: Rules, source: Source, path: Path) -
     """Raise if the run was made in another way than the recipe asks, or on another video."""
     for cause, how in _differences(run, rules):
         raise FileError(path, cause, f"Run `boxwright detect` again {how}")
-    check_rules_suit(rules, run.detector.layout, run.detector.mask_level)
+    check_rules_suit(rules, run.detector.layout, run.detector.mask_level or DEFAULT_LEVEL)
     if source.fps and _is_other_video(run, source):
         cause = f"was made from another {source.path.name} than this one"
         raise FileError(path, cause, "Run `boxwright detect` again")

@@ -21,6 +21,7 @@ _SIGMOIDS = ("Sigmoid", "QLinearSigmoid")
 MOVES = frozenset(
     "Identity Cast Transpose Reshape Flatten Squeeze Unsqueeze Slice Split Gather".split()
 )
+_KEEPS_LIST = frozenset({"Identity", "Cast", "Reshape", "Unsqueeze"})
 _JOINS = frozenset({"Concat", "QLinearConcat"})
 # The second input of each of these is the step between the values that it can give.
 _QUANTISERS = frozenset({"QuantizeLinear", "DequantizeLinear", "QLinearConcat"})
@@ -131,10 +132,14 @@ class Graph:
 
     def numbers(self, name: str) -> list[float]:
         """Look up a constant list of numbers, such as a size. It is empty for any other value."""
+        for _ in self.nodes:  # No path is longer than this.
+            if name not in self.maker_of or self.maker_of[name].op_type not in _KEEPS_LIST:
+                break
+            name = self.maker_of[name].input[0]
         tensor = self._constants.get(name)
-        if tensor is None or len(tensor.dims) != 1:
+        if tensor is None or len(tensor.dims) > 1:
             return []
-        return list(self._onnx.numpy_helper.to_array(tensor, str(self._folder)).tolist())
+        return list(self._onnx.numpy_helper.to_array(tensor, str(self._folder)).ravel().tolist())
 
     def ancestors(self, nodes: list[Any]) -> Iterator[Any]:
         """Yield the nodes that these depend on."""

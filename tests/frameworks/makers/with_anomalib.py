@@ -77,8 +77,10 @@ np.savez(
 )
 
 export("model", SIZE_WH[::-1])
-export("small", SHAPE)
-export("open", None)
+for name, shape in {"small": SHAPE, "open": None}.items():  # As the manual does it.
+    exported = engine.export(model, "onnx", export_root=".", model_file_name=name, input_size=shape)
+    for file in exported.parent.glob(f"{name}.onnx*"):
+        file.replace(file.name)
 if sys.argv[1] == "patchcore":
     model.pre_processor = Patchcore.configure_pre_processor(SHAPE, CROPPED_SHAPE)
     export("cropped", SHAPE)

@@ -34,6 +34,10 @@ def activation_for(
         if stated not in (None, "none"):
             cause = f"ends in a {last_step} already, and a {stated} would flatten its scores"
             raise FileError(file, cause, "Leave out --activation")
+        if "Softmax" in last_step and stated is None and not (is_single or add_up_to_one(trial)):
+            cause = "ends in a softmax, yet its classes do not add up to 1"
+            cure = "Check the softmax's axis. If classes were cut off it, state --activation none"
+            raise FileError(file, cause, cure)
         return "none"
     if last_step == "LogSoftmax" and stated in (None, "softmax"):
         return "softmax"

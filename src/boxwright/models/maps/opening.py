@@ -1,12 +1,13 @@
 """Choosing the reader for a model of maps or scores, and refusing one that could be misread."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from boxwright.errors import FileError
+from boxwright.errors import BoxwrightWarning, FileError
 from boxwright.models.layouts import maps
 from boxwright.models.layouts.layout import Layout
 from boxwright.models.maps.activation import LINEAR_LAYERS
@@ -70,6 +71,12 @@ class MapModel(NamedTuple):
                 "--deviation 0.229,0.224,0.225, or for pixels from 0 to 1, --mean 0 --deviation 1"
             )
             raise FileError(self.file, "does not say how its input is normalised", cure)
+        if self.ends.subtracts_mean and any(settings.mean or ()):
+            message = (
+                f"{self.file.name} seems to normalise its input by itself. If so, it must not be "
+                "done twice: state --mean 0 --deviation 1."
+            )
+            warnings.warn(message, BoxwrightWarning, stacklevel=2)
 
 
 def check_settings_apply(file: Path, layout: Layout, settings: DetectorSettings) -> None:
