@@ -277,6 +277,7 @@ NAMES = {"anomalib": "anomaly", "segmentation": "defect", "classifier": "NG\nOK"
 STATION = """
 version = 1
 output = "line"
+deadline = 60
 [[jobs]]
 number = 1
 name = "maps"

@@ -100,10 +100,16 @@ def test_doubt_between_two_defects_does_not_pass_for_background():
     assert found.confidence == pytest.approx([0.6])
 
 
+def test_independent_classes_may_share_pixels():
+    found = from_semantic_map(np.reshape([0.9, 0.8], (1, 2, 1, 1)), background=None)
+    assert (found.class_id.tolist(), found.confidence.tolist()) == ([0, 1], [0.9, 0.8])
+
+
 @pytest.mark.parametrize(
     ("values", "options", "message"),
     [
         (np.full((2, 4, 4), 3.0), {}, "Apply the softmax"),
+        (np.full((2, 4, 4), 0.1), {}, "give background=None"),
         (np.zeros((4, 4)), {}, "use from_heatmap"),
         (np.zeros((64, 64, 3)), {}, "classes last"),
         (np.zeros((64, 64, 3), np.uint8), {}, "whole numbers or"),
