@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from map_models import write_anomaly_model, write_class_model
-from models import write_fixed_model
+from map_models import GREY, write_anomaly_model, write_class_model
+from models import write_fixed_model, write_graph
+from onnx.helper import make_node
 from PIL import Image
 from projects import write
 from scipy.special import expit
@@ -142,6 +143,34 @@ def test_a_letterboxs_padding_makes_no_region(file):
     assert model(marked((8, 4, 24, 8, 1), shape=(32, 64))).xyxy.tolist() == [[8, 4, 24, 8]]
 
 
+def test_a_bright_speck_cannot_shrink_the_faint_stain_around_it_out_of_a_recipe(file):
+    write_class_model(file, [8], [-4])
+    rules = "[classes.class_0]\nmin_area_px = 20\n[model]\nlayout = 'segmentation'\n"
+    rules += "mean = 0\ndeviation = 1\n"
+    with pytest.raises(bw.BoxwrightError, match="mask_level = 0.3"):
+        recipe_of(file, rules, 0.3).load_model(file)
+    recipe = recipe_of(file, rules + "mask_level = 0.3", 0.3)
+    image = marked((30, 30, 40, 40, 0.45), (35, 35, 36, 36, 1))
+    assert not recipe.judge(recipe.load_model(file)(image)).passed
+
+
+def test_a_softmax_along_the_rows_is_refused(file):
+    nodes = [
+        make_node("Concat", ["images", "images"], ["logits"], axis=1),
+        make_node("Softmax", ["logits"], ["out"], axis=3),
+    ]
+    write_graph(file, nodes, {}, {"out": (1, 2, 64, 64)}, shape=GREY)
+    with pytest.raises(bw.BoxwrightError, match="softmax's axis"):
+        bw.load_model(file, background=0, **SEGMENTATION)
+
+
+def test_normalising_twice_gives_a_warning(file):
+    nodes = [make_node("Sub", ["images", "mean"], ["x"]), make_node("Sigmoid", ["x"], ["out"])]
+    write_graph(file, nodes, {"mean": np.float32(0.5)}, {"out": GREY}, shape=GREY)
+    with pytest.warns(BoxwrightWarning, match="must not be done twice"):
+        bw.load_model(file, layout="segmentation", mean=0.5, deviation=1)
+
+
 def test_thresholds_per_class_apply_to_regions(file):
     write_class_model(file, [8, 8], [-6, -7], "Sigmoid")
     model = bw.load_model(file, names=["pit", "scratch"], **SEGMENTATION)
@@ -245,6 +274,20 @@ KINDS = {
     ),
 }
 NAMES = {"anomalib": "anomaly", "segmentation": "defect", "classifier": "NG\nOK"}
+STATION = """
+version = 1
+output = "line"
+deadline = 60
+[[jobs]]
+number = 1
+name = "maps"
+recipe = "m.toml"
+model = "m.onnx"
+[[cameras]]
+name = "top"
+kind = "replay"
+path = "parts"
+"""
 
 
 def model_of(kind, file):
@@ -293,6 +336,29 @@ def test_a_loaded_model_must_be_read_as_its_recipe_says(file):
         bw.Inspector(recipe_of(file, '[model]\nbackground = "right"'), model)
 
 
+def test_a_score_for_a_frame_with_two_defects_is_credited_to_neither(cli, file):
+    one, other = "0 0.25 0.28125 0.25 0.0625", "0 0.8 0.8 0.1 0.1"
+    labels = {"good": "", "one": one, "two": f"{one}\n{other}"}
+    write(file.parent, {"p/c.names": "pit"} | {f"p/a/{k}.txt": v for k, v in labels.items()})
+    for name, label in labels.items():
+        Image.fromarray(BAD if label else DARK).save(f"p/a/{name}.png")
+    cli("detect", "p", "--model", write_anomaly_model(file, has_map=False), "-o", "run")
+    assert bw.tune("p", "run", max_escape=0).as_json()["missed_defects"] == 2
+    assert bw.tune("p", "run", max_escape=0.7, each_defect=True).escapes == 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_station_judges_with_it(file, kind):
+    file, stated = model_of(kind, file)
+    recipe_of(file, "[model]\n" + "".join(f"{key} = {value!r}\n" for key, value in stated.items()))
+    write(file.parent, {"station.toml": STATION})
+    (file.parent / "parts").mkdir()
+    for name, image in (("1.png", DARK), ("2.png", BAD)):
+        Image.fromarray(image).save(file.parent / "parts" / name)
+    with bw.Station(file.parent / "station.toml") as station:
+        assert [station.trigger(name).result(60).verdict for name in "ab"] == ["PASS", "FAIL"]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_what_tune_concludes_holds_for_inspect_with_labels_of_other_classes(cli, file, kind):
     file, stated = model_of(kind, file)
@@ -307,6 +373,7 @@ def test_what_tune_concludes_holds_for_inspect_with_labels_of_other_classes(cli,
     tuning = bw.tune("p", "run", max_escape=0)
     assert (tuning.escapes, tuning.false_rejects) == (0, 0)
     assert tuning.threshold < 0.5
+    assert tuning.as_json()["missed_defects"] == 0
     tuning.save_recipe("r.toml")
     for way in (("--model", file), ("--detections", "run")):
         ran = cli("inspect", "p", "--recipe", "r.toml", *way, "-o", way[0][2:], "--json")
