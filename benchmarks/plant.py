@@ -37,7 +37,7 @@ HEADING = "| Case | Boxwright | Compared with | Ratio | In CPU time | Target |\n
 PEERS = Path(
     os.environ.get("BOXWRIGHT_PEERS", Path(__file__).parents[1] / ".venv-frameworks/bin/python")
 )
-ROUNDS = 3
+ROUNDS = 2
 ALONE = "the network alone"
 
 
@@ -189,13 +189,13 @@ def tile_rows(model, frame_file, ask):
         yield from _compared(case, partial(_timed, inspector.inspect, frame), others)
 
 
-def batch_rows(model, count=32):
+def batch_rows(model, count=16):
     """Whether the network gains by batches, in a file that leaves their size open."""
     singly = partial(_timed, _network_alone(model, count, 1))
     others = {
         f"batches of {size}": [
             partial(_timed, _network_alone(model, count, threads, size)) for threads in (1, CORES)
         ]
-        for size in (4, 16)
+        for size in (4, 8)
     }
     yield from _compared("YOLO11n alone, a tile at a time on each core", singly, others, count)

@@ -66,7 +66,12 @@ def semantic_columns(
     kept = _class_planes(values, class_names, skipped)
     class_maps.check_probabilities(values, _TO_PROBABILITIES)
     scores = values[kept].astype(np.promote_types(values.dtype, np.float32), copy=False)
-    if skipped and class_maps.add_up_to_one(values):
+    if skipped:
+        if not class_maps.add_up_to_one(values):
+            raise InputError(
+                "the classes do not add up to 1, so none is the background, and leaving out class "
+                f"{skipped[0]} could lose defects. For independent classes, give background=None"
+            )
         scores = class_maps.with_doubt_pooled(scores)
     found = class_maps.regions_of_scores(scores, grid, level, least).best_first(least)
     return region_columns(found._replace(class_id=kept[found.class_id]), shape, class_names)
