@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from boxwright.errors import InputError, WrongTypeError
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.stages import near_misses
 from boxwright.inspection.stages.detecting import RunCallable, RunModel
 from boxwright.inspection.stages.stage import Stage
 from boxwright.models.detector import Detector, ModelDetector, ModelFile
@@ -58,9 +59,9 @@ def detecting_with(rules: Rules, model: StrPath | ModelFile | Detector) -> Detec
     if isinstance(model, str | os.PathLike):
         model = ModelFile(model)
     if isinstance(model, ModelFile):
-        return _running_model(open_model(rules, model), Path(model.path).name)
+        return _running_model(rules, open_model(rules, model), Path(model.path).name)
     if isinstance(model, Model):
-        return _running_model(_set_as_the_recipe_says(rules, model), "")
+        return _running_model(rules, _set_as_the_recipe_says(rules, model), "")
     if not callable(model):
         raise WrongTypeError(
             f"model must be a file, or a callable from an image to Detections, not {model!r}"
@@ -87,10 +88,19 @@ def _set_as_the_recipe_says(rules: Rules, model: Model) -> ModelDetector:
     return ModelDetector(copy, settings)
 
 
-def _running_model(detector: ModelDetector, name: str) -> Detecting:
+def _running_model(rules: Rules, detector: ModelDetector, name: str) -> Detecting:
     model = detector.model
     setup = [model.class_names, model.size_wh, model.layout]
-    return Detecting(RunModel(detector), ModelIdentity.of(name, model.sha256, setup, model.sha256))
+    stage = RunModel(_keeping_near_misses(rules, detector), rules.lowest_threshold)
+    return Detecting(stage, ModelIdentity.of(name, model.sha256, setup, model.sha256))
+
+
+def _keeping_near_misses(rules: Rules, detector: ModelDetector) -> ModelDetector:
+    """Weaker boxes suppress no stronger ones. Across tiles they would be joined to them."""
+    least = max(near_misses.SHARE * rules.lowest_threshold, detector.model.built_in_cut or 0)
+    if detector.settings.tile or rules.parts.track_class or least >= rules.lowest_threshold:
+        return detector
+    return replace(detector, model=replace(detector.model, confidence=least))
 
 
 def _running_callable(rules: Rules, detector: Detector) -> Detecting:

@@ -23,6 +23,7 @@ from boxwright.inspection.stages.developing import DevelopRawFrame
 from boxwright.inspection.stages.judging import defects_in, judge
 from boxwright.inspection.stages.locating import LocatePart
 from boxwright.inspection.stages.measuring import Measure
+from boxwright.inspection.stages.near_misses import near_miss_of
 from boxwright.inspection.stages.stage import InspectedImage, Stage
 from boxwright.sources.files import Still
 from boxwright.sources.frame import pixel_hash
@@ -99,6 +100,7 @@ class Engine:
         fault = fault or image_count_fault(self.rules.parts, len(images))
         judgement = judge(self.rules, images, fault)
         defects = [defect for image in images for defect in defects_in(self.rules, image)]
+        near_miss = near_miss_of(self.rules, images) if judgement.verdict == "PASS" else None
         warnings = dict.fromkeys(warning for image in images for warning in image.warnings)
         now = datetime.now().astimezone()
         result = PartResult(
@@ -116,6 +118,7 @@ class Engine:
             model_setup=self.model.setup,
             model_matches_recipe=self.model_matches_recipe,
             recipe_sha256=self.rules.sha256,
+            near_miss=near_miss,
             warnings=tuple(warnings),
             timings_ms=_summed_timings(images, _milliseconds_since(started)),
         )

@@ -179,6 +179,7 @@ class PartResult:
         warnings: doubts that did not change the verdict.
         timings_ms: the time in each stage, summed over the images, and their `total`.
         chain: its link to the record before, once it is on record. Records of 0.1 have none.
+        near_miss: of a PASS, the best detection that would have counted at half its threshold.
     """
 
     id: str
@@ -200,11 +201,17 @@ class PartResult:
     warnings: tuple[str, ...] = ()
     timings_ms: Mapping[str, float] = field(default_factory=FrozenMapping)
     chain: Link | None = None
+    near_miss: Defect | None = None
 
     @property
     def passed(self) -> bool:
         """Whether the part is good."""
         return self.verdict == "PASS"
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it passed with a near miss, or with defects that the recipe allows."""
+        return self.passed and (self.near_miss is not None or bool(self.defects))
 
     @property
     def reasons(self) -> str:
@@ -228,6 +235,7 @@ class PartResult:
             "time": self.time.isoformat(timespec="milliseconds"),
             "rules": [rule.as_json() for rule in self.rules],
             "defects": [defect.as_json() for defect in self.defects],
+            "near_miss": None if self.near_miss is None else self.near_miss.as_json(),
             "error": self.error,
             "cause": self.cause,
             "images": [image.as_json() for image in self.images],
@@ -268,5 +276,6 @@ class PartResult:
             tags=FrozenMapping(stored.get("tags", {})),
             warnings=tuple(stored.get("warnings", ())),
             timings_ms=FrozenMapping(stored.get("timings_ms", {})),
+            near_miss=Defect.from_json(stored["near_miss"]) if stored.get("near_miss") else None,
             chain=Link(**stored["chain"]) if stored.get("chain") else None,
         )

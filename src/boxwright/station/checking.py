@@ -8,13 +8,16 @@ from contextlib import ExitStack
 from copy import copy
 from typing import Literal, NamedTuple
 
+from boxwright.errors import BoxwrightError
 from boxwright.inspection.parts import Part
+from boxwright.inspection.recipe.rules import Rules
 from boxwright.models.detector import Detector
 from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.frame import Frame
 from boxwright.station.jobs import Job
 from boxwright.station.services import services_of_file
 from boxwright.station.settings import JobTable, Settings
+from boxwright.station.shadow.judge import check_can_shadow
 from boxwright.station.station import Station
 from boxwright.storage.files import MB, StrPath
 
@@ -53,6 +56,8 @@ def check_station(file: StrPath, models: Mapping[int, Detector] | None = None) -
             attempt(f"camera {camera.name}", _try_camera, camera, settings, frames, stack)
         for table in settings.jobs:
             attempt(table.title, _try_job, table, station, (models or {}).get(table.number), frames)
+            if table.shadow is not None:
+                attempt(f"the shadow of {table.title}", _try_shadow, table, settings)
     attempt("output", _try_output, settings)
     for protocol in _PROTOCOLS:
         if getattr(settings, protocol) is not None:
@@ -106,6 +111,19 @@ def _try_job(
     elif not job.rules.parts.track_class:
         message = f"What is in view would be a {result.verdict}, in {spent_ms:,.1f} ms"
         yield Finding(subject, "ok", message)
+
+
+def _try_shadow(subject: str, table: JobTable, settings: Settings) -> Iterator[Finding]:
+    """The line would run without it, so what stands in its way is only a warning."""
+    shadow = settings.job(table.shadow)
+    assert shadow is not None
+    try:
+        live = Rules.read(settings.folder / table.recipe)
+        check_can_shadow(Rules.read(settings.folder / shadow.recipe), live.parts, live.model.bits)
+    except BoxwrightError as error:
+        yield Finding(subject, "warning", str(error))
+    else:
+        yield Finding(subject, "ok", f"The recipe of {shadow.title} fits the same images")
 
 
 def _try_output(subject: str, settings: Settings) -> Iterator[Finding]:

@@ -51,6 +51,10 @@ class JobChanger:
         self._alarms, self._on_change = alarms, on_change
         self._lock = threading.Lock()
 
+    def detector_for(self, number: int) -> Detector | None:
+        """Return the detector that the caller gave in place of a job's model, if any."""
+        return self._models.get(number)
+
     def load(self, table: JobTable) -> Job:
         """Load a job without putting it to use."""
         job = Job.load(table, self._settings.folder, self._models.get(table.number))

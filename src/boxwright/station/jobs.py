@@ -30,13 +30,14 @@ class Job:
         folder: Path,
         detector: Detector | None = None,
         recipe: Path | None = None,
+        threads: int = 0,
     ) -> Self:
         """Read the job's files. `detector` and `recipe` stand in for those that the table names."""
         rules = Rules.read(recipe or folder / table.recipe)
         refuse_ignored_keys(rules.parts)
         model = detector.model if isinstance(detector, RecipeModel) else detector
-        detecting = detecting_with(rules, _model_file(table, folder) if model is None else model)
-        engine = Engine.build(rules, detecting)
+        source = _model_file(table, folder, threads) if model is None else model
+        engine = Engine.build(rules, detecting_with(rules, source))
         if engine.model_matches_recipe is False:
             raise InputError(
                 f"{engine.model.name} is not the model that {table.recipe} was tuned for, so its "
@@ -93,9 +94,9 @@ class Job:
         return f"camera {camera.name} gives {camera.bits} bits, and {self.table.recipe} {wanted}"
 
 
-def _model_file(table: JobTable, folder: Path) -> ModelFile:
+def _model_file(table: JobTable, folder: Path, threads: int) -> ModelFile:
     if table.model is None:
         raise InputError(f'{table.title} has no model. Add a line such as model = "boards.onnx"')
     weights = folder / table.weights if table.weights else None
     names = folder / table.names if table.names else None
-    return ModelFile(folder / table.model, weights, names, provider=table.provider)
+    return ModelFile(folder / table.model, weights, names, provider=table.provider, threads=threads)

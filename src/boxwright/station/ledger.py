@@ -42,7 +42,8 @@ class Ledger:
         self._originals_missed = 0
         self._lock = threading.Lock()
         budget = round(settings.originals.budget_mb * MB)
-        keeping = Keeping(budget, settings.originals.pass_share) if budget else None
+        shares = settings.originals.pass_share, settings.originals.doubtful_share
+        keeping = Keeping(budget, *shares) if budget else None
         with ExitStack() as on_failure:
             self.recorder = Recorder(
                 settings.output, keeping, round(settings.disk.pictures_mb * MB)

@@ -19,6 +19,7 @@ from boxwright.station.job_changer import JobChanger
 from boxwright.station.ledger import Ledger
 from boxwright.station.line import Line
 from boxwright.station.settings import Settings
+from boxwright.station.shadow.shadow import Shadow
 from boxwright.station.tickets import Ticket
 from boxwright.station.trends import Trends
 from boxwright.station.views import RecentPictures
@@ -62,6 +63,11 @@ class Run:
             settings, self.line, open_parts, jobs, self.changes, counter, alarms, why_not_ready
         )
         self.feed = _feed_for(cameras)(cameras, self.intake)
+        self._shadow = None
+        if any(job.shadow for job in settings.jobs):
+            self._shadow = Shadow(settings, jobs.detector_for, lambda: jobs.job, self._is_under_load)
+            stack.callback(self._shadow.close)
+            audience.sections["shadow"] = self._shadow.status
         self.line.start()
         self._disk_watch.start()
 
@@ -120,6 +126,13 @@ class Run:
             logger.exception("The result of %s could not be counted", result.part)
         self._audience.tell_result(result)
         ticket.future.set_result(result)
+        if self._shadow is not None:
+            self._shadow.offer(ticket, result)
+
+    def _is_under_load(self) -> bool:
+        """Whether a part waits behind the one in hand, or the disk has no room to spare."""
+        is_short_of_room = any(code in self._alarms for code in ("disk_filling", "disk_full"))
+        return len(self.line) > 1 or is_short_of_room
 
     def _watch_disk(self) -> None:
         while not self._is_ending.wait(_DISK_CHECK_SECONDS):

@@ -59,6 +59,7 @@ class JobTable(Table):
     names: Filled | None = None
     provider: Filled = "cpu"
     usual_yield: Annotated[float, between(0.001, 0.999999)] | None = None
+    shadow: Annotated[int, between(1, 65535, whole=True)] | None = None
 
     @property
     def title(self) -> str:
@@ -87,6 +88,14 @@ class OriginalsTable(Table):
 
     budget_mb: Amount = 10_000
     pass_share: Share = 0.01
+    doubtful_share: Share = 0.05
+
+
+class ShadowTable(Table):
+    """`[shadow]`: how long a shadow may take over a part, and the room for its images."""
+
+    timeout: Annotated[float, between(0.1, 3600)] = 60.0
+    budget_mb: Amount = 1000
 
 
 class DiskTable(Table):
@@ -111,6 +120,7 @@ class Settings(Table):
     alarms: AlarmsTable = Field(default_factory=AlarmsTable)
     originals: OriginalsTable = Field(default_factory=OriginalsTable)
     disk: DiskTable = Field(default_factory=DiskTable)
+    shadow: ShadowTable = Field(default_factory=ShadowTable)
     http: HttpTable | None = None
     modbus: ModbusTable | None = None
     opcua: OpcUaTable | None = None
@@ -143,6 +153,10 @@ class Settings(Table):
         _refuse_repeats([job.number for job in self.jobs], "jobs", "number")
         _refuse_repeats([camera.name for camera in self.cameras], "cameras", "name")
         _refuse_repeats([str(shift.start) for shift in self.shifts], "shifts", "start")
+        for place, job in enumerate(self.jobs):
+            if job.shadow == job.number or (job.shadow and self.job(job.shadow) is None):
+                cure = "Give the number of another job in this file"
+                raise SettingError(f"is {job.shadow}", cure, "jobs", place, "shadow")
         return self
 
     @model_validator(mode="after")

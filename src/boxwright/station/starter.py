@@ -23,6 +23,7 @@ name = "boards"
 recipe = "recipe.toml"
 model = "model.onnx"
 # usual_yield = 0.97  # For the yield's alarms. Without it, it is learnt from the first parts.
+# shadow = 2          # That job judges the same images too. It is recorded, and decides nothing.
 """
 
 _END = """\
@@ -39,6 +40,7 @@ _END = """\
 # [originals]         # The images of every FAIL and ERROR are kept, and of a share of the PASSes.
 # budget_mb = 10000   # The oldest make room. Records are never deleted.
 # pass_share = 0.01
+# doubtful_share = 0.05  # Doubtful PASSes are kept too, up to this share of the PASSes.
 
 # [disk]
 # warn_mb = 1000      # With less free space there is an alarm, and no originals are kept.

@@ -103,9 +103,9 @@ class ChainedJournal:
     moved away or cut short, and the records that are missing leave a gap that can be seen.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, durable: bool = True) -> None:
         self._folder = folder.absolute()
-        self._journal = Journal(folder / FILE_NAME, durable=True)
+        self._journal = Journal(folder / FILE_NAME, durable=durable)
         self._head = noted_head(folder)
         self._must_read_last_line = True
         try:

@@ -34,6 +34,8 @@ _MAX_WAITING_BYTES = 256 * MB
 _MAX_WAITING = 256
 # A small file takes up a whole block of the disk.
 _BLOCK_BYTES = 4096
+# So many doubtful PASSes in a row are kept, before their share is held to.
+_DOUBTFUL_IN_A_ROW = 100
 _SUFFIX_BY_START = {b"\x89P": ".png", b"\xff\xd8": ".jpg", b"BM": ".bmp"} | {
     b"II": ".tif",
     b"MM": ".tif",
@@ -42,10 +44,14 @@ _SUFFIX_BY_START = {b"\x89P": ".png", b"\xff\xd8": ".jpg", b"BM": ".bmp"} | {
 
 
 class Keeping(NamedTuple):
-    """Every FAIL and ERROR is kept, and `pass_share` of the PASSes, in at most `budget` bytes."""
+    """Every FAIL and ERROR is kept, and `pass_share` of the PASSes, in at most `budget` bytes.
+
+    Doubtful PASSes are kept too, as long as they stay under `doubtful_share` of the PASSes.
+    """
 
     budget: int
     pass_share: float
+    doubtful_share: float = 0.0
 
 
 class _Original(NamedTuple):
@@ -104,6 +110,7 @@ class OriginalKeeper:
         self.missed = 0
         self._folder, self._keeping = folder, keeping
         self._passes_due = 1.0 if keeping.pass_share else 0.0
+        self._doubtful_due = float(_DOUBTFUL_IN_A_ROW if keeping.doubtful_share else 0)
         self._waiting: deque[_Original] = deque()
         self._changed = threading.Condition()
         self._is_closing = False
@@ -151,6 +158,11 @@ class OriginalKeeper:
             return True
         is_due = self._passes_due >= 1
         self._passes_due += self._keeping.pass_share - is_due
+        share = self._keeping.doubtful_share
+        self._doubtful_due = min(self._doubtful_due + share, _DOUBTFUL_IN_A_ROW)
+        if result.is_doubtful and not is_due and self._doubtful_due >= 1:
+            self._doubtful_due -= 1
+            return True
         return is_due
 
     def _has_room(self) -> bool:

@@ -29,9 +29,9 @@ class Recorder:
     """
 
     def __init__(
-        self, folder: Path, keeping: Keeping | None = None, picture_budget: int | None = None
+        self, folder: Path, keeping: Keeping | None = None, picture_budget: int | None = None, *, durable: bool = True
     ) -> None:
-        self._journal = ChainedJournal(folder)
+        self._journal = ChainedJournal(folder, durable=durable)
         try:
             self.pictures = PictureWriter(folder, picture_budget)
         except OSError:

@@ -22,14 +22,24 @@ _LARGEST_SHARE = 1.5
 
 @dataclass(frozen=True)
 class RunModel:
-    """Runs one of our own models, which checks its output itself."""
+    """Runs one of our own models, which checks its output itself.
+
+    What scores under `lowest_threshold` is set apart, so that it cannot reach a verdict.
+    """
 
     detector: ModelDetector
+    lowest_threshold: float
     name: str = "detect"
     usual_cause: Cause = Cause.DETECTOR_FAILED
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        return replace(image, found=self.detector(image.pixels))
+        found = self.detector(image.pixels)
+        if found.confidence is None or not len(found):
+            return replace(image, found=found)
+        is_faint = found.confidence < self.lowest_threshold
+        if not is_faint.any():
+            return replace(image, found=found)
+        return replace(image, found=found[~is_faint], faint=found[is_faint])
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def counted_among(
 
     Combining comes before size, so that the fragments of a long scratch are measured together.
     """
-    found = _with_class_names(rules, detections)
+    found = with_class_names(rules, detections)
     assert found.confidence is not None
     thresholds = [rule.threshold for rule in _rule_of_each(rules, found)]
     found = found[found.confidence.astype(float) >= thresholds]
@@ -67,7 +67,7 @@ def _rule_of_each(rules: Rules, found: Detections) -> list[ClassRule]:
     return [by_name[name] for name in names]
 
 
-def _with_class_names(rules: Rules, detections: Detections) -> Detections:
+def with_class_names(rules: Rules, detections: Detections) -> Detections:
     """Return a checked copy that has scores, class names, and ids that go with the names."""
     if not len(detections):
         return replace(Detections.empty(), data={"class_name": np.empty(0, str)})

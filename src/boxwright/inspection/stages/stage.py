@@ -25,6 +25,7 @@ class InspectedImage:
         pose: where the part lies, if the recipe has `[fixture]`.
         check: its measures and how near they are to their limits, if the recipe has `[image]`.
         found: all that the detector gave.
+        faint: what a model of ours found under the recipe's lowest threshold.
         counted: the detections that count, with their sizes. None until they have been measured.
         fault: what stopped the stages, which makes the part an ERROR.
         warnings: doubts that do not change the verdict.
@@ -38,6 +39,7 @@ class InspectedImage:
     pose: Pose | None = None
     check: ImageCheck | None = None
     found: Detections | None = None
+    faint: Detections | None = None
     counted: Detections | None = None
     fault: Fault | None = None
     warnings: tuple[str, ...] = ()
@@ -51,7 +53,8 @@ class InspectedImage:
 
     def without_pixels(self) -> Self:
         """Return a copy that takes little memory."""
-        return replace(self, frame=replace(self.frame, image=None), developed=None, found=None)
+        frame = replace(self.frame, image=None)
+        return replace(self, frame=frame, developed=None, found=None, faint=None)
 
 
 class Stage(Protocol):

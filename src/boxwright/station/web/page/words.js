@@ -56,3 +56,9 @@ function brokenRule(rule) {
   if (rule.rule === "allowed" && rule.limit === 0) return `${rule.found} × ${rule.class}`;
   return `${rule.class}: ${rule.found} found, ${rule.limit} ${rule.rule}`;
 }
+
+/** A share of faults. Two digits count, so that a small one is never shown as none. */
+export function share(value) {
+  const digits = value >= 0.1 ? 3 : 2;
+  return value.toLocaleString([], { style: "percent", maximumSignificantDigits: digits });
+}

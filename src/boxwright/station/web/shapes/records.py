@@ -61,6 +61,7 @@ class Record(BaseModel):
     time: AwareDatetime
     rules: list[BrokenRule]
     defects: list[Defect]
+    near_miss: Defect | None = Field(None, description="Of a PASS: what nearly counted.")
     error: str | None = Field(description="What made the part an ERROR, in words.")
     cause: str | None = Field(description="The same for a program, such as unreadable_image.")
     images: list[ImageRecord]

@@ -2,6 +2,7 @@
 
 import { showControls } from "../widgets/controls.js";
 import { showRecent } from "../widgets/recent.js";
+import { showShadow } from "../widgets/shadow.js";
 import { showShift } from "../widgets/shift.js";
 import { showVerdict } from "../widgets/verdict.js";
 
@@ -9,6 +10,7 @@ export function lineView(link) {
   showVerdict(link);
   showRecent(link);
   showShift(link);
+  showShadow(link);
   showControls(link);
   return { name: "line", label: "Line" };
 }

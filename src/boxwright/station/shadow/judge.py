@@ -1,0 +1,128 @@
+"""What runs in the shadow's process. It answers the station's messages until they end."""
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from boxwright.errors import InputError
+from boxwright.frozen_mapping import FrozenMapping
+from boxwright.inspection.engine import Outcome
+from boxwright.inspection.history.originals import Keeping
+from boxwright.inspection.history.recorder import Recorder
+from boxwright.inspection.parts import Part
+from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.recipe.tables import Parts
+from boxwright.inspection.result import TagValue
+from boxwright.models.detector import Detector
+from boxwright.sources.frame import Frame
+from boxwright.station.jobs import Job
+from boxwright.station.settings import JobTable
+from boxwright.station.tickets import ImageFile
+
+_LOWEST_PRIORITY = 19
+
+
+class Order(NamedTuple):
+    """The first message: the job to load, what it must fit, and where and how to record."""
+
+    table: JobTable
+    folder: Path
+    detector: Detector | None
+    live_parts: Parts
+    live_bits: int | None
+    output: Path
+    budget: int
+
+
+class LivePart(NamedTuple):
+    """Each later message: a part that has had its verdict."""
+
+    id: str
+    name: str
+    verdict: str
+    tags: dict[str, TagValue]
+    views: list[Frame | ImageFile]
+
+
+class Answer(NamedTuple):
+    """The shadow's verdict, or the problem that ends its process. An order gets neither."""
+
+    verdict: str | None = None
+    problem: str | None = None
+
+
+def main() -> None:
+    """The messages are pickles, on pipes that only the station holds."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the station, which then ends us.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a detector prints must not get among the answers.
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            _serve(sys.stdin.buffer, answers)
+        except Exception as error:
+            _send(answers, Answer(problem=str(error) or type(error).__name__))
+
+
+def _serve(messages: IO[bytes], answers: IO[bytes]) -> None:
+    order: Order = pickle.load(messages)
+    job = _load(order)
+    half = order.budget // 2
+    keeping = Keeping(half, pass_share=1) if half else None
+    # Flushing each record would hold up the disk for the live ones.
+    with contextlib.closing(Recorder(order.output, keeping, half, durable=False)) as recorder:
+        recorder.recipes.expect(job.rules)
+        _give_way()
+        _send(answers, Answer())
+        while messages.peek(1):  # type: ignore[attr-defined]
+            _send(answers, Answer(_judge(job, recorder, pickle.load(messages))))
+
+
+def _load(order: Order) -> Job:
+    job = Job.load(order.table, order.folder, order.detector, threads=1)
+    check_can_shadow(job.rules, order.live_parts, order.live_bits)
+    return job
+
+
+def check_can_shadow(rules: Rules, live_parts: Parts, live_bits: int | None) -> None:
+    """Raise unless a recipe can judge the images of a live one with these settings."""
+    if rules.parts.track_class or live_parts.track_class:
+        raise InputError("a job that tracks parts can neither have a shadow nor be one")
+    if (rules.model.bits or 8) != (live_bits or 8):
+        raise InputError(f"{rules.file.path.name} and the live recipe differ in model.bits")
+
+
+def _judge(job: Job, recorder: Recorder, part: LivePart) -> str:
+    """Only a part that the two jobs disagree on has its picture and its originals kept."""
+    frames = [view.decoded() if isinstance(view, ImageFile) else view for view in part.views]
+    result, images = job.engine.inspect(Part(part.name, frames))
+    own_tags = {"job": job.table.number, "live_id": part.id, "live_verdict": part.verdict}
+    result = replace(result, tags=FrozenMapping(part.tags | own_tags), live=True)
+    if result.verdict == part.verdict:
+        recorder.record_alone(result)
+    else:
+        numbered = enumerate(part.views)
+        files = {number: view.content for number, view in numbered if isinstance(view, ImageFile)}
+        recorder.record(Outcome(result, images), files)
+    return result.verdict
+
+
+def _give_way() -> None:
+    """Let the line have the processor first. On Linux, each thread has a priority of its own."""
+    if sys.platform == "win32":  # The process was started with the lowest.
+        return
+    threads = [int(path.name) for path in Path("/proc/self/task").glob("*")]
+    for thread in threads or [0]:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
+    with contextlib.suppress(OSError):  # If memory runs out, the system is to end this process.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _send(answers: IO[bytes], answer: Answer) -> None:
+    pickle.dump(answer, answers)
+    answers.flush()
