@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from boxwright.analysis.grid import analyze_grid
     from boxwright.analysis.production.summarize import summarize_records
     from boxwright.analysis.qualification.qualify import qualify
+    from boxwright.analysis.reviewing.export import export_reviewed
+    from boxwright.analysis.reviewing.rate import false_reject_rate
     from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
     from boxwright.datasets.checks.check import check_dataset
@@ -85,6 +87,8 @@ __all__ = [
     "draw_zones",
     "evaluate",
     "export_dataset",
+    "export_reviewed",
+    "false_reject_rate",
     "load_dataset",
     "load_model",
     "load_predictions",
@@ -128,6 +132,8 @@ _LAZY = {
     "draw_zones": "drawing.zones",
     "evaluate": "analysis.evaluation.evaluate",
     "export_dataset": "datasets.export",
+    "export_reviewed": "analysis.reviewing.export",
+    "false_reject_rate": "analysis.reviewing.rate",
     "load_dataset": "datasets.load",
     "load_model": "models.load",
     "load_predictions": "datasets.load",

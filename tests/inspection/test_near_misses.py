@@ -6,7 +6,7 @@ from station_bench import WAIT, write_station
 
 import boxwright as bw
 
-IGNORED = '[[regions]]\nmode = "ignore"\npoints = [[0, 0], [30, 0], [30, 30], [0, 30]]'
+IGNORED = '[[regions]]\nmode = "ignore"\nbox = [0, 0, 30, 30]'
 
 
 def scoring(*scores, name="spot"):

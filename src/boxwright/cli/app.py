@@ -47,6 +47,7 @@ STAGES = {
     },
     "Look back at the line": {
         "summary": "Chart the yield, defects and drift of a shift or lot.",
+        "review": "Mark verdicts right or wrong, and export them as labels.",
         "replay": "Show what another recipe or model would change.",
         "verify": "Check that the records are as they were written.",
     },

@@ -12,13 +12,13 @@ from boxwright.inspection.tags import WITHDRAWS
 from boxwright.storage.journal import Position
 
 # Raise this whenever the tables or their meaning change. An index of another number is rebuilt.
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 
 _TABLES = {
     "reached": "(one INTEGER PRIMARY KEY, offset, line, fingerprint, modified_ns)",
     # A row for each record. One that a later record has replaced is no longer current.
     "parts": "(line INTEGER PRIMARY KEY, offset, part, verdict, part_key, is_current, "
-    "id_key, time_ms, cause, lot, job, shift)",
+    "id_key, time_ms, cause, lot, job, shift, is_doubtful)",
     "broken_rules": "(line, label)",
     # The classes that a record has a defect of, or a broken rule about.
     "classes": "(name, line, PRIMARY KEY (name, line)) WITHOUT ROWID",
@@ -102,8 +102,9 @@ def add_result(database: sqlite3.Connection, journal: Path, stored: StoredResult
         _text_or_null(result.tags.get("lot")),
         _text_or_null(result.tags.get("job")),
         _text_or_null(result.tags.get("shift")),
+        result.is_doubtful,
     )
-    database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?)", row)
+    database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?)", row)
     for name in _class_names(result):
         database.execute("INSERT OR IGNORE INTO classes VALUES (?, ?)", (name, line))
     for rule in result.rules:

@@ -45,7 +45,7 @@ class Search:
 
     def page(self, wanted: Filter, limit: int = 50, before: int | None = None) -> Page:
         """Find the newest records that fit. Records that come meanwhile shift no later page."""
-        with self._database() as (database, is_complete):
+        with self.database() as (database, is_complete):
             condition = condition_for(database, wanted, before)
             rows = database.execute(
                 f"SELECT offset, line FROM parts WHERE {condition.sql} ORDER BY line DESC LIMIT ?",
@@ -56,7 +56,7 @@ class Search:
 
     def by_id(self, record_id: str) -> PartResult | None:
         """Find one record. None means that it surely is not there."""
-        with self._database() as (database, is_complete):
+        with self.database() as (database, is_complete):
             query = "SELECT offset, line FROM parts WHERE id_key = ?"
             rows = database.execute(query, [id_key(record_id)]).fetchall()
         for row in rows:
@@ -69,7 +69,7 @@ class Search:
 
     def statistics(self, wanted: Filter) -> Statistics:
         """Count the parts that fit: in all, over time, and by why they did not pass."""
-        with self._database() as (database, is_complete):
+        with self.database() as (database, is_complete):
             return count_parts(database, condition_for(database, wanted), is_complete)
 
     def close(self) -> None:
@@ -83,7 +83,7 @@ class Search:
         return read_result_at(self._history.index.journal, Position(offset, line))
 
     @contextmanager
-    def _database(self) -> Iterator[tuple[sqlite3.Connection, bool]]:
+    def database(self) -> Iterator[tuple[sqlite3.Connection, bool]]:
         """Lend out the index, and say whether it has every record so far."""
         is_complete = self._catch_up()
         try:

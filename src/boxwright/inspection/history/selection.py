@@ -69,6 +69,7 @@ class Selection:
     Attributes:
         rows: the offset, line and time in milliseconds of each record, the oldest first.
         notes: what the reader of a result must know.
+        asked: what is wanted, with its times settled.
     """
 
     folder: Path
@@ -76,6 +77,7 @@ class Selection:
     rows: Array
     jobs: tuple[str | None, ...]
     notes: tuple[str, ...]
+    asked: Filter
 
     @classmethod
     def find(cls, given: StrPath, wanted: Wanted) -> Self:
@@ -96,7 +98,7 @@ class Selection:
             if not len(rows):
                 raise InputError(f"{folder} has no part for {wanted}. {_what_there_is(history)}")
         rows = rows[np.lexsort((rows[:, 1], rows[:, 2]))]
-        return cls(folder, wanted, rows, job_names, tuple(_notes(folder / FILE_NAME)))
+        return cls(folder, wanted, rows, job_names, tuple(_notes(folder / FILE_NAME)), asked)
 
     def __len__(self) -> int:
         return len(self.rows)

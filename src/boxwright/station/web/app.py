@@ -8,12 +8,13 @@ from boxwright import __version__
 from boxwright.station.web.access import Tokens
 from boxwright.station.web.answers import REFUSALS, answer_errors_with_refusals
 from boxwright.station.web.body_limits import BodyLimits
+from boxwright.station.web.desk import Desk
 from boxwright.station.web.other_sites import OtherSitesGuard
-from boxwright.station.web.routes import commands, history, page, parts, setup, status
+from boxwright.station.web.routes import commands, history, page, parts, review, setup, status
 from boxwright.station.web.shared import Shared
 from boxwright.station.web.table import HttpTable
 
-_ROUTES = (parts, status, history, commands, setup, page)
+_ROUTES = (parts, status, history, commands, setup, review, page)
 
 _DESCRIPTION = (
     "A part is good only if the answer has the status 200 and its `verdict` is `PASS`. "
@@ -21,7 +22,7 @@ _DESCRIPTION = (
 )
 
 
-def create_app(shared: Shared, table: HttpTable, tokens: Tokens) -> ASGIApp:
+def create_app(shared: Shared, desk: Desk, table: HttpTable, tokens: Tokens) -> ASGIApp:
     """Return the application that the server runs."""
     app = FastAPI(
         title="Boxwright station",
@@ -35,10 +36,23 @@ def create_app(shared: Shared, table: HttpTable, tokens: Tokens) -> ASGIApp:
         redirect_slashes=False,
     )
     app.state.shared = shared
+    app.state.desk = desk
     app.state.tokens = tokens
     answer_errors_with_refusals(app)
     for module in _ROUTES:
         app.include_router(module.router)
+    return OtherSitesGuard(BodyLimits(app, table), table)
+
+
+def create_review_app(desk: Desk, table: HttpTable) -> ASGIApp:
+    """Return the application of `boxwright review`, which has the same guards and no tokens."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.desk = desk
+    app.state.tokens = Tokens([], desk.folder)
+    answer_errors_with_refusals(app)
+    app.add_api_route("/", page.get_review_page)
+    app.add_api_route("/page/{name:path}", page.get_file)
+    app.include_router(review.router)
     return OtherSitesGuard(BodyLimits(app, table), table)
 
 

@@ -27,6 +27,7 @@ class WebService:
             require(package, "station")
         from boxwright.station.web.access import Tokens
         from boxwright.station.web.app import create_app
+        from boxwright.station.web.desk import Desk
         from boxwright.station.web.server import WebServer
         from boxwright.station.web.shared import Shared
 
@@ -35,10 +36,12 @@ class WebService:
         with ExitStack() as stack:
             shared = Shared(station, table)
             stack.callback(shared.close)
+            desk = Desk(shared.folder, shared.search)
+            stack.callback(desk.lane.close)
             stack.callback(station.subscribe(shared.metrics.count))
             events = shared.events
             stack.callback(station.subscribe(events.announce_result, events.announce_status))
-            server = WebServer(create_app(shared, table, tokens), table, folder)
+            server = WebServer(create_app(shared, desk, table, tokens), table, folder)
             self.url = server.start()
             stack.callback(server.stop)
             # The server would otherwise wait for the streams, which never end by themselves.

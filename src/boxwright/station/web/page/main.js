@@ -5,6 +5,7 @@ import { Link } from "./link.js";
 import { historyView } from "./views/history.js";
 import { lineView } from "./views/line.js";
 import { plcView } from "./views/plc.js";
+import { reviewView } from "./views/review.js";
 import { setupView } from "./views/setup.js";
 import { showAlarms } from "./widgets/alarms.js";
 import { closeDialogs } from "./widgets/dialogs.js";
@@ -14,7 +15,7 @@ import { showTabs } from "./widgets/tabs.js";
 import { clock } from "./words.js";
 
 // Each is a function of the link that returns { name, label, isOffered?, onOpen? }.
-const VIEWS = [lineView, historyView, plcView, setupView];
+const VIEWS = [lineView, historyView, reviewView, plcView, setupView];
 
 const link = new Link();
 link.on("state", (state) => {

@@ -32,6 +32,11 @@ async def get_page() -> Response:
     return await get_file("index.html")
 
 
+async def get_review_page() -> Response:
+    """Return the page of `boxwright review`, which is the view for reviewing alone."""
+    return await get_file("review.html")
+
+
 @router.get("/page/{name:path}")
 async def get_file(name: str) -> Response:
     """Return one of its scripts, styles or icons."""
