@@ -9,7 +9,7 @@ HANG, DIE, RAISE = 1, 2, 3
 
 
 def moody(image):
-    print("What a detector prints is no answer.", flush=True)
+    os.write(1, b"What a detector prints is no answer.\n")
     if image[0, 0] == HANG:
         threading.Event().wait()
     if image[0, 0] == DIE:

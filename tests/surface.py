@@ -85,7 +85,9 @@ def result_members(folder):
         "summarize_records": bw.summarize_records(records),
         "replay_records": bw.replay_records(records, model=model, images=image.parent),
         "false_reject_rate": bw.false_reject_rate(records),
-        "export_reviewed": bw.export_reviewed(records, folder / "n", images=image.parent, unreviewed=True),
+        "export_reviewed": bw.export_reviewed(
+            records, folder / "n", images=image.parent, unreviewed=True
+        ),
         "verify_records": bw.verify_records(records),
         "station.status": bw.Station(folder / "station.toml").status(),
         "load_dataset": dataset,

@@ -47,9 +47,13 @@ class Line:
         """Each image's source of labels and its number of them, or None if it has no file."""
         project = bw.export_reviewed(self.output, self.folder / "p", images=self.images, **options)
         found = []
-        for entry in json.loads((project.path / "review.json").read_text())["images"]:
-            label = (project.path / entry["image"].replace("/images/", "/labels/")).with_suffix(".txt")
-            found.append((entry["labels"], len(label.read_text().splitlines()) if label.exists() else None))
+        for entry in json.loads((project.path / "review.json").read_text())["files"]:
+            label = (project.path / entry["image"].replace("/images/", "/labels/")).with_suffix(
+                ".txt"
+            )
+            found.append(
+                (entry["labels"], len(label.read_text().splitlines()) if label.exists() else None)
+            )
         return found
 
 
@@ -97,6 +101,14 @@ def test_an_image_that_was_ever_marked_bad_is_not_exported_as_good(line):
     assert line.export() == UNLABELLED
 
 
+def test_a_bad_part_that_passes_when_it_is_judged_again_is_not_exported_as_good(line):
+    line.mark(line.inspect(FAIL), "bad", "right")
+    with bw.Inspector(write_recipe(line.folder), lambda _: bw.Detections.empty(), line.output) as again:
+        assert not again.inspect(line.images / "0_0.png", "part0").is_doubtful
+    assert bw.false_reject_rate(line.output).lost_marks == 1
+    assert line.export(unreviewed=True) == UNLABELLED
+
+
 def test_parts_without_marks_come_only_when_asked_for_and_are_never_called_reviewed(line):
     for cells in (FAIL, NEAR_MISS, CLEAN):
         line.inspect(cells)
@@ -126,7 +138,9 @@ def test_the_project_has_the_very_files_and_boxes_in_a_clip_for_each_lot(line, c
 def test_drawn_pictures_are_never_exported(line, cli):
     line.mark(line.inspect(FAIL), "bad", "right")
     ran = cli("review", line.output, "--export", line.folder / "p")
-    assert ran.code == 2 and "--images" in ran.err and not (line.folder / "p").exists()
+    assert ran.code == 2
+    assert "--images" in ran.err
+    assert not (line.folder / "p").exists()
 
 
 def test_force_replaces_only_an_earlier_export(line):
@@ -148,7 +162,9 @@ def test_the_latest_mark_wins_and_no_record_changes(line, cli):
     found = bw.false_reject_rate(line.output)
     assert (found.fails, found.doubtful, found.escapes) == ((2, 1, 0), (1, 0, 1), 1)
     assert found.rate == pytest.approx(2 / 3)
-    assert json.loads(cli("review", line.output, "--rate", "--lot", "A", "--json").out)["rate"] == 0.5
+    assert (
+        json.loads(cli("review", line.output, "--rate", "--lot", "A", "--json").out)["rate"] == 0.5
+    )
     assert "66.7% of good parts" in cli("review", line.output, "--rate").out
     assert (line.output / "verdicts.jsonl").read_bytes() == before
 

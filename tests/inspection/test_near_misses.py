@@ -22,7 +22,8 @@ def judged(folder, detector, recipe="", image=None):
 
 def test_a_pass_has_its_best_near_miss_on_record(tmp_path):
     result = judged(tmp_path, scoring(0.25, 0.45, 0.1))
-    assert result.is_doubtful and result.near_miss.confidence == pytest.approx(0.45)
+    assert result.is_doubtful
+    assert result.near_miss.confidence == pytest.approx(0.45)
     assert bw.PartResult.from_json(result.as_json()) == result
 
 
@@ -33,7 +34,8 @@ def test_a_pass_has_its_best_near_miss_on_record(tmp_path):
 )
 def test_what_would_not_count_at_half_the_threshold_leaves_no_doubt(tmp_path, score, recipe):
     result = judged(tmp_path, scoring(score), recipe)
-    assert result.passed and not result.is_doubtful
+    assert result.passed
+    assert not result.is_doubtful
 
 
 def test_an_allowed_defect_makes_a_pass_doubtful(tmp_path):
@@ -43,7 +45,9 @@ def test_an_allowed_defect_makes_a_pass_doubtful(tmp_path):
 def test_a_model_of_ours_is_run_low_enough_to_see_near_misses(tmp_path):
     dim = (spot_image((1, 1)) * (186 / 255)).round().astype(np.uint8)
     result = judged(tmp_path, write_spot_finder(tmp_path), image=dim)
-    assert result.passed and not result.defects and 0.25 < result.near_miss.confidence < 0.5
+    assert result.passed
+    assert not result.defects
+    assert 0.25 < result.near_miss.confidence < 0.5
 
 
 def test_a_station_keeps_doubtful_passes_but_no_flood_of_them(tmp_path):
@@ -51,5 +55,6 @@ def test_a_station_keeps_doubtful_passes_but_no_flood_of_them(tmp_path):
     with bw.Station(file, models={1: scoring(0.4)}) as station:
         results = [station.submit(spot_image()).result(WAIT) for _ in range(130)]
     kept = [result.images[0].original for result in results]
-    assert all(kept[:100]) and (tmp_path / "out" / kept[0]).is_file()
+    assert all(kept[:100])
+    assert (tmp_path / "out" / kept[0]).is_file()
     assert 1 <= sum(map(bool, kept[110:])) <= 2

@@ -55,12 +55,15 @@ def test_a_shadow_that_hangs_is_shed_and_holds_up_neither_verdicts_nor_the_stop(
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(shadow_module, "_CLOSE_SECONDS", 0.2)
-    with bw.Station(write_shadowed(tmp_path, "[shadow]\ntimeout = 3600"), models={2: moody}) as line:
+    with bw.Station(
+        write_shadowed(tmp_path, "[shadow]\ntimeout = 3600"), models={2: moody}
+    ) as line:
         wait_for(line, state="running")
         alarms = line.status().alarms
         assert all(line.submit(marked(HANG)).result(WAIT) for _ in range(9))
         wait_until(lambda: tally(line)["shed"] >= 4)
-        assert line.is_ready and line.status().alarms == alarms
+        assert line.is_ready
+        assert line.status().alarms == alarms
     wait_until(lambda: "boxwright-shadow" not in {thread.name for thread in threading.enumerate()})
 
 
@@ -118,4 +121,5 @@ def test_check_warns_of_a_shadow_for_another_depth(tmp_path):
     file = write_shadowed(tmp_path)
     (tmp_path / "lenient.toml").write_text("version = 1\nthreshold = 0.5\n[model]\nbits = 12")
     (finding,) = [found for found in check_station(file) if "shadow" in found.subject]
-    assert finding.level == "warning" and "model.bits" in finding.message
+    assert finding.level == "warning"
+    assert "model.bits" in finding.message

@@ -65,7 +65,9 @@ class Run:
         self.feed = _feed_for(cameras)(cameras, self.intake)
         self._shadow = None
         if any(job.shadow for job in settings.jobs):
-            self._shadow = Shadow(settings, jobs.detector_for, lambda: jobs.job, self._is_under_load)
+            self._shadow = Shadow(
+                settings, jobs.detector_for, lambda: jobs.job, self._is_under_load
+            )
             stack.callback(self._shadow.close)
             audience.sections["shadow"] = self._shadow.status
         self.line.start()

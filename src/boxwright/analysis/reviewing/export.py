@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from boxwright.analysis.reviewing.images import ImageFinder
-from boxwright.analysis.reviewing.marks import Mark, Marks, record_key
+from boxwright.analysis.reviewing.marks import Mark, Marks, RecordKey, record_key
 from boxwright.analysis.reviewing.project import MANIFEST_NAME, VERSION, ProjectWriter
 from boxwright.datasets.discovery.class_names import ClassNames
 from boxwright.errors import InputError, OutputExistsError
@@ -103,9 +103,10 @@ def export_reviewed(
     path, finder = Path(output), ImageFinder(selection.folder, images)
     _check_output(path, force, [selection.folder, *([Path(images)] if images else [])])
     class_names = None if names is None else ClassNames.from_files([str(names)]).names
+    marks = Marks(selection.folder).latest()
     with new_folder(path) as partial:
-        writer = ProjectWriter(partial, finder, by, class_names)
-        for result, mark in progress(_parts(selection, unreviewed), "Exporting", None):
+        writer = ProjectWriter(partial, finder, by, class_names, marks.values())
+        for result, mark in progress(_parts(selection, marks, unreviewed), "Exporting", None):
             writer.add(result, mark)
         if not writer.images.total():
             raise InputError(_why_nothing(selection, writer))
@@ -130,9 +131,8 @@ def _check_output(path: Path, force: bool, sources: list[Path]) -> None:
         )
 
 
-def _parts(selection: Selection, unreviewed: bool) -> Iterator[tuple[PartResult, Mark | None]]:
-    """An image is written once, so bad parts come first: a repeat cannot make one of them good."""
-    marks = Marks(selection.folder).latest()
+def _parts(selection: Selection, marks: dict[RecordKey, Mark], unreviewed: bool) -> Iterator[tuple[PartResult, Mark | None]]:
+    """An image is written once, so bad parts come first, and then the latest marks."""
     times = {time_ms for _, time_ms in marks}
     starts = (Position(*row[:2].tolist()) for row in selection.rows if row[2] in times)
     marked = [
@@ -140,7 +140,9 @@ def _parts(selection: Selection, unreviewed: bool) -> Iterator[tuple[PartResult,
         for result in read_results_at(selection.folder / FILE_NAME, starts)
         if (mark := marks.get(record_key(result.id, result.time)))
     ]
-    yield from sorted(marked, key=lambda pair: (pair[1].quality != "bad", -pair[1].time.timestamp()))
+    yield from sorted(
+        marked, key=lambda pair: (pair[1].quality != "bad", -pair[1].time.timestamp())
+    )
     for verdict in ("FAIL", "PASS") if unreviewed else ():
         for result in selection:
             if result.verdict == verdict and record_key(result.id, result.time) not in marks:

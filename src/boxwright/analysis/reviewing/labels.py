@@ -39,7 +39,9 @@ def labels_of(result: PartResult, mark: Mark | None, *, is_tracked: bool) -> lis
             # The defect is in another view, and only the model says that this one has none.
             views.append(ViewLabels("model-labelled"))
         else:
-            views.append(ViewLabels("unlabelled", why="the part is bad, and no box was marked right"))
+            views.append(
+                ViewLabels("unlabelled", why="the part is bad, and no box was marked right")
+            )
     return views
 
 

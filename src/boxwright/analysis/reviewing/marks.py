@@ -40,6 +40,7 @@ class Mark:
 
     Attributes:
         record, record_time, part: the record's id, its time and its part's name.
+        images: the hashes of its images, which outlast a record that is replaced.
         quality: "good" or "bad". None takes earlier marks back.
         boxes: "right", "wrong" or None for each of the record's `boxes_of`.
         missed: whether the part has a defect that no right box covers.
@@ -49,6 +50,7 @@ class Mark:
     record: str
     record_time: datetime
     part: str
+    images: tuple[str | None, ...]
     quality: Quality | None
     boxes: tuple[BoxMark | None, ...]
     missed: bool
@@ -75,7 +77,8 @@ class Mark:
         if missed and quality != "bad":
             raise InputError("only a bad part can have a defect without a box")
         now = datetime.now().astimezone()
-        return cls(result.id, result.time, result.part, quality, stated, missed, by, now)
+        hashes = tuple(image.sha256 for image in result.images)
+        return cls(result.id, result.time, result.part, hashes, quality, stated, missed, by, now)
 
     def as_json(self) -> dict[str, Any]:
         """Return the stored form."""
@@ -84,6 +87,7 @@ class Mark:
             "record": self.record,
             "record_time": self.record_time.isoformat(timespec="milliseconds"),
             "part": self.part,
+            "images": list(self.images),
             "quality": self.quality,
             "boxes": list(self.boxes),
             "missed": self.missed,
@@ -101,6 +105,7 @@ class Mark:
             record=str(stored["record"]),
             record_time=datetime.fromisoformat(stored["record_time"]),
             part=str(stored["part"]),
+            images=tuple(sha256 and str(sha256) for sha256 in stored["images"]),
             quality=quality,
             boxes=boxes,
             missed=bool(stored["missed"]),

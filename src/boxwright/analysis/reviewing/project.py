@@ -1,6 +1,7 @@
 """`ProjectWriter`: the files of a clip project, one recorded part at a time."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class ProjectWriter:
     """Without `class_names`, they are the recipes' classes of defects, and then any others."""
 
     def __init__(
-        self, root: Path, finder: ImageFinder, by: str, class_names: list[str] | None
+        self, root: Path, finder: ImageFinder, by: str, class_names: list[str] | None, marks: Iterable[Mark]
     ) -> None:
         self.images = Counter({"reviewed": 0, "model-labelled": 0, "unlabelled": 0})
         self.left_out = Counter(no_original=0, repeated=0, no_format=0)
@@ -36,6 +37,7 @@ class ProjectWriter:
         self._has_given_names = class_names is not None
         self._clips: dict[str, str] = {}
         self._hashes: set[str | None] = set()
+        self._bad_hashes = {h for mark in marks if mark.quality == "bad" for h in mark.images}
         self._entries: list[dict[str, Any]] = []
 
     @property
@@ -48,12 +50,14 @@ class ProjectWriter:
         recipe = self._finder.recipe_of(result)
         is_tracked = recipe is not None and bool(recipe.parts.track_class)
         views = labels_of(result, mark, is_tracked=is_tracked)
+        is_bad = mark is not None and mark.quality == "bad"
+        if not is_bad and any(image.sha256 in self._bad_hashes for image in result.images):
+            why = "the same image was marked bad on another record"
+            views = [ViewLabels("unlabelled", why=why)] * len(views)
         for number, (image, view) in enumerate(zip(result.images, views, strict=True)):
             if image.sha256 in self._hashes:
                 self.left_out["repeated"] += 1
             elif (original := self._finder.find(image)) is None:
-                if mark is not None and mark.quality == "bad":  # No repeat may stand in as good.
-                    self._hashes.add(image.sha256)
                 self.left_out["no_original"] += 1
             elif original.suffix == ".npy":
                 self.left_out["no_format"] += 1
@@ -64,10 +68,10 @@ class ProjectWriter:
                 self._entries.append(_entry(file, result, mark, view))
 
     def finish(self) -> dict[str, Any]:
-        """Write the names, and return the manifest."""
+        """Write the names, and return the manifest. With a key `images` it would be read as COCO."""
         if self.class_names:
             write_file(self._root / "classes.names", "".join(f"{n}\n" for n in self.class_names))
-        return {"version": VERSION, "images": sorted(self._entries, key=lambda e: e["image"])}
+        return {"version": VERSION, "files": sorted(self._entries, key=lambda e: e["image"])}
 
     def _write(self, result: PartResult, number: int, original: Original, view: ViewLabels) -> str:
         clip = self._clip_of(result)

@@ -89,7 +89,9 @@ class FalseRejects:
         if self.escapes:
             notes.append(f"{self.escapes:,} part(s) that passed were marked bad. Find them.")
         if self.errors:
-            notes.append(f"{self.errors:,} ERROR(s) are left out, though good parts may be among them.")
+            notes.append(
+                f"{self.errors:,} ERROR(s) are left out, though good parts may be among them."
+            )
         if self.lost_marks:
             notes.append(
                 f"{self.lost_marks:,} mark(s) are on records that have been replaced or moved "
@@ -100,7 +102,9 @@ class FalseRejects:
     def as_json(self) -> dict[str, Any]:
         """Return what `review --rate --json` prints."""
         kinds = {
-            name: kind._asdict() | {"reviewed": kind.reviewed} if isinstance(kind, Reviewed) else kind
+            name: kind._asdict() | {"reviewed": kind.reviewed}
+            if isinstance(kind, Reviewed)
+            else kind
             for name, kind in asdict(self).items()
         }
         figures = {"rate": self.rate, "lower": self.lower, "upper": self.upper}
@@ -160,7 +164,9 @@ def count_marks(
     """Count the wanted parts and their marks in the index, without reading a record."""
     sql, values = condition_for(database, wanted)
     kind = "CASE WHEN is_doubtful THEN 'doubtful' ELSE verdict END"
-    parts = Counter(dict(database.execute(f"SELECT {kind}, count(*) FROM parts WHERE {sql} GROUP BY 1", values)))
+    parts = Counter(
+        dict(database.execute(f"SELECT {kind}, count(*) FROM parts WHERE {sql} GROUP BY 1", values))
+    )
     marked: Counter[tuple[str, str | None]] = Counter()
     current = set()
     id_keys = sorted({id_key for id_key, _ in marks})

@@ -29,7 +29,12 @@ class Recorder:
     """
 
     def __init__(
-        self, folder: Path, keeping: Keeping | None = None, picture_budget: int | None = None, *, durable: bool = True
+        self,
+        folder: Path,
+        keeping: Keeping | None = None,
+        picture_budget: int | None = None,
+        *,
+        durable: bool = True,
     ) -> None:
         self._journal = ChainedJournal(folder, durable=durable)
         try:

@@ -100,8 +100,8 @@ def _judge(job: Job, recorder: Recorder, part: LivePart) -> str:
     """Only a part that the two jobs disagree on has its picture and its originals kept."""
     frames = [view.decoded() if isinstance(view, ImageFile) else view for view in part.views]
     result, images = job.engine.inspect(Part(part.name, frames))
-    own_tags = {"job": job.table.number, "live_id": part.id, "live_verdict": part.verdict}
-    result = replace(result, tags=FrozenMapping(part.tags | own_tags), live=True)
+    tags = dict(part.tags, job=job.table.number, live_id=part.id, live_verdict=part.verdict)
+    result = replace(result, tags=FrozenMapping(tags), live=True)
     if result.verdict == part.verdict:
         recorder.record_alone(result)
     else:

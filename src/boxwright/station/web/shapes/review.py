@@ -24,6 +24,7 @@ class Mark(BaseModel):
     record: str
     record_time: AwareDatetime
     part: str
+    images: list[str | None]
     quality: Quality | None
     boxes: list[BoxMark | None]
     missed: bool
