@@ -10,8 +10,10 @@ from benchmarks.timing import HEADING
 TOPICS = (
     "nms",
     "oriented",
+    "fusion",
     "core",
     "masks",
+    "maps",
     "datasets",
     "running",
     "decisions",

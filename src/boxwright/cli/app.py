@@ -45,7 +45,7 @@ STAGES = {
         "station": "Run a line: cameras in, verdicts out.",
         "plc-test": "Play the PLC against a running station.",
     },
-    "Look back at the line": {
+    "Learn from the records": {
         "summary": "Chart the yield, defects and drift of a shift or lot.",
         "review": "Mark verdicts right or wrong, and export them as labels.",
         "replay": "Show what another recipe or model would change.",
