@@ -103,7 +103,9 @@ def test_an_image_that_was_ever_marked_bad_is_not_exported_as_good(line):
 
 def test_a_bad_part_that_passes_when_it_is_judged_again_is_not_exported_as_good(line):
     line.mark(line.inspect(FAIL), "bad", "right")
-    with bw.Inspector(write_recipe(line.folder), lambda _: bw.Detections.empty(), line.output) as again:
+    with bw.Inspector(
+        write_recipe(line.folder), lambda _: bw.Detections.empty(), line.output
+    ) as again:
         assert not again.inspect(line.images / "0_0.png", "part0").is_doubtful
     assert bw.false_reject_rate(line.output).lost_marks == 1
     assert line.export(unreviewed=True) == UNLABELLED

@@ -99,7 +99,7 @@ def test_paging_meets_each_part_once_while_marks_are_made(client, order):
         client.put(f"/api/review/parts/{seen[-1]}/mark", json={"quality": "bad"})
         query["after"] = page["next"]
     assert sorted(seen) == sorted(ids)
-    assert (order == "random" or seen == ids[::-1])
+    assert order == "random" or seen == ids[::-1]
 
 
 def test_the_page_says_how_often_the_shadow_disagrees(client, visit):

@@ -131,7 +131,9 @@ def _check_output(path: Path, force: bool, sources: list[Path]) -> None:
         )
 
 
-def _parts(selection: Selection, marks: dict[RecordKey, Mark], unreviewed: bool) -> Iterator[tuple[PartResult, Mark | None]]:
+def _parts(
+    selection: Selection, marks: dict[RecordKey, Mark], unreviewed: bool
+) -> Iterator[tuple[PartResult, Mark | None]]:
     """An image is written once, so bad parts come first, and then the latest marks."""
     times = {time_ms for _, time_ms in marks}
     starts = (Position(*row[:2].tolist()) for row in selection.rows if row[2] in times)

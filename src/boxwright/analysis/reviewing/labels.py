@@ -70,8 +70,8 @@ def _why_unlabelled(
         return None if labels or result.passed else "it failed without a box"
     if mark.missed:
         return "a defect has no box"
-    if mark.quality == "bad" and not any(label.is_reviewed for label in labels):
-        # The boxes of a PASS were allowed, so they are not what makes it bad.
-        if not labels or result.passed:
-            return "the part is bad, and no box was marked right"
+    # The boxes that counted on a PASS were allowed, so they are not what makes it bad.
+    shows_why = any(label.is_reviewed or not result.passed for label in labels)
+    if mark.quality == "bad" and not shows_why:
+        return "the part is bad, and no box was marked right"
     return None

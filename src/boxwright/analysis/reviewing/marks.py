@@ -1,4 +1,4 @@
-"""`marks.jsonl`: what people made of recorded parts. It is only appended to, and the latest wins."""
+"""`marks.jsonl`: what people made of recorded parts. It is only appended to; the latest wins."""
 
 import threading
 import time
@@ -136,7 +136,7 @@ class Marks:
                 time.sleep(0.01)
 
     def latest(self) -> dict[RecordKey, Mark]:
-        """Return each record's latest mark, reading only what has been added since the last time."""
+        """Return each record's latest mark, reading only what has been added meanwhile."""
         with self._lock:
             if not self._is_as_it_was():
                 self._latest, self._last = {}, None

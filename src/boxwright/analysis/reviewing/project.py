@@ -27,7 +27,12 @@ class ProjectWriter:
     """Without `class_names`, they are the recipes' classes of defects, and then any others."""
 
     def __init__(
-        self, root: Path, finder: ImageFinder, by: str, class_names: list[str] | None, marks: Iterable[Mark]
+        self,
+        root: Path,
+        finder: ImageFinder,
+        by: str,
+        class_names: list[str] | None,
+        marks: Iterable[Mark],
     ) -> None:
         self.images = Counter({"reviewed": 0, "model-labelled": 0, "unlabelled": 0})
         self.left_out = Counter(no_original=0, repeated=0, no_format=0)
@@ -68,7 +73,7 @@ class ProjectWriter:
                 self._entries.append(_entry(file, result, mark, view))
 
     def finish(self) -> dict[str, Any]:
-        """Write the names, and return the manifest. With a key `images` it would be read as COCO."""
+        """Write the names, and return the manifest. A key `images` would make it look like COCO."""
         if self.class_names:
             write_file(self._root / "classes.names", "".join(f"{n}\n" for n in self.class_names))
         return {"version": VERSION, "files": sorted(self._entries, key=lambda e: e["image"])}

@@ -34,7 +34,8 @@ class ShadowProcess:
     def ask(self, message: Order | LivePart, seconds: float) -> str | None:
         """Return the verdict on a part, or None for an order, or raise a `ShadowError`."""
         messages, answers = self._process.stdin, self._process.stdout
-        assert messages is not None and answers is not None
+        assert messages is not None
+        assert answers is not None
         timer = threading.Timer(seconds, self._time_out)
         timer.daemon = True
         timer.start()
@@ -59,7 +60,8 @@ class ShadowProcess:
 
     def close(self, seconds: float) -> None:
         """Give it so long to finish its pictures, and then end it."""
-        assert self._process.stdin is not None and self._process.stdout is not None
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
         with contextlib.suppress(OSError):
             self._process.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -16,7 +16,7 @@ from boxwright.station.web.shared import Lane
 
 
 class Desk:
-    """It offers only the parts that fit `within`. Its work has one thread, apart from the line's."""
+    """It offers only the parts that fit `within`. Its work has one thread of its own."""
 
     def __init__(
         self, folder: Path, search: Search, images: Path | None = None, within: Filter | None = None
