@@ -159,37 +159,34 @@ class Link(NamedTuple):
 class PartResult:
     """The verdict on one part. It is true only for a PASS, so `if result:` is safe.
 
-        Attributes:
-            id: unique among all records.
-            part: the part's name.
-            verdict: "PASS", "FAIL" or "ERROR".
-            time: when it was judged, with the UTC offset.
-            rules: the rules that the part broke.
-            defects: the detections that counted, allowed ones included.
-            error: what made it an ERROR, in words.
-            cause: the same for a program, such as "unreadable_image". Records of 0.1 have none.
-            images: the images that it was judged on.
-            model: the name of the model's file, or of the callable.
-            model_sha256: the model's hash.
-            model_setup: a hash of the class names, input size and layout that it was run with.
-            model_matches_recipe: whether that is the model that the recipe names, if it names one.
-            recipe_sha256: the recipe's hash.
-            live: whether the images came from a running camera, and so show a new part.
-            tags: what the caller attached, such as the lot and the shift.
-            warnings: doubts that did not change the verdict.
-            timings_ms: the time in each stage, summed over the images, and their `total`.
-            chain: its link to the record before, once it is on record. Records of 0.1 have none.
-    <<<<<<< HEAD
-            near_miss: of a PASS, the best detection that would have counted at half its threshold.
-    =======
+    Attributes:
+        id: unique among all records.
+        part: the part's name.
+        verdict: "PASS", "FAIL" or "ERROR".
+        time: when it was judged, with the UTC offset.
+        rules: the rules that the part broke.
+        defects: the detections that counted, allowed ones included.
+        error: what made it an ERROR, in words.
+        cause: the same for a program, such as "unreadable_image". Records of 0.1 have none.
+        images: the images that it was judged on.
+        model: the name of the model's file, or of the callable.
+        model_sha256: the model's hash.
+        model_setup: a hash of the class names, input size and layout that it was run with.
+        model_matches_recipe: whether that is the model that the recipe names, if it names one.
+        recipe_sha256: the recipe's hash.
+        live: whether the images came from a running camera, and so show a new part.
+        tags: what the caller attached, such as the lot and the shift.
+        warnings: doubts that did not change the verdict.
+        timings_ms: the time in each stage, summed over the images, and their `total`.
+        chain: its link to the record before, once it is on record. Records of 0.1 have none.
+        near_miss: of a PASS, the best detection that would have counted at half its threshold.
 
-        Examples:
-            >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
-            ...     result = inspector.inspect("bad.jpg", part="SN-1042")
-            >>> if not result:
-            ...     print(result.part, result.verdict, result.reasons)
-            SN-1042 FAIL pit: 1 found, 0 allowed
-    >>>>>>> main
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
+        ...     result = inspector.inspect("bad.jpg", part="SN-1042")
+        >>> if not result:
+        ...     print(result.part, result.verdict, result.reasons)
+        SN-1042 FAIL pit: 1 found, 0 allowed
     """
 
     id: str
