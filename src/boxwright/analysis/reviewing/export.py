@@ -69,33 +69,37 @@ def export_reviewed(
     job: str | int | None = None,
     progress: Progress = silent,
 ) -> ReviewedProject:
-    """Write the originals of the parts that have marks as a clip project, with their labels.
+    """Write the reviewed parts of a line as a clip project, with their original images and labels.
 
-    `review.json` in it says which labels were reviewed and which are model-labelled. A bad part
-    without a box gets no label file, so it is never taken for a good one.
+    The project's `review.json` says which labels were reviewed and which are model-labelled. A bad
+    part without a box gets no label file, so it is never taken for a good one.
 
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        output: the new project.
+        output: the folder for the new project.
         by: each lot or each day becomes a clip. A part without a lot goes by its day.
         images: the folder that was inspected. Only a station keeps originals itself.
         names: a file of class names, whose ids the labels then have.
         unreviewed: also write the parts without a mark, with the model's labels.
-        force: replace an earlier project of this call.
-        since, until, day, shift, lot, job: which parts, as for `summarize_records`.
-        progress: wraps the parts, as `tqdm` would.
+        force: replace a project that this function wrote earlier.
+        since: only parts from this time on, given as for `summarize_records`.
+        until: only parts up to this time.
+        day: only parts of this date, or of "today" or "yesterday".
+        shift: only parts of this shift.
+        lot: only parts of this lot.
+        job: only parts of this job.
+        progress: a function such as `tqdm`, to show how far the writing is.
 
-    >>> import boxwright as bw
-    >>> from PIL import Image
-    >>> folder = getfixture("tmp_path")
-    >>> Image.new("L", (64, 48)).save(folder / "board.png")
-    >>> _ = (folder / "r.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> def find_pits(image):
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.6], data={"class_name": ["pit"]})
-    >>> with bw.Inspector(folder / "r.toml", find_pits, folder / "line") as inspector:
-    ...     _ = inspector.inspect(folder / "board.png")
-    >>> export_reviewed(folder / "line", folder / "new", images=folder, unreviewed=True).images
-    Counter({'model-labelled': 1, 'reviewed': 0, 'unlabelled': 0})
+    Returns:
+        What was written. It has the project's `path`, the number of `images` by kind of label, the
+            number that were `left_out` by reason, and `notes`.
+
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     result = inspector.inspect("bad.jpg")
+        >>> project = bw.export_reviewed("line1", "relabelled", images=".", unreviewed=True)
+        >>> project.images["reviewed"], project.images["model-labelled"]
+        (0, 1)
     """
     if by not in ("lot", "day"):
         raise InputError(f'by is {by!r}. Give "lot" or "day"')
