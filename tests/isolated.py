@@ -11,19 +11,14 @@ starts meanwhile. Those that were started earlier stay outside, and cannot reach
 """
 
 import ctypes
-import os
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 
-import pytest
+from skipping import skip_outside_ci
 
 _CLONE_NEWNET = 0x40000000
-
-
-def skip_outside_ci(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import io
 import json
-import time
 
 import numpy as np
 from models import spot_image
@@ -27,6 +26,11 @@ def find_spots(image):
     return bw.Detections([box], [0], [0.9], data={"class_name": ["spot"]})
 
 
+def find_nothing(image):
+    """A detector that never reports anything."""
+    return bw.Detections.empty()
+
+
 def write_recipe(folder, text="", threshold=0.5):
     (folder / "r.toml").write_text(f"version = 1\nthreshold = {threshold}\n{text}")
     return folder / "r.toml"
@@ -35,10 +39,3 @@ def write_recipe(folder, text="", threshold=0.5):
 def verdicts(folder):
     """The records in the output folder `o`."""
     return [json.loads(line) for line in (folder / "o/verdicts.jsonl").read_text().splitlines()]
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)

@@ -16,8 +16,9 @@ from importlib.util import find_spec
 
 import pytest
 import tomlkit
-from isolated import only_loopback, skip_outside_ci
+from isolated import only_loopback
 from PIL import Image
+from skipping import skip_outside_ci
 
 from boxwright.sources.cameras.industrial import basler
 from boxwright.sources.cameras.tables import CameraTable

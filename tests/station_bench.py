@@ -7,16 +7,15 @@ with bw.Station(write_station(tmp_path, "[http]\\nport = 0")) as station:
 
 import json
 import queue
-import time
 
 import numpy as np
 from models import spot_image, write_spot_finder
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.media.png_writer import encode_png
 from boxwright.sources.cameras.camera import Camera, CameraLost
 
-WAIT = 60
 GOOD, BAD = spot_image(), spot_image((1, 1))
 GOOD_PNG, BAD_PNG = encode_png(GOOD), encode_png(BAD)
 
@@ -92,15 +91,6 @@ class HandCamera(Camera):
         if isinstance(image, BaseException):
             raise image
         return image() if callable(image) else image
-
-
-def wait_until(condition, seconds=WAIT):
-    """Return the condition's first true value."""
-    end = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < end, "the condition never came true"
-        time.sleep(0.005)
-    return value
 
 
 def records(folder, name="verdicts.jsonl"):

@@ -16,9 +16,9 @@ from contextlib import contextmanager
 from fractions import Fraction
 
 import av
-from isolated import skip_outside_ci
 from PIL import Image
-from station_bench import wait_until
+from skipping import skip_outside_ci
+from waiting import wait_until
 
 USER, PASSWORD = "line1", "s3cret!&+#@"
 FRAME_SECONDS = 0.04

@@ -10,8 +10,7 @@ from pathlib import Path
 from models import spot_image, write_spot_finder
 from PIL import Image
 from projects import write
-
-from conftest import skip_outside_ci
+from skipping import skip_outside_ci
 
 ISOLATED = ("unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child")
 PRELUDE = """

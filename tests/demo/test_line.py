@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from station_bench import WAIT, wait_until
+from waiting import WAIT, wait_until
 
 from boxwright.demo import belt, line_files
 from boxwright.demo.line import LINE_SEED, demo_station

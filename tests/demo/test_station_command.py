@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from station_bench import WAIT, wait_until
+from waiting import WAIT, wait_until
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")

@@ -92,7 +92,7 @@ def test_ultralytics_rtdetr_with_a_score_for_each_class(load, said, scores):
 
 
 def test_a_word_in_the_training_datas_path_does_not_choose_the_layout(load):
-    said = {"description": "Ultralytics YOLOv8n model trained on /work/rtdetr/data.yaml"}
+    said = {"description": "Ultralytics YOLOv8n model trained on /home/rtdetr/data.yaml"}
     assert load({"output0": np.zeros((6, 84))}, ULTRALYTICS | said).layout == "yolov8"
 
 

@@ -1,17 +1,13 @@
 """Image limits in the engine."""
 
 import pytest
-from lines import verdicts, write_recipe
+from lines import find_nothing, verdicts, write_recipe
 from scenes import save_images, scene
 
 import boxwright as bw
 from boxwright.analysis.disturbances import defocus, dimmer
 
 LIMITS = "[image]\nsize = [240, 160]\nbrightness = { min = 60 }\n"
-
-
-def find_nothing(image):
-    return bw.Detections.empty()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from lines import write_recipe
 from models import spot_image, write_spot_finder
-from station_bench import WAIT, write_station
+from station_bench import write_station
+from waiting import WAIT
 
 import boxwright as bw
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from lines import find_nothing
 from PIL import Image
 from scipy import ndimage
 
@@ -20,10 +21,6 @@ def recipe(tmp_path):
     path = tmp_path / "recipe.toml"
     path.write_text('version = 1\nthreshold = 0.5\n[model]\nbayer = "RGGB"\n')
     return path
-
-
-def find_nothing(image):
-    return bw.Detections.empty()
 
 
 def test_a_users_detector_is_given_colour(recipe):

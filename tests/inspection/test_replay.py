@@ -6,7 +6,8 @@ import pytest
 from lines import find_spots, png, write_recipe
 from PIL import Image
 from projects import write
-from station_bench import BAD, BAD_PNG, GOOD, WAIT, HandCamera, records, write_station
+from station_bench import BAD, BAD_PNG, GOOD, HandCamera, records, write_station
+from waiting import WAIT
 
 import boxwright as bw
 

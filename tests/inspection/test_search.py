@@ -5,8 +5,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
-from lines import find_spots, wait_until, write_recipe
+from lines import find_spots, write_recipe
 from models import spot_image
+from waiting import wait_until
 
 import boxwright as bw
 from boxwright.inspection.history import index_rows, search

@@ -10,7 +10,8 @@ import pytest
 from lines import find_spots, write_recipe
 from models import spot_image
 from PIL import Image
-from station_bench import BAD, BAD_PNG, WAIT, write_station
+from station_bench import BAD, BAD_PNG, write_station
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.inspection.history.chain import chained, head_at

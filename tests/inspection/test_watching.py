@@ -10,10 +10,11 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from lines import find_spots, png, verdicts, wait_until, write_recipe
+from lines import find_spots, png, verdicts, write_recipe
 from models import spot_image
 from PIL import Image
 from projects import write
+from waiting import wait_until
 
 import boxwright as bw
 from boxwright.sources import file_state, watched_folder

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from station_bench import BAD, GOOD, RECIPE, WAIT, alarm_codes, find_spots, write_station
+from station_bench import BAD, GOOD, RECIPE, alarm_codes, find_spots, write_station
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.station.counts import ShiftCounter

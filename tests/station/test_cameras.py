@@ -9,14 +9,13 @@ from station_bench import (
     BAD,
     GOOD,
     RECIPE,
-    WAIT,
     HandCamera,
     alarm_codes,
     find_spots,
     records,
-    wait_until,
     write_station,
 )
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.sources.cameras.camera import CameraError, CameraLost

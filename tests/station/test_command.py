@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from station_bench import REPLAY, WAIT, records, write_station
+from station_bench import REPLAY, records, write_station
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.station.settings import Settings

@@ -12,18 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from isolated import skip_outside_ci
-from station_bench import (
-    BAD,
-    BAD_PNG,
-    GOOD,
-    WAIT,
-    alarm_codes,
-    find_spots,
-    records,
-    wait_until,
-    write_station,
-)
+from skipping import skip_outside_ci
+from station_bench import BAD, BAD_PNG, GOOD, alarm_codes, find_spots, records, write_station
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.inspection.history.originals import original_path, read_original

@@ -5,7 +5,8 @@ import random
 
 import pytest
 from pylon_emulator import emulator
-from station_bench import WAIT, records, wait_until
+from station_bench import records
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 

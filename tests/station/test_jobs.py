@@ -3,15 +3,8 @@
 import threading
 
 import pytest
-from station_bench import (
-    BAD,
-    RECIPE,
-    WAIT,
-    alarm_codes,
-    find_spots,
-    records,
-    write_station,
-)
+from station_bench import BAD, RECIPE, alarm_codes, find_spots, records, write_station
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.station.errors import NotReadyError

@@ -8,14 +8,13 @@ from station_bench import (
     BAD,
     BAD_PNG,
     GOOD,
-    WAIT,
     HandCamera,
     alarm_codes,
     find_spots,
     records,
-    wait_until,
     write_station,
 )
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.media.images import decode_image

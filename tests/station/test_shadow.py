@@ -3,7 +3,8 @@ import threading
 
 import pytest
 from shadow_detectors import DIE, HANG, RAISE, moody
-from station_bench import BAD, BAD_PNG, GOOD, WAIT, find_spots, records, wait_until, write_station
+from station_bench import BAD, BAD_PNG, GOOD, find_spots, records, write_station
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.station.checking import check_station

@@ -4,7 +4,8 @@ import threading
 
 import numpy as np
 import pytest
-from station_bench import WAIT, HandCamera, alarm_codes, records, wait_until, write_station
+from station_bench import HandCamera, alarm_codes, records, write_station
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.sources.cameras.camera import CameraError, CameraLost

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from station_bench import BAD, BAD_PNG, GOOD, GOOD_PNG, WAIT
+from station_bench import BAD, BAD_PNG, GOOD, GOOD_PNG
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.errors import FileError

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from isolated import only_loopback, skip_outside_ci
+from isolated import only_loopback
+from skipping import skip_outside_ci
 
 import boxwright as bw
 from boxwright.errors import InputError, NotFoundError

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import tomlkit
 from isolated import only_loopback
-from station_bench import WAIT, alarm_codes, records, wait_until, write_station
+from station_bench import alarm_codes, records, write_station
 from stream_servers import PASSWORD, USER, jpeg_of, mjpeg_server, rtsp_server
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.errors import InputError

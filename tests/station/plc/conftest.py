@@ -3,7 +3,7 @@ import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
-from isolated import skip_outside_ci
+from skipping import skip_outside_ci
 from station_bench import find_spots, write_station
 
 import boxwright as bw

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
-from station_bench import records, wait_until
+from station_bench import records
 from structured_text import FunctionBlock
+from waiting import wait_until
 
 from boxwright.inspection.causes import Cause
 from boxwright.station.plc.handshake import Handshake

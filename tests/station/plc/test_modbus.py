@@ -9,7 +9,8 @@ import threading
 
 import pytest
 from isolated import only_loopback
-from station_bench import WAIT, alarm_codes, find_spots, records, wait_until, write_station
+from station_bench import alarm_codes, find_spots, records, write_station
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from benchmarks import plc_line as line

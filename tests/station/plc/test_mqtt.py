@@ -8,7 +8,8 @@ import subprocess
 import threading
 
 import pytest
-from station_bench import WAIT, alarm_codes, records, wait_until
+from station_bench import alarm_codes, records
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from benchmarks.plc import soak_outage

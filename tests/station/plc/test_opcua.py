@@ -11,7 +11,8 @@ from asyncua import Client as AsyncClient
 from asyncua import ua
 from asyncua.sync import Client
 from isolated import only_loopback
-from station_bench import WAIT, find_spots, records, wait_until, write_station
+from station_bench import find_spots, records, write_station
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 

@@ -1,6 +1,6 @@
 import itertools
 
-from lines import wait_until
+from waiting import wait_until
 from web_bench import BAD, GOOD, events
 
 from boxwright.station.web import events as events_module

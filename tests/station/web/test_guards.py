@@ -10,8 +10,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from lines import find_spots, wait_until
+from lines import find_spots
 from starlette.responses import Response
+from waiting import wait_until
 from web_bench import GOOD, RIGHTS, bearer, served, token, write_settings
 
 import boxwright as bw

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from lines import wait_until
 from playwright.sync_api import expect
+from waiting import wait_until
 from web_bench import BAD, GOOD, token, write_settings
 
 from boxwright.station.web import events

@@ -6,9 +6,10 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from lines import png, wait_until
+from lines import png
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
+from waiting import wait_until
 from web_bench import BAD, GOOD, HeldDetector, bearer, served
 
 from boxwright.station import views
