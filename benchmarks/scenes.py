@@ -15,6 +15,16 @@ def clustered(count, rng):
     return centres, sizes * rng.normal(1, 0.08, (count, 2)), owner
 
 
+def mixed(count, rng):
+    """Ten jittered boxes on every object, whose sizes are even in log from 12 to 160 pixels."""
+    objects = max(count // 10, 1)
+    owner = rng.permutation(count) % objects
+    centres = rng.uniform(0, 150 * objects**0.5, (objects, 2))[owner]
+    sizes = np.exp(rng.uniform(np.log(12), np.log(160), (objects, 2)))[owner]
+    centres += rng.normal(0, 0.06, (count, 2)) * sizes
+    return centres, sizes * rng.normal(1, 0.08, (count, 2)), owner
+
+
 def crowded(count, rng):
     """Unrelated boxes, every point of the canvas under about six of them."""
     centres = rng.uniform(0, 25 * count**0.5, (count, 2))
@@ -29,13 +39,15 @@ def disjoint(count, rng):
 
 
 SCENES = {"clustered": clustered, "crowded": crowded, "disjoint": disjoint}
+NMS_SCENES = {"mixed": mixed, **SCENES}
 
 
 def scene(kind, count, classes, seed=0):
-    """Float32 boxes, distinct scores and class ids, with a few canvas-sized boxes mixed in."""
+    """Float32 boxes, distinct scores and class ids. All but `mixed` get a few huge boxes."""
     rng = np.random.default_rng(seed)
-    centres, sizes, owner = SCENES[kind](count, rng)
-    sizes[:HUGE_BOXES] = centres.max() * rng.uniform(0.3, 1, (HUGE_BOXES, 2))
+    centres, sizes, owner = NMS_SCENES[kind](count, rng)
+    if kind != "mixed":
+        sizes[:HUGE_BOXES] = centres.max() * rng.uniform(0.3, 1, (HUGE_BOXES, 2))
     xyxy = np.hstack([centres - sizes / 2, centres + sizes / 2])
     # Sixteenths of a pixel are exact in float32, so every library sees the same boxes.
     xyxy = np.round((xyxy - xyxy.min()) * 16) / 16

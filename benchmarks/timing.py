@@ -7,6 +7,7 @@ HEADING = (
     "| Case | Boxwright | Fastest peer | Ratio | Target | Floor | Over it | Other peers |\n"
     "|-|-|-|-|-|-|-|-|"
 )
+PEERS_HEADING = "| Case | Boxwright | Fastest peer | Ratio | Target | Other peers |\n|-|-|-|-|-|-|"
 
 _SECONDS_EACH = 0.4
 _LEAST_ROUNDS = 3
@@ -44,8 +45,8 @@ def duration(seconds):
     return f"{seconds * factor:.{0 if seconds * factor >= 100 else 1}f} {unit}"
 
 
-def compare(case, ours, peers, target, floor, *, calls=1, timer=best_times):
-    """One row. `floor` is a function, or its seconds. Each function makes `calls` calls."""
+def compare(case, ours, peers, target, floor=None, *, calls=1, timer=best_times):
+    """One row. `floor` is a function, its seconds, or None. Each function makes `calls` calls."""
     contenders = {"ours": ours, **peers} | ({"floor": floor} if callable(floor) else {})
     times = {name: seconds / calls for name, seconds in timer(contenders).items()}
     fastest, *others = sorted(peers, key=times.get)
@@ -56,7 +57,7 @@ def compare(case, ours, peers, target, floor, *, calls=1, timer=best_times):
         f"{fastest} {duration(times[fastest])}",
         f"{ratio:.1f}x",
         _target(f"{target:g}x", ratio >= target) if target else "",
-        *_over(times["ours"], times.get("floor", floor)),
+        *(() if floor is None else _over(times["ours"], times.get("floor", floor))),
         ", ".join(f"{name} {duration(times[name])}" for name in others),
     )
 

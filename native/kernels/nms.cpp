@@ -3,13 +3,52 @@
 #include <utility>
 
 #include "kernels/boxes.hpp"
+#include "kernels/centre_grid.hpp"
 #include "kernels/greedy.hpp"
 #include "kernels/threads.hpp"
 
 namespace bw {
 namespace {
 
-BW_MULTIVERSION void nms_together(const Frame& frame, double threshold, bool* keep) {
+// The quick way, for what detectors give. It gives up on a frame that one even grid does not suit,
+// such as a dense heap with a few boxes far away, before its time could grow with the square.
+BW_MULTIVERSION bool nms_by_centres(const Frame& frame, double threshold, bool* keep) {
+    constexpr size_t kMostTestsPerRow = 256, kBatch = 32, kRowsInCache = 16384;
+    const uint64_t class_bits = CentreGrid::class_bits(frame);
+    if (threshold < CentreGrid::kLeastThreshold || class_bits > CentreGrid::kClassBits) return false;
+
+    const auto order = uninitialised<uint32_t>(frame.count);
+    rank_by_score(frame.scores, frame.count, order.get());
+    CentreGrid grid(frame, class_bits, threshold);
+    std::fill_n(keep, frame.count, false);
+    uint64_t tests = 0;
+    for (size_t first = 0; first < frame.count; first += kBatch) {
+        // Rows that have fallen already are sifted out without a branch, a batch at a time.
+        uint32_t rows[kBatch];
+        size_t count = 0;
+        for (size_t rank = first; rank < std::min(first + kBatch, frame.count); ++rank) {
+            rows[count] = order[rank];
+            count += grid.is_standing(order[rank]);
+        }
+        if (frame.count > kRowsInCache) {
+            for (size_t i = 0; i < count; ++i) {
+                prefetch(&frame.boxes[rows[i]]);
+                prefetch(&frame.classes[rows[i]]);
+            }
+            for (size_t i = 0; i < count; ++i) grid.expect(rows[i]);
+        }
+        for (size_t i = 0; i < count; ++i) {
+            if (!grid.is_standing(rows[i])) continue;
+            keep[rows[i]] = true;
+            tests += grid.strike_around(rows[i]);
+        }
+        if (tests > uint64_t(kMostTestsPerRow) * frame.count) return false;
+    }
+    return true;
+}
+
+// The way for any frame.
+BW_MULTIVERSION void nms_by_cores(const Frame& frame, double threshold, bool* keep) {
     const Box* boxes = frame.boxes;
     const int64_t* classes = frame.classes;
     // The same test as iou() > threshold without its branch: 0 / 0 is NaN, which is over nothing.
@@ -19,6 +58,11 @@ BW_MULTIVERSION void nms_together(const Frame& frame, double threshold, bool* ke
         return bool((shared / joint > threshold) & (classes[a] == classes[b]));
     };
     suppress_greedily(frame, threshold, overlaps, keep);
+}
+
+void nms_together(const Frame& frame, double threshold, bool* keep) {
+    if (frame.count == 0) return;
+    if (!nms_by_centres(frame, threshold, keep)) nms_by_cores(frame, threshold, keep);
 }
 
 // Classes never meet, so a large frame is dealt into piles by class. A pile fits in the cache,

@@ -43,6 +43,38 @@ def test_the_index_for_large_input_agrees_with_the_one_for_small(scene, threshol
     assert np.array_equal(keep[: len(rows)], bw.non_max_suppression(rows, threshold))
 
 
+@settings(max_examples=80)
+@given(scenes(st.integers(1, 300) | st.sampled_from([2000, 20_000])), st.floats(0.1, 1))
+def test_the_grid_of_centres_agrees_with_the_index_of_cores(scene, threshold):
+    # Class ids that differ beyond their lowest 30 bits are left to the index of cores.
+    xyxy, scores, classes = scene
+    near = bw.Detections(xyxy, classes // 16 + 1, scores, data={"row": np.arange(len(xyxy))})
+    far = bw.Detections(xyxy, classes << 40, scores, data=near.data)
+    kept = (found.with_nms(threshold).data["row"] for found in (near, far))
+    assert np.array_equal(*kept)
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.25, 0.5, 0.9])
+@pytest.mark.parametrize("axes", [[0, 1, 2, 3], [1, 0, 3, 2]])
+def test_a_match_whose_centre_is_as_far_away_as_can_be_falls(threshold, axes):
+    # Each pair shares one edge, and the weaker box is as long as the threshold allows.
+    rng = np.random.default_rng(0)
+    best = rng.uniform(0, 20_000, (1000, 1)) + np.array([0, 0, 50, 50])
+    weaker = best + np.array([0, 0, 50 / threshold - 50 - 1e-7, 0])
+    xyxy, scores = np.vstack([best, weaker])[:, axes], np.repeat([0.9, 0.5], 1000)
+    keep = bw.non_max_suppression(np.column_stack([xyxy, scores]), threshold)
+    assert np.array_equal(keep, reference.nms(xyxy, scores, 0 * scores, threshold))
+
+
+def test_a_heap_that_no_even_grid_suits_is_suppressed_all_the_same():
+    rng = np.random.default_rng(0)
+    xyxy = np.tile(rng.uniform(0, 300, (3000, 2)), 2) + np.array([0, 0, 9, 9])
+    xyxy[:20] += 1e9
+    scores = rng.random(3000)
+    keep = bw.non_max_suppression(np.column_stack([xyxy, scores]))
+    assert np.array_equal(keep, reference.nms(xyxy, scores, 0 * scores, 0.5))
+
+
 @pytest.mark.parametrize("count", [200, 3000, 20_000, 50_000])
 def test_the_best_of_nearly_equal_scores_wins(count):
     rng = np.random.default_rng(0)

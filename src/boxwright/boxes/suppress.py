@@ -9,7 +9,7 @@ from boxwright.arrays import Array, as_array, as_integers, as_numbers
 from boxwright.boxes.overlap import box_iou
 from boxwright.errors import InputError
 
-_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_FLOATS, _INT64 = (np.dtype(np.float32), np.dtype(np.float64)), np.dtype(np.int64)
 # Darknet's NMS compares this many rows with their rivals at a time, which bounds its memory.
 _ROWS_AT_ONCE = 128
 
@@ -119,13 +119,13 @@ def soft_nms_scores(
 
 def native_classes(class_id: Array | None) -> Array | None:
     """Class ids as the kernels take them."""
-    if class_id is None or class_id.dtype is _INT64:
+    if class_id is None or class_id.dtype == _INT64:
         return class_id
     return as_integers(class_id, "class_id").astype(np.int64)
 
 
 def _floats(array: Array, name: str) -> Array:
     # The kernels read both widths and refuse NaN themselves, so the usual input costs nothing.
-    if array.dtype is _FLOAT32 or array.dtype is _FLOAT64:
+    if array.dtype in _FLOATS:
         return array
     return as_numbers(array, name).astype(np.float64)
