@@ -12,6 +12,7 @@ TOPICS = (
     "oriented",
     "core",
     "masks",
+    "maps",
     "datasets",
     "running",
     "decisions",
@@ -25,6 +26,7 @@ TOPICS = (
     "plc",
     "station",
     "station_soak",
+    "records",
 )
 
 if __name__ == "__main__":
