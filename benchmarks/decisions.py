@@ -1,9 +1,11 @@
 """Evaluation beside hotcoco, and tuning beside one evaluation."""
 
 import contextlib
+import io
 import json
 import os
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import hotcoco
@@ -11,14 +13,54 @@ import numpy as np
 from PIL import Image
 
 import boxwright as bw
-from benchmarks.floors import copying_columns
-from benchmarks.timing import compare
+from benchmarks.resources import DATA
+from benchmarks.timing import PEERS_HEADING, compare
+
+HEADING = PEERS_HEADING
+FILES_TARGET = 1.5
 
 
 def rows():
     for images in (1000, 50_000):
         with tempfile.TemporaryDirectory() as folder:
             yield from _cases(images, *_files(Path(folder), images))
+    for copies in (1, 50) if (DATA / "coco").is_dir() else ():
+        for kind in ("bbox", "segm"):
+            with tempfile.TemporaryDirectory() as folder:
+                files = _coco_files(Path(folder), copies, kind)
+                _put_images(files[0])
+                what = "masks" if kind == "segm" else "boxes"
+                yield _from_files(f"{100 * copies:,} COCO images, {what}", *files, kind)
+
+
+def _coco_files(folder, copies, kind):
+    """COCO's own labels for 100 images, with polygons and crowds, so many times over."""
+    content = json.loads((DATA / "coco/instances_val2014_100.json").read_text())
+    results = json.loads((DATA / f"coco/instances_val2014_fake{kind}100_results.json").read_text())
+
+    def repeated(records, key):
+        return [r | {key: r[key] * copies + copy} for copy in range(copies) for r in records]
+
+    images, labels = repeated(content["images"], "id"), repeated(content["annotations"], "image_id")
+    content["images"] = [r | {"file_name": f"{r['id']}.jpg"} for r in images]
+    content["annotations"] = [r | {"id": n} for n, r in enumerate(labels, 1)]
+    (folder / "truth.json").write_text(json.dumps(content))
+    (folder / "results.json").write_text(json.dumps(repeated(results, "image_id")))
+    return folder / "truth.json", folder / "results.json"
+
+
+def _put_images(truth_file):
+    """A blank JPEG file for each image. Boxwright checks its size, and hotcoco does not."""
+    images = bw.load_dataset(truth_file).images
+    for path, size_wh in zip(map(Path, images.path), images.size_wh.tolist(), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(_blank_jpeg(*size_wh))
+
+
+@cache
+def _blank_jpeg(width, height):
+    Image.new("L", (width, height)).save(content := io.BytesIO(), "JPEG")
+    return content.getvalue()
 
 
 def _files(folder, images):
@@ -59,52 +101,48 @@ def _files(folder, images):
     return folder / "truth.json", folder / "results.json"
 
 
+def _hotcoco_files(truth_file, results_file):
+    index = hotcoco.COCO(str(truth_file))
+    return index, index.load_res(str(results_file))
+
+
+def _hotcoco_stats(index, results, kind="bbox"):
+    run = hotcoco.COCOeval(index, results, kind)
+    run.evaluate()
+    run.accumulate()
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+        run.summarize()
+    return run.stats
+
+
+def _beside_hotcoco(case, ours, theirs, target):
+    np.testing.assert_allclose(list(ours().stats.values()), theirs(), atol=1e-9)
+    return compare(case, ours, {"hotcoco": theirs}, target)
+
+
+def _from_files(case, truth_file, results_file, kind="bbox"):
+    return _beside_hotcoco(
+        f"evaluate {case}, from files",
+        lambda: bw.evaluate(truth_file, results_file, masks=kind == "segm"),
+        lambda: _hotcoco_stats(*_hotcoco_files(truth_file, results_file), kind),
+        FILES_TARGET,
+    )
+
+
 def _cases(images, truth_file, results_file):
-    def hotcoco_files():
-        index = hotcoco.COCO(str(truth_file))
-        return index, index.load_res(str(results_file))
-
-    def hotcoco_stats(index, results):
-        run = hotcoco.COCOeval(index, results, "bbox")
-        run.evaluate()
-        run.accumulate()
-        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-            run.summarize()
-        return run.stats
-
-    def from_files(remark, target):
-        return compare(
-            f"evaluate {images:,} images from files{remark}",
-            lambda: bw.evaluate(truth_file, results_file),
-            {"hotcoco": lambda: hotcoco_stats(*hotcoco_files())},
-            target,
-            lambda: [file.read_bytes().count(b"{") for file in (truth_file, results_file)],
-        )
-
-    truth, theirs = bw.load_dataset(truth_file), hotcoco_files()
+    truth, theirs = bw.load_dataset(truth_file), _hotcoco_files(truth_file, results_file)
     found = bw.load_predictions(results_file, truth)
-    floor = copying_columns(truth.batch.detections, found.batch.detections)
-    np.testing.assert_allclose(
-        list(bw.evaluate(truth, found).stats.values()), hotcoco_stats(*theirs), atol=1e-9
-    )
-    yield compare(
-        f"evaluate {images:,} images in memory",
+    yield _beside_hotcoco(
+        f"evaluate {images:,} images, in memory",
         lambda: bw.evaluate(truth, found),
-        {"hotcoco": lambda: hotcoco_stats(*theirs)},
+        lambda: _hotcoco_stats(*theirs),
         1,
-        floor,
     )
-    yield from_files("", 1)
     yield compare(
         f"tune {images:,} images",
         lambda: bw.tune(truth, found, max_escape=0.01),
         {"our evaluation": lambda: bw.evaluate(truth, found)},
         0.5,
-        floor,
     )
-    # Images that are there have their sizes checked, which hotcoco does not do.
-    Image.new("L", (640, 640)).save(first := truth_file.with_name("first.jpg"))
-    for path in map(Path, truth.images.path):
-        path.parent.mkdir(exist_ok=True)
-        path.hardlink_to(first)
-    yield from_files(", images on disk", None)
+    _put_images(truth_file)
+    yield _from_files(f"{images:,} images", truth_file, results_file)

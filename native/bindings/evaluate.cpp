@@ -65,7 +65,7 @@ void accumulate_class(In<int64_t, -1, 4> outcomes, Values scores, Integers rows,
                caps.data(), caps.size(), precision.data(), hits.data());
 }
 
-// The number of records, and of bytes.
+// The members of a BoxList.
 nb::tuple read_boxes(In<uint8_t, -1> text, Out<double, -1, 9> table) {
     static_assert(sizeof(BoxRecord) == 9 * sizeof(double));
     BoxList read;
@@ -74,7 +74,9 @@ nb::tuple read_boxes(In<uint8_t, -1> text, Out<double, -1, 9> table) {
         read = read_coco_boxes({reinterpret_cast<const char*>(text.data()), text.size()},
                                reinterpret_cast<BoxRecord*>(table.data()), table.shape(0));
     }
-    return nb::make_tuple(read.records, read.bytes);
+    return nb::make_tuple(read.records, read.bytes, owned_array<double>(std::move(read.coordinates)),
+                          owned_array<int64_t>(std::move(read.rings)),
+                          owned_array<int64_t>(std::move(read.rles)));
 }
 
 }  // namespace

@@ -20,4 +20,5 @@ NB_MODULE(_native, module) {
     bw::bind_oriented(module);
     bw::bind_pixels(module);
     bw::bind_regions(module);
+    bw::bind_segmentations(module);
 }

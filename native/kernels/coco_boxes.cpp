@@ -1,6 +1,7 @@
 #include "kernels/coco_boxes.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "kernels/box.hpp"
 #include "kernels/machine.hpp"
@@ -11,9 +12,10 @@ namespace {
 // Each method reads one piece of JSON, or returns false.
 class Scanner {
 public:
-    explicit Scanner(std::string_view text) : at_(text.data()), end_(at_ + text.size()) {}
+    Scanner(std::string_view text, BoxList& list)
+        : start_(text.data()), at_(start_), end_(at_ + text.size()), list_(list) {}
 
-    const char* position() const { return at_; }
+    int64_t position() const { return at_ - start_; }
 
     template <class Item>
     bool items(char open, char close, Item item) {
@@ -27,12 +29,17 @@ public:
 
     bool record(BoxRecord& box) {
         box = {NAN, NAN, {NAN, NAN, NAN, NAN}, NAN, NAN, NAN};
-        return items('{', '}', [&] { return member(box); }) &&
-               !std::isnan(box.image_id + box.category_id + box.bbox[0]);
+        const size_t rles = list_.rles.size();
+        has_segmentation_ = false;
+        if (!items('{', '}', [&] { return member(box); })) return false;
+        ++list_.records;
+        return !std::isnan(box.image_id + box.category_id) &&
+               (!std::isnan(box.bbox[0]) || list_.rles.size() > rles);
     }
 
 private:
     static constexpr int kMaxDepth = 16;
+    static constexpr double kMaxPoint = 1e8;
 
     bool member(BoxRecord& box) {
         std::string_view key;
@@ -42,13 +49,33 @@ private:
         if (key == "score") return number(box.score);
         if (key == "area") return number(box.area);
         if (key == "iscrowd") return number(box.iscrowd);
-        if (key == "segmentation") return word("null") || (take('[') && take(']'));
+        if (key == "segmentation") return !std::exchange(has_segmentation_, true) && segmentation();
         if (key == "bbox") {
             int count = 0;
             return items('[', ']', [&] { return count < 4 && number(box.bbox[count++]); }) &&
                    count == 4;
         }
         return key.find('\\') == key.npos && any_value(0);  // Escapes could spell one of the above.
+    }
+
+    bool segmentation() {
+        if (next() == '[') return items('[', ']', [&] { return ring(); });
+        if (next() != '{') return word("null");
+        const int64_t start = position();
+        if (!any_value(0)) return false;
+        list_.rles.push_back({int64_t(list_.records), start, position()});
+        return true;
+    }
+
+    bool ring() {
+        std::vector<double>& values = list_.coordinates;
+        const int64_t start = values.size();
+        const bool read = items('[', ']', [&] {
+            return number(values.emplace_back()) && std::abs(values.back()) <= kMaxPoint;
+        });
+        const int64_t end = values.size();
+        list_.rings.push_back({int64_t(list_.records), start, end});
+        return read && end - start >= 6 && (end - start) % 2 == 0;
     }
 
     bool any_value(int depth) {
@@ -113,17 +140,20 @@ private:
     bool here(char wanted) { return at_ < end_ && *at_ == wanted && ++at_; }
     bool take(char wanted) { return next() == wanted && ++at_; }
 
-    const char *at_, *end_;
+    const char *start_, *at_, *end_;
+    BoxList& list_;
+    bool has_segmentation_ = false;
 };
 
 }  // namespace
 
 BoxList read_coco_boxes(std::string_view text, BoxRecord* out, size_t capacity) {
-    Scanner scanner(text);
-    size_t count = 0;
-    const bool read =
-        scanner.items('[', ']', [&] { return count < capacity && scanner.record(out[count++]); });
-    return read ? BoxList{count, size_t(scanner.position() - text.data())} : BoxList{0, 0};
+    BoxList list;
+    Scanner scanner(text, list);
+    const auto record = [&] { return list.records < capacity && scanner.record(out[list.records]); };
+    if (!scanner.items('[', ']', record)) return {};
+    list.bytes = size_t(scanner.position());
+    return list;
 }
 
 }  // namespace bw

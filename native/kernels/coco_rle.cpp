@@ -26,8 +26,10 @@ void add_counts(const int64_t* counts, size_t size, const Crop& crop, MaskBuilde
             }
             out.add({int32_t(crop.x + x), int32_t(crop.y + y), int32_t(crop.y + stop)});
         }
-        x += stop / crop.height;
-        y = stop % crop.height;
+        // Nearly every count ends in its own column or the next, which needs no slow division.
+        const int64_t columns = stop < 2 * crop.height ? stop >= crop.height : stop / crop.height;
+        x += columns;
+        y = stop - columns * crop.height;
     }
     require(left == 0, wrong_sum);
     out.finish_mask();
@@ -50,7 +52,8 @@ std::vector<int64_t> counts_of(Mask mask, int32_t width, int32_t height) {
 }
 
 std::vector<int64_t> parse_counts(std::string_view text) {
-    std::vector<int64_t> counts;
+    std::vector<int64_t> counts(text.size());
+    size_t size = 0;
     int64_t value = 0;
     int bits = 0;
     for (const char letter : text) {
@@ -60,14 +63,15 @@ std::vector<int64_t> parse_counts(std::string_view text) {
         value |= int64_t(group % 32) << bits;
         bits += 5;
         if (group >= 32) continue;
-        if (group >= 16) value -= int64_t(1) << bits;
-        if (counts.size() > 2) value += counts[counts.size() - 2];
+        value -= int64_t(group >= 16) << bits;
+        if (size > 2) value += counts[size - 2];
         require(value >= 0, "an RLE string has a negative run");
         require(value <= kMaxCount, "an RLE string has a run longer than any image");
-        counts.push_back(value);
+        counts[size++] = value;
         value = bits = 0;
     }
     require(bits == 0, "an RLE string is cut off in the middle of a run");
+    counts.resize(size);
     return counts;
 }
 

@@ -2,6 +2,8 @@
 // sampled at every fifth along its longer axis. Column c's fill switches where two samples in a
 // row have x = 5c + 2 and 5c + 3. Here those places are computed, not walked to, so an edge costs
 // only as much as the columns that it crosses.
+#include <numeric>
+
 #include "kernels/masks.hpp"
 
 namespace bw {
@@ -17,6 +19,30 @@ Fifths in_fifths(const double* point) {
     require(std::abs(point[0]) <= kMaxPoint && std::abs(point[1]) <= kMaxPoint,
             "a polygon has a point that is NaN or beyond 1e8");
     return {int64_t(5 * point[0] + 0.5), int64_t(5 * point[1] + 0.5)};
+}
+
+// Most columns are crossed twice, so dealing the crossings out by column does most of the sorting.
+void sort_crossings(std::vector<int64_t>& crossings) {
+    int64_t left = kMaxSide, right = 0;
+    for (const int64_t crossing : crossings) {
+        left = std::min(left, crossing >> 32), right = std::max(right, crossing >> 32);
+    }
+    if (right < left || size_t(right - left) > crossings.size()) {
+        return std::sort(crossings.begin(), crossings.end());
+    }
+    std::vector<uint32_t> starts(size_t(right - left) + 2);
+    for (const int64_t crossing : crossings) ++starts[(crossing >> 32) - left];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    const std::vector<int64_t> given = crossings;
+    for (const int64_t crossing : given) crossings[--starts[(crossing >> 32) - left]] = crossing;
+    for (size_t column = 0; column + 1 < starts.size(); ++column) {
+        int64_t *first = crossings.data() + starts[column], *end = crossings.data() + starts[column + 1];
+        if (end - first != 2) {
+            std::sort(first, end);
+        } else if (first[0] > first[1]) {
+            std::swap(first[0], first[1]);
+        }
+    }
 }
 
 }  // namespace
@@ -42,11 +68,12 @@ void add_crossings(const double* points, size_t count, int32_t width, int32_t he
             if (flat) {
                 y = std::min(sample(x - from.x), sample(x + 1 - from.x));
             } else {
-                int64_t before = 0, after = down;
-                while (after - before > 1) {
-                    const int64_t middle = (before + after) / 2;
-                    ((sample(middle) > x) == (slope > 0) ? after : before) = middle;
-                }
+                // The last step short of x. Rounding may put the first guess a little beside it.
+                const auto is_past = [&](int64_t step) { return (sample(step) > x) == (slope > 0); };
+                const double guess = (double(x - from.x) + 0.5) / slope;
+                int64_t before = int64_t(smaller(larger(guess, 0), double(down - 1)));
+                while (before > 0 && is_past(before)) --before;
+                while (before + 1 < down && !is_past(before + 1)) ++before;
                 y = from.y + before;
             }
             crossings.push_back(c << 32 | std::clamp<int64_t>((y + 2) / 5, 0, height));
@@ -56,7 +83,7 @@ void add_crossings(const double* points, size_t count, int32_t width, int32_t he
 }
 
 void fill_crossings(std::vector<int64_t>& crossings, MaskBuilder& out) {
-    std::sort(crossings.begin(), crossings.end());
+    sort_crossings(crossings);
     // A closed ring crosses every column an even number of times.
     for (size_t i = 0; i + 1 < crossings.size(); i += 2) {
         out.add({int32_t(crossings[i] >> 32), int32_t(crossings[i]), int32_t(crossings[i + 1])});

@@ -63,6 +63,13 @@ struct MaskBuilder {
         }
     }
 
+    Masks masks() const { return {runs.data(), starts.data(), starts.size() - 1}; }
+
+    void clear() {
+        runs.clear();
+        starts.resize(1);
+    }
+
     void finish_mask() {
         make_room(0);
         starts.push_back(int64_t(runs.size()));

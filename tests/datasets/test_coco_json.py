@@ -27,7 +27,7 @@ records = st.fixed_dictionaries(
     {"image_id": numbers, "category_id": numbers, "bbox": st.tuples(*[numbers] * 4)},
     optional={
         **dict.fromkeys(("score", "area", "iscrowd"), numbers),
-        "segmentation": st.sampled_from([[], None]),
+        "segmentation": st.sampled_from([[], None, [[1, 2.5, 3, 4, 5, 6]] * 2, {"counts": "1"}]),
         "attributes": anything,
     },
 ).flatmap(lambda record: st.permutations(list(record.items())).map(dict))
@@ -36,7 +36,7 @@ texts = st.builds(json.dumps, st.lists(records, max_size=3), indent=st.sampled_f
 
 def scanned(text):
     table = np.empty((9, 9))
-    count, length = _native.read_coco_boxes(np.frombuffer(text.encode(), np.uint8).copy(), table)
+    count, length, *_ = _native.read_coco_boxes(np.frombuffer(text.encode(), np.uint8).copy(), table)
     return table[:count], length
 
 
@@ -69,6 +69,7 @@ BOX = '"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]'
         f'[{{{BOX}, "score": 1}}] x',
         f'[{{{BOX}, "score": 1}},]',
         f'[{{{BOX}, "score": 01}}]',
+        f'[{{{BOX}, "score": 1, "segmentation": {{"counts": "\\x"}}}}]',
         f'{{"images": [], "annotations": [{{{BOX}}}]',
     ],
 )
@@ -84,7 +85,9 @@ def test_bad_json_is_refused(tmp_path, text):
         f'[{{{BOX}, "score": 1, "sc\\u006fre": 0.5}}]',
         f'[{{{BOX}, "score": 1, "image_id": 1.5}}]',
         f'[{{{BOX}, "score": 1, "image_id": 9007199254740993}}]',
-        f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5, 6]]}}]',
+        f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5]]}}]',
+        f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5, 1e9]]}}]',
+        f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5, 6]], "segmentation": null}}]',
         f'[{{{BOX}, "score": 1, "deep": {"[" * 50}{"]" * 50}}}]',
         f'{{"info": {{"annotations": [{{{BOX}}}]}}, "annotations": []}}',
         f'{{"annotations": [{{{BOX}}}], "annotations": []}}',
@@ -105,3 +108,42 @@ def test_both_ways_give_the_same_dataset(tmp_path, annotations):
     assert isinstance(read_coco_json(quick)["annotations"], BoxColumns)
     assert isinstance(read_coco_json(general)["annotations"], list)
     assert bw.load_dataset(quick)[0].detections == bw.load_dataset(general)[0].detections
+
+
+RING = [10.5, 10, 40, 12, 30, 50.25]
+RLE = bw.CompactMask.from_boxes([[5, 6, 30, 40]], (80, 100)).to_coco_rle()[0]
+
+
+def read_both_ways(folder, read, text):
+    """The same file by the quick reader, and by the general one, which a quoted id calls for."""
+    write(folder, {"q.json": text, "g.json": text.replace('"image_id": 1', '"image_id": "1"')})
+    content = read_coco_json(folder / "q.json")
+    assert isinstance(content["annotations"] if isinstance(content, dict) else content, BoxColumns)
+    return read(folder / "q.json"), read(folder / "g.json")
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [[RING], None, [RING, [60, 60, 90, 60, 90, 75]], []],
+        [RLE, [RING], {"size": [80, 100], "counts": [100, 20, 7880]}],
+        [RLE, RLE | {"size": [100, 80]}],
+        [RLE, RLE | {"counts": "0"}],
+        [RLE, {"size": [80, 100]}],
+        [RLE, RLE | {"counts": None}],
+        [RLE, RLE | {"counts": [1.5, 7998.5]}],
+    ],
+)
+def test_both_ways_give_the_same_masks_and_problems(tmp_path, shapes):
+    text = coco_json([{"segmentation": shape} for shape in shapes])
+    quick, general = read_both_ways(tmp_path, lambda f: bw.load_dataset(f, strict=False), text)
+    assert quick[0].detections == general[0].detections
+    assert [p.message for p in quick.problems] == [p.message for p in general.problems]
+
+
+@pytest.mark.parametrize("box", [{}, {"bbox": [1, 2, 3, 4]}])
+def test_both_ways_give_mask_results_the_same_box_and_area(tmp_path, box):
+    truth = write(tmp_path, {"truth.json": coco_json()}) / "truth.json"
+    text = json.dumps([{"image_id": 1, "category_id": 1, "score": 0.5, "segmentation": RLE, **box}])
+    quick, general = read_both_ways(tmp_path, lambda f: bw.load_predictions(f, truth), text)
+    assert quick[0].detections == general[0].detections

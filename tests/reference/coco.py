@@ -23,7 +23,7 @@ def twelve_figures(truth, results, kind="bbox"):
 def box_records(text):
     """A JSON list of boxes as rows of nine numbers, with NaN for what is absent."""
     rows = [
-        [r["image_id"], r["category_id"], *r["bbox"]]
+        [r["image_id"], r["category_id"], *r.get("bbox", [np.nan] * 4)]
         + [r.get(key, np.nan) for key in ("score", "area", "iscrowd")]
         for r in json.loads(text)
     ]

@@ -20,10 +20,11 @@ def shape_of(rle: Any) -> tuple[int, int]:
 
 def from_counts(counts: Sequence[Any], crops: Array) -> Runs:
     """From each crop's compressed string or list of lengths: column-major, background first."""
-    return Runs(*_native.masks_from_counts([_native_form(item) for item in counts], crops))
+    return Runs(*_native.masks_from_counts([native_counts(item) for item in counts], crops))
 
 
-def _native_form(counts: Any) -> bytes | Array:
+def native_counts(counts: Any) -> bytes | Array:
+    """A compressed string or a list of lengths, as the kernels take them."""
     if isinstance(counts, bytes):
         return counts
     if isinstance(counts, str):

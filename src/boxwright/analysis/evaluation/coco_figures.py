@@ -36,10 +36,16 @@ class CocoFigures:
         parts |= {f"ap_{size}": precision[:, i] for i, size in enumerate(_SIZES, 1)}
         parts |= {name: recall[:, i, 0] for i, name in enumerate(("ar1", "ar10", "ar100"))}
         parts |= {f"ar_{size}": recall[:, -1, i] for i, size in enumerate(_SIZES, 1)}
-        known = {name: values[~np.isnan(values)] for name, values in parts.items()}
-        return {
-            name: float(values.mean()) if values.size else -1.0 for name, values in known.items()
-        }
+        return {name: _known_mean(values) for name, values in parts.items()}
+
+
+def _known_mean(values: Array) -> float:
+    """A class has NaN in all its figures for a size range, or in none."""
+    first = values
+    while first.ndim > 1:
+        first = first[..., 0]
+    known = values[~np.isnan(first)]
+    return float(known.mean()) if known.size else -1.0
 
 
 def accumulate(truth: Dataset, found: Dataset, matches: Matches, cap: int) -> CocoFigures:

@@ -80,9 +80,10 @@ def match(
     )
     outcomes = np.zeros((len(found.class_id), 4), np.int64)
     overlaps = None
-    if masks or oriented:
-        measure = mask_overlaps if masks else oriented_overlaps
-        overlaps = measure(truth, found, crowds_of(truth))
+    if masks:
+        overlaps = mask_overlaps(truth, found, crowds_of(truth), any_class)
+    elif oriented:
+        overlaps = oriented_overlaps(truth, found, crowds_of(truth))
     settings = np.array(thresholds, float), np.array(ranges, float)
     _native.match(
         *truths, crowds_of(truth), *detections, scores_of(found), overlaps, *settings, outcomes

@@ -4,25 +4,59 @@ Each function gives one matrix for each image, detections by truths, laid end to
 overlapped by the share of the detection that lies in it.
 """
 
+from typing import Any
+
 import numpy as np
 
+from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.boxes.oriented import oriented_area, oriented_box_iou
 from boxwright.datasets.dataset import Dataset
+from boxwright.errors import InputError
+from boxwright.masks.coco_rle import native_counts
 
 
-def mask_overlaps(truth: Dataset, found: Dataset, crowds: Array) -> Array:
-    """By pixels."""
-    matrices = [np.empty(0)]
-    for image in _images_with_both(truth, found):
-        ours, theirs = found._masks_of(image), truth._masks_of(image)
-        assert ours is not None
-        assert theirs is not None
-        iou = ours.iou(theirs)
-        for crowd in np.flatnonzero(crowds[_rows_of(truth, image)]).tolist():
-            iou[:, crowd] = (ours & theirs[[crowd]]).area / np.maximum(ours.area, 1)
-        matrices.append(iou.ravel())
-    return np.concatenate(matrices)
+def mask_overlaps(truth: Dataset, found: Dataset, crowds: Array, any_class: bool) -> Array:
+    """By pixels. Unless `any_class` is set, only the pairs of one class are measured."""
+    pairs = truth.batch.counts * found.batch.counts
+    overlaps = np.zeros(pairs.sum())
+    if not len(overlaps):
+        return overlaps
+    if (truth.images.size_wh != found.images.size_wh)[pairs > 0].any():
+        raise InputError("masks can only be compared on images of the same size")
+    ours, theirs = (
+        (_kernel_shapes(side), side.class_id * (not any_class), side.batch.offsets)
+        for side in (found, truth)
+    )
+    _native.segmentation_overlaps(*ours, *theirs, crowds, truth.images.size_wh, overlaps)
+    return overlaps
+
+
+def _kernel_shapes(dataset: Dataset) -> list[Any]:
+    """Each row's flat rings or counts. An image with any other form has all its masks as counts."""
+    assert dataset.segmentations is not None
+    heights, widths = dataset.images.size_wh[dataset.batch.frame_index].T[::-1].tolist()
+    shapes = list(map(_plain_shape, dataset.segmentations.tolist(), heights, widths))
+    unusual = [row for row, shape in enumerate(shapes) if shape is None]
+    for image in np.unique(dataset.batch.frame_index[unusual]).tolist():
+        masks = dataset._masks_of(image)
+        assert masks is not None
+        shapes[_rows_of(dataset, image)] = [rle["counts"].encode() for rle in masks.to_coco_rle()]
+    return shapes
+
+
+def _plain_shape(segmentation: Any, height: int, width: int) -> Any:
+    """None, unless it is a list of flat arrays of three points or more, or an RLE of this size."""
+    if type(segmentation) is dict:
+        size = segmentation.get("size")
+        fits = type(size) is list and size == [height, width] and "counts" in segmentation
+        return native_counts(segmentation["counts"]) if fits else None
+    if type(segmentation) is not list or not segmentation:
+        return None
+    for ring in segmentation:
+        if type(ring) is not np.ndarray or ring.ndim != 1 or len(ring) < 6:
+            return None
+    return segmentation
 
 
 def oriented_overlaps(truth: Dataset, found: Dataset, crowds: Array) -> Array:

@@ -89,8 +89,9 @@ def _only_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Da
 
 def _warnings(truth: Dataset, found: Dataset) -> list[str]:
     warnings = []
-    for kind in _ABOUT_PAIRING:
-        if problems := [problem for problem in found.problems if problem.kind == kind]:
+    # Labels made for another size of image lie beside what a detector finds in the real one.
+    for side, kind in [(truth, "size-mismatch"), *((found, kind) for kind in _ABOUT_PAIRING)]:
+        if problems := [problem for problem in side.problems if problem.kind == kind]:
             more = f" The same goes for {len(problems) - 1:,} more." * (len(problems) > 1)
             warnings.append(f"{problems[0]}{more}")
     labelled, covered = truth.images.labelled, found.images.labelled

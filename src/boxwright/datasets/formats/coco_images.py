@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxwright.arrays import objects
+from boxwright.arrays import Array, objects
 from boxwright.datasets.discovery.folders import SPLITS
 from boxwright.datasets.discovery.image_search import ImageSearch
 from boxwright.datasets.discovery.pairing import IMAGE_FOLDERS, clip_of
@@ -23,6 +23,18 @@ from boxwright.datasets.formats.reading import (
     stated_size,
 )
 from boxwright.datasets.image_table import Images
+from boxwright.media.image_size import plain_image_sizes
+
+_IMAGES_AT_ONCE = 4096
+
+
+class _Sound(NamedTuple):
+    """The columns of the images that can be used."""
+
+    ids: list[Any]
+    paths: list[str]
+    folder_names: list[str]
+    size_wh: Array
 
 
 def read_images(
@@ -35,13 +47,55 @@ def read_images(
     folder = _images_folder(file, names, reading)
     prefix = os.path.join(folder or file.parent, "")
     written_paths = [name if _is_absolute(name) else prefix + name for name in names]
-    on_disk = _on_disk(file, names, written_paths if folder else [], split, reading)
+    sound = _all_as_stated(records, names, written_paths, reading) if folder else None
+    if sound is None:
+        on_disk = _on_disk(file, names, written_paths if folder else [], split, reading)
+        places = list(zip(names, written_paths, on_disk, strict=True))
+        sound = _one_by_one(records, places, prefix, label, reading, boxes)
+    count = len(sound.ids)
+    return Images(
+        path=objects(sound.paths),
+        label_path=objects([label]).repeat(count),
+        clip=objects(_clips(sound.folder_names, default_clip)),
+        split=objects([split]).repeat(count),
+        size_wh=sound.size_wh,
+        labelled=np.full(count, "annotations" in content),
+        id=objects(sound.ids),
+    )
 
+
+def _all_as_stated(
+    records: list[dict[str, Any]], names: list[str], paths: list[str], reading: Reading
+) -> _Sound | None:
+    """The usual case: each image has a number of its own, and is where and as large as stated."""
+    sizes = np.zeros((len(paths), 2), np.int64)
+    for row in reading.progress(range(len(paths)), "Reading images", len(paths)):
+        if row % _IMAGES_AT_ONCE == 0:
+            batch = slice(row, row + _IMAGES_AT_ONCE)
+            sizes[batch] = plain_image_sizes(paths[batch])
+            if not sizes[batch].all():
+                return None
+    ids = [record.get("id") for record in records]
+    stated = [[record.get(side) for record in records] for side in ("width", "height")]
+    if set(map(type, ids)) != {int} or len(set(ids)) < len(ids) or stated != sizes.T.tolist():
+        return None
+    return _Sound(ids, paths, [name.rpartition("/")[0] for name in names], sizes)
+
+
+def _one_by_one(
+    records: list[dict[str, Any]],
+    places: list[tuple[str, str, str | None]],
+    prefix: str,
+    label: str,
+    reading: Reading,
+    boxes: PixelBoxes,
+) -> _Sound:
+    """A place is an image's written name, the path that this spells, and its real path if any."""
     ids: dict[Any, None] = {}
     paths, folder_names, missing = [], [], []
     sides: list[int] = []
-    entries = zip(records, names, written_paths, on_disk, strict=True)
-    for record, name, written, path in reading.progress(entries, "Reading images", len(names)):
+    entries = zip(records, places, strict=True)
+    for record, (name, written, path) in reading.progress(entries, "Reading images", len(places)):
         image_id = as_id(record.get("id"))
         was_moved = path is not None and path != written
         try:
@@ -65,16 +119,7 @@ def read_images(
             )
             sides += size
     boxes.problems += missing_images(missing, len(ids), label)
-    clips = _clips(folder_names, default_clip)
-    return Images(
-        path=objects(paths),
-        label_path=objects([label]).repeat(len(ids)),
-        clip=objects(clips),
-        split=objects([split]).repeat(len(ids)),
-        size_wh=np.array(sides, np.int64).reshape(-1, 2),
-        labelled=np.full(len(ids), "annotations" in content),
-        id=objects(list(ids)),
-    )
+    return _Sound(list(ids), paths, folder_names, np.array(sides, np.int64).reshape(-1, 2))
 
 
 def _stated(record: dict[str, Any]) -> tuple[float, float]:

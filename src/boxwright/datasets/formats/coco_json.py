@@ -1,4 +1,4 @@
-"""Reading COCO's JSON files, quickly where they hold plain boxes.
+"""Reading COCO's JSON files, quickly where their records are plain.
 
 A million dicts take Python ten times as long to make as evaluation takes. So the list of boxes is
 first read straight into columns. If anything in it is unusual the file is read the general way,
@@ -15,6 +15,7 @@ import numpy as np
 
 from boxwright import _native
 from boxwright.arrays import Array
+from boxwright.datasets.formats.coco_shapes import Shapes, shapes_in
 from boxwright.storage.files import MB, read_bytes, read_json
 
 MAX_JSON_BYTES = 1000 * MB
@@ -25,12 +26,16 @@ _TURNED_BOX = re.compile(rb'"rotation"\s*:\s*"?-?[0.]*[1-9]')
 
 
 class BoxColumns(NamedTuple):
-    """Records that are boxes alone. `general` reads the same records as dicts."""
+    """Plain records. `general` reads the same records as dicts.
+
+    `xywh` is NaN throughout if the records have an RLE each, and no box.
+    """
 
     image_id: Array
     category_id: Array
     xywh: Array
     extra: dict[str, Array]
+    shapes: Shapes | None
     general: Callable[[], Any]
 
 
@@ -77,7 +82,8 @@ def _annotation_file(text: bytes, general: Callable[[], Any]) -> dict[str, Any] 
 def _box_list(text: bytes, start: int, general: Callable[[], Any]) -> tuple[BoxColumns | None, int]:
     """The list at `start` and its end. Each optional key must be in all records, or in none."""
     table = np.empty((len(text) // _SHORTEST_RECORD, 9))
-    count, length = _native.read_coco_boxes(np.frombuffer(text, np.uint8, offset=start), table)
+    rest = np.frombuffer(text, np.uint8, offset=start)
+    count, length, coordinates, rings, rles = _native.read_coco_boxes(rest, table)
     table, extra = table[:count], {}
     image_id, category_id = ids = table[:, :2].T.astype(np.int64, order="C")
     if not count or (ids != table[:, :2].T).any():
@@ -87,4 +93,10 @@ def _box_list(text: bytes, start: int, general: Callable[[], Any]) -> tuple[BoxC
             extra[key] = column
         elif not absent.all():
             return None, 0
-    return BoxColumns(image_id, category_id, table[:, 2:6], extra, general), start + length
+    shapes = None
+    if len(rings) or len(rles):
+        shapes = shapes_in(text, count, coordinates, rings, rles + np.array([0, start, start]))
+        has_no_box = np.isnan(table[:, 2])
+        if shapes is None or has_no_box.any() != has_no_box.all():
+            return None, 0
+    return BoxColumns(image_id, category_id, table[:, 2:6], extra, shapes, general), start + length

@@ -9,6 +9,7 @@ import numpy as np
 
 from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.formats.coco_json import BoxColumns
+from boxwright.datasets.formats.coco_shapes import measured_rles
 from boxwright.datasets.formats.reading import BadRecord, PixelBoxes, number
 from boxwright.datasets.formats.shapes import angle, rotated_box
 from boxwright.datasets.image_table import Images
@@ -50,7 +51,7 @@ def add_records(
     index = {image_id: row for row, image_id in enumerate(images.id.tolist())}
     known = {class_id for class_id, name in enumerate(class_names) if name}
     if isinstance(records, BoxColumns):
-        if _add_columns(boxes, records, index, known):
+        if _add_columns(boxes, records, images, index, known, scored):
             return class_names
         records = records.general()
     used = set()
@@ -89,7 +90,7 @@ def add_records(
 
 
 def _add_columns(
-    boxes: PixelBoxes, columns: BoxColumns, index: dict[Any, int], known: set[int]
+    boxes: PixelBoxes, columns: BoxColumns, images: Images, index: dict[Any, int], known: set[int], scored: bool
 ) -> bool:
     """Add all at once. Returns False, having added none, unless every record is sound."""
     xyxy, extra = np.array(columns.xywh), dict(columns.extra)
@@ -97,15 +98,23 @@ def _add_columns(
     rows = np.array([index.get(image_id, -1) for image_id in columns.image_id[starts].tolist()])
     if rows.min() < 0 or not np.isin(columns.category_id, list(known)).all():
         return False
+    image = rows.repeat(np.diff(starts, append=len(xyxy)))
+    if (shapes := columns.shapes) is not None:
+        measures = measured_rles(shapes, images.size_wh[image[shapes.rle_rows]])
+        if measures is None:
+            return False
+        extra["segmentation"] = shapes.segmentations
+        if np.isnan(xyxy[0, 0]):
+            xyxy = measures[:, :4].copy()
+            if scored:
+                extra["area"] = measures[:, 4]
     for start, size in zip(xyxy.T[:2], xyxy.T[2:], strict=True):
         if size.min() < 0:
             return False
         size += start
     if (is_crowd := extra.pop("iscrowd", None)) is not None and is_crowd.any():
         extra["iscrowd"] = is_crowd != 0
-    boxes.add_columns(
-        rows.repeat(np.diff(starts, append=len(xyxy))), columns.category_id, xyxy, extra
-    )
+    boxes.add_columns(image, columns.category_id, xyxy, extra)
     return True
 
 
