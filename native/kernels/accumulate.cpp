@@ -53,8 +53,9 @@ void accumulate(const Outcome* outcomes, const double* scores, const int64_t* ro
             const double truths = double(truth_counts[range]);
             double best = 0;  // The highest precision at this recall or beyond.
             size_t found = curve.size();
+            double recall = double(found) / truths;
             for (size_t r = recall_count; r-- > 0;) {
-                for (; found > 0 && double(found) / truths >= recalls[r]; --found) {
+                for (; found > 0 && recall >= recalls[r]; recall = double(--found) / truths) {
                     const double counted =
                         curve[found - 1] + std::numeric_limits<double>::epsilon();
                     best = larger(best, double(found) / counted);

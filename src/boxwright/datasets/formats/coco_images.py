@@ -46,7 +46,7 @@ def read_images(
     split, default_clip = _split_and_clip(file, root)
     folder = _images_folder(file, names, reading)
     prefix = os.path.join(folder or file.parent, "")
-    written_paths = [name if _is_absolute(name) else prefix + name for name in names]
+    written_paths = _written_paths(names, prefix)
     sound = _all_as_stated(records, names, written_paths, reading) if folder else None
     if sound is None:
         on_disk = _on_disk(file, names, written_paths if folder else [], split, reading)
@@ -129,8 +129,9 @@ def _stated(record: dict[str, Any]) -> tuple[float, float]:
     return number(width, "width"), number(height, "height")
 
 
-def _is_absolute(name: str) -> bool:
-    return name[:1] == "/" or name[1:2] == ":"
+def _written_paths(names: list[str], prefix: str) -> list[str]:
+    """A name that starts with a slash or a drive is a whole path already."""
+    return [name if name[:1] == "/" or name[1:2] == ":" else prefix + name for name in names]
 
 
 def _on_disk(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def add_records(
     scored: bool = False,
 ) -> list[str]:
     """Add dicts or `BoxColumns`, each to the image with its id. Returns the class names."""
-    index = {image_id: row for row, image_id in enumerate(images.id.tolist())}
+    index = dict(zip(images.id.tolist(), range(len(images.id)), strict=True))
     known = {class_id for class_id, name in enumerate(class_names) if name}
     if isinstance(records, BoxColumns):
         if _add_columns(boxes, records, images, index, known, scored):
@@ -95,7 +96,7 @@ def _add_columns(
     """Add all at once. Returns False, having added none, unless every record is sound."""
     xyxy, extra = np.array(columns.xywh), dict(columns.extra)
     starts = np.flatnonzero(np.diff(columns.image_id, prepend=np.nan))  # Of one image's run.
-    rows = np.array([index.get(image_id, -1) for image_id in columns.image_id[starts].tolist()])
+    rows = np.fromiter(map(index.get, columns.image_id[starts].tolist(), repeat(-1)), np.int64)
     if rows.min() < 0 or not np.isin(columns.category_id, list(known)).all():
         return False
     image = rows.repeat(np.diff(starts, append=len(xyxy)))
