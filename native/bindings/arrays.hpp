@@ -63,6 +63,7 @@ void bind_images(nb::module_& module);
 void bind_masks(nb::module_& module);
 void bind_oriented(nb::module_& module);
 void bind_pixels(nb::module_& module);
+void bind_plain_nms(nb::module_& module);
 void bind_segmentations(nb::module_& module);
 void bind_regions(nb::module_& module);
 

@@ -19,6 +19,7 @@ NB_MODULE(_native, module) {
     bw::bind_masks(module);
     bw::bind_oriented(module);
     bw::bind_pixels(module);
+    bw::bind_plain_nms(module);
     bw::bind_regions(module);
     bw::bind_segmentations(module);
 }

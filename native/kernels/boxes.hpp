@@ -10,6 +10,9 @@ namespace bw {
 // A row falls when its IoU with a kept row of its class is strictly over `threshold`.
 void nms(const Frame& frame, double threshold, bool* keep);
 
+// One of its ways, in nms_few.cpp. It returns false for a frame that another way suits better.
+bool nms_few(const Frame& frame, double threshold, bool* keep);
+
 // Gaussian soft NMS: each row in turn, best first, multiplies the scores of the remaining rows of
 // its class by exp(-IoU^2 / sigma). A row that sinks under `min_score` takes no turn.
 void soft_nms(const Frame& frame, double sigma, double min_score, double* scores);

@@ -61,7 +61,7 @@ BW_MULTIVERSION void nms_by_cores(const Frame& frame, double threshold, bool* ke
 }
 
 void nms_together(const Frame& frame, double threshold, bool* keep) {
-    if (frame.count == 0) return;
+    if (frame.count == 0 || nms_few(frame, threshold, keep)) return;
     if (!nms_by_centres(frame, threshold, keep)) nms_by_cores(frame, threshold, keep);
 }
 

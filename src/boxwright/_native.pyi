@@ -13,6 +13,9 @@ def nms(
     keep: _Array,
     /,
 ) -> None: ...
+def plain_nms(
+    xyxy: _Array, scores: _Array, classes: _Array, threshold: float, /
+) -> tuple[_Array, _Array, _Array] | None: ...
 def nms_rows(rows: _Array, threshold: float, keep: _Array, /) -> None: ...
 def soft_nms(
     xyxy: _Array,

@@ -103,6 +103,24 @@ def test_iou_exactly_at_the_threshold_keeps_both(tenths, dtype):
     assert not bw.non_max_suppression(rows, np.nextafter(tenths / 10, 0))[1]
 
 
+@pytest.mark.parametrize("column", ["xyxy", "confidence", "class_id"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda values: values.repeat(2, 0)[::2],
+        lambda values: values.astype(values.dtype.newbyteorder()),
+        lambda values: values.astype(np.int32 if values.dtype.kind == "i" else np.float32),
+        lambda values: values.astype(np.uint64),
+    ],
+)
+def test_with_nms_keeps_the_values_and_type_of_any_column(column, change):
+    found = bw.Detections([[0, 0, 9, 9.0]] * 3, [1, 1, 2], [4.0, 5.0, 3.0])
+    setattr(found, column, change(getattr(found, column)))
+    kept = found.with_nms()
+    assert kept == found[1:]
+    assert getattr(kept, column).dtype == getattr(found, column).dtype
+
+
 def test_of_equal_scores_the_later_row_wins():
     assert bw.non_max_suppression([[0, 0, 9, 9, 0.5]] * 3).tolist() == [False, False, True]
 

@@ -36,7 +36,7 @@ from boxwright.detections.adapters import (
 )
 from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.combining import join_groups, rank_groups
-from boxwright.detections.rows import OPTIONAL_FIELDS, merged_fields, same_rows, take_rows
+from boxwright.detections.rows import OPTIONAL_FIELDS, merged_fields, plain_nms, same_rows, take_rows
 from boxwright.detections.table import as_table
 from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask
@@ -329,6 +329,8 @@ class Detections:
 
     def with_nms(self, threshold: float = 0.5, class_agnostic: bool = False) -> Self:
         """The rows that survive `non_max_suppression` of their boxes, in their present order."""
+        if not class_agnostic and (kept := plain_nms(self, threshold)) is not None:
+            return kept
         keep = nms_keep(self.xyxy, *self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
 

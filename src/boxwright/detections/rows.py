@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.detections import columns, corner_column
 from boxwright.detections.combining import C, Columns
@@ -29,6 +30,22 @@ def take_rows(found: C, rows: Array) -> C:
         taken.data[name] = np.asarray(column)[rows]
     if found.corners is not None:
         corner_column.put(taken, np.asarray(found.corners)[rows])
+    return taken
+
+
+def plain_nms(found: C, threshold: float) -> C | None:
+    """Per-class NMS and `take_rows` in one step, if there are just boxes, scores and classes."""
+    if found.confidence is None or found.class_id is None or found.data:
+        return None
+    if found.tracker_id is not None or found.mask is not None or found.corners is not None:
+        return None
+    kept = _native.plain_nms(found.xyxy, found.confidence, found.class_id, float(threshold))
+    if kept is None:
+        return None
+    taken = object.__new__(type(found))
+    taken.xyxy, taken.confidence, taken.class_id = kept
+    taken.tracker_id = taken.mask = None
+    taken.data = {}
     return taken
 
 
