@@ -43,6 +43,8 @@ def candidates(count, classes, seed=0):
     xyxy, scores, class_id = map(np.concatenate, zip(*parts, strict=True))
     # Libraries break ties differently, so equal scores are moved apart by the smallest steps.
     order, steps = np.argsort(scores), np.arange(count, dtype=np.int32)
-    scores.view(np.int32)[order] = np.maximum.accumulate(scores.view(np.int32)[order] - steps) + steps
+    scores.view(np.int32)[order] = (
+        np.maximum.accumulate(scores.view(np.int32)[order] - steps) + steps
+    )
     xyxy = np.round((xyxy - xyxy.min()) * 16) / 16
     return xyxy.astype(np.float32), scores, class_id % classes

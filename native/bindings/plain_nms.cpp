@@ -29,7 +29,9 @@ public:
         return is_open_ && view_.ndim == axes && size_t(view_.itemsize) == sizeof(T) &&
                std::strchr(codes, view_.format[0]);
     }
-    bool holds_floats(int axes) const { return holds<float>(axes, "f") || holds<double>(axes, "d"); }
+    bool holds_floats(int axes) const {
+        return holds<float>(axes, "f") || holds<double>(axes, "d");
+    }
     bool is_wide() const { return view_.itemsize == 8; }
     size_t length(int axis) const { return size_t(view_.shape[axis]); }
 
@@ -53,9 +55,8 @@ struct Kept {
 template <class T, size_t kWidth>
 nb::object taken(nb::handle array, const Buffer& values, Kept kept) {
     const nb::object type = nb::getattr(array, dtype_name);
-    nb::object result =
-        kWidth == 1 ? numpy_empty(kept.count, type)
-                    : numpy_empty(nb::make_tuple(kept.count, kWidth), type);
+    nb::object result = kWidth == 1 ? numpy_empty(kept.count, type)
+                                    : numpy_empty(nb::make_tuple(kept.count, kWidth), type);
     const Buffer out(result, PyBUF_WRITABLE);
     const T* from = values.data<T>();
     T* to = out.data<T>();
@@ -71,7 +72,8 @@ nb::object taken_floats(nb::handle array, const Buffer& values, Kept kept) {
 }
 
 // Returns None unless the columns are floats, floats and int64, contiguous and of one length.
-nb::object plain_nms(nb::handle xyxy, nb::handle confidence, nb::handle class_id, double threshold) {
+nb::object plain_nms(nb::handle xyxy, nb::handle confidence, nb::handle class_id,
+                     double threshold) {
     const Buffer boxes(xyxy), scores(confidence), classes(class_id);
     if (!boxes.holds_floats(2) || !scores.holds_floats(1) || !classes.holds<int64_t>(1, "lq")) {
         return nb::none();

@@ -11,6 +11,7 @@ namespace bw {
 void nms(const Frame& frame, double threshold, bool* keep);
 
 // One of its ways, in nms_few.cpp. It returns false for a frame that another way suits better.
+constexpr size_t kFewRows = 128;
 bool nms_few(const Frame& frame, double threshold, bool* keep);
 
 // Gaussian soft NMS: each row in turn, best first, multiplies the scores of the remaining rows of

@@ -25,7 +25,8 @@ public:
     // The bits in which the frame's class ids differ.
     static uint64_t class_bits(const Frame& frame) {
         uint64_t bits = 0;
-        for (size_t row = 0; row < frame.count; ++row) bits |= frame.classes[row] ^ frame.classes[0];
+        for (size_t row = 0; row < frame.count; ++row)
+            bits |= frame.classes[row] ^ frame.classes[0];
         return bits;
     }
 

@@ -83,10 +83,14 @@ private:
         double ignored;
         const auto value = [&] { return depth < kMaxDepth && any_value(depth + 1); };
         switch (next()) {
-            case '"': return text(unused);
-            case '[': return items('[', ']', value);
-            case '{': return items('{', '}', [&] { return text(unused) && take(':') && value(); });
-            default: return word("true") || word("false") || word("null") || number(ignored);
+            case '"':
+                return text(unused);
+            case '[':
+                return items('[', ']', value);
+            case '{':
+                return items('{', '}', [&] { return text(unused) && take(':') && value(); });
+            default:
+                return word("true") || word("false") || word("null") || number(ignored);
         }
     }
 
@@ -150,7 +154,9 @@ private:
 BoxList read_coco_boxes(std::string_view text, BoxRecord* out, size_t capacity) {
     BoxList list;
     Scanner scanner(text, list);
-    const auto record = [&] { return list.records < capacity && scanner.record(out[list.records]); };
+    const auto record = [&] {
+        return list.records < capacity && scanner.record(out[list.records]);
+    };
     if (!scanner.items('[', ']', record)) return {};
     list.bytes = size_t(scanner.position());
     return list;

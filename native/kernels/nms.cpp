@@ -15,7 +15,8 @@ namespace {
 BW_MULTIVERSION bool nms_by_centres(const Frame& frame, double threshold, bool* keep) {
     constexpr size_t kMostTestsPerRow = 256, kBatch = 32, kRowsInCache = 16384;
     const uint64_t class_bits = CentreGrid::class_bits(frame);
-    if (threshold < CentreGrid::kLeastThreshold || class_bits > CentreGrid::kClassBits) return false;
+    if (threshold < CentreGrid::kLeastThreshold || class_bits > CentreGrid::kClassBits)
+        return false;
 
     const auto order = uninitialised<uint32_t>(frame.count);
     rank_by_score(frame.scores, frame.count, order.get());
@@ -62,7 +63,8 @@ BW_MULTIVERSION void nms_by_cores(const Frame& frame, double threshold, bool* ke
 
 void nms_together(const Frame& frame, double threshold, bool* keep) {
     if (frame.count == 0 || nms_few(frame, threshold, keep)) return;
-    if (!nms_by_centres(frame, threshold, keep)) nms_by_cores(frame, threshold, keep);
+    if (frame.count > kFewRows && nms_by_centres(frame, threshold, keep)) return;
+    nms_by_cores(frame, threshold, keep);
 }
 
 // Classes never meet, so a large frame is dealt into piles by class. A pile fits in the cache,

@@ -9,12 +9,12 @@
 namespace bw {
 namespace {
 
-constexpr size_t kLanes = 4, kMaxRows = 128;
+constexpr size_t kLanes = 4;
 constexpr double kFallen = -std::numeric_limits<double>::infinity();
 
 struct alignas(64) Columns {
-    double x1[kMaxRows], y1[kMaxRows], x2[kMaxRows], y2[kMaxRows], area[kMaxRows], score[kMaxRows];
-    int64_t class_id[kMaxRows];
+    double x1[kFewRows], y1[kFewRows], x2[kFewRows], y2[kFewRows], area[kFewRows], score[kFewRows];
+    int64_t class_id[kFewRows];
     size_t count;  // Rounded up to whole lanes, with rows that have fallen.
 
     explicit Columns(const Frame& frame) : count((frame.count + kLanes - 1) / kLanes * kLanes) {
@@ -42,7 +42,8 @@ int strike_and_pick(Columns& rows, const Box box, int64_t class_id, double thres
         BW_KEEP_LOOP
         for (size_t lane = 0; lane < kLanes; ++lane) {
             const size_t i = start + lane;
-            const double shared = intersection(box, {rows.x1[i], rows.y1[i], rows.x2[i], rows.y2[i]});
+            const double shared =
+                intersection(box, {rows.x1[i], rows.y1[i], rows.x2[i], rows.y2[i]});
             const double joint = box.area() + rows.area[i] - shared;
             const bool falls = (shared / joint > threshold) & (rows.class_id[i] == class_id);
             const double score = falls ? kFallen : rows.score[i];
@@ -66,13 +67,13 @@ int strike_and_pick(Columns& rows, const Box box, int64_t class_id, double thres
 BW_MULTIVERSION bool nms_few(const Frame& frame, double threshold, bool* keep) {
     // If so many kept boxes strike out fewer than one each, most will be kept, and an index pays.
     constexpr size_t kTrialRows = 4;
-    if (frame.count > kMaxRows) return false;
+    if (frame.count > kFewRows) return false;
     Columns rows(frame);
     std::fill_n(keep, frame.count, false);
     const size_t padding = rows.count - frame.count;
     int row = strike_and_pick(rows, {}, 0, threshold);  // A box without area strikes out nothing.
     for (size_t kept = 0; row >= 0; ++kept) {
-        if (kept == kTrialRows && frame.count > kMaxRows / 2) {
+        if (kept == kTrialRows && frame.count > kFewRows / 2) {
             if (rows.fallen() - padding - kept < kept) return false;
         }
         keep[row] = true;

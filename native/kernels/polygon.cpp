@@ -36,7 +36,8 @@ void sort_crossings(std::vector<int64_t>& crossings) {
     const std::vector<int64_t> given = crossings;
     for (const int64_t crossing : given) crossings[--starts[(crossing >> 32) - left]] = crossing;
     for (size_t column = 0; column + 1 < starts.size(); ++column) {
-        int64_t *first = crossings.data() + starts[column], *end = crossings.data() + starts[column + 1];
+        int64_t *first = crossings.data() + starts[column],
+                *end = crossings.data() + starts[column + 1];
         if (end - first != 2) {
             std::sort(first, end);
         } else if (first[0] > first[1]) {
@@ -69,7 +70,9 @@ void add_crossings(const double* points, size_t count, int32_t width, int32_t he
                 y = std::min(sample(x - from.x), sample(x + 1 - from.x));
             } else {
                 // The last step short of x. Rounding may put the first guess a little beside it.
-                const auto is_past = [&](int64_t step) { return (sample(step) > x) == (slope > 0); };
+                const auto is_past = [&](int64_t step) {
+                    return (sample(step) > x) == (slope > 0);
+                };
                 const double guess = (double(x - from.x) + 0.5) / slope;
                 int64_t before = int64_t(smaller(larger(guess, 0), double(down - 1)));
                 while (before > 0 && is_past(before)) --before;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/box.hpp"
+#include "kernels/machine.hpp"
 
 namespace bw {
 namespace {
@@ -30,21 +31,30 @@ std::pair<double, double> range_of(const double* scores, size_t count) {
     return {*std::min_element(low, low + 4), *std::max_element(high, high + 4)};
 }
 
+// Maps 0 to 1 onto 0 to 3, in order. Most of a detector's candidates score next to nothing, so the
+// low end is stretched.
+double stretched(double share) { return share + smaller(share * 64, 1) + smaller(share * 2048, 1); }
+
 template <int kBits, int kPasses>
 void radix_rank(const double* scores, size_t count, uint32_t* order) {
     constexpr uint32_t kDigits = 1u << kBits;
     constexpr double kLastKey = double((uint64_t(1) << (kBits * kPasses)) - 1);
 
     const auto [low, high] = range_of(scores, count);
-    const double scale = kLastKey / (high - low);
+    const double scale = 1 / (high - low);
     const bool spread = scale > 0 && std::isfinite(scale);
 
     const auto memory = uninitialised<Entry>(2 * count);
     Entry *from = memory.get(), *to = from + count;
     uint32_t starts[kPasses][kDigits] = {};
+    uint32_t* const keys = order;  // It is free until the end.
+    if (!spread) std::fill_n(keys, count, 0);
+    for (size_t row = 0; spread && row < count; ++row) {
+        keys[row] = int32_t((3 - stretched((scores[row] - low) * scale)) * (kLastKey / 3));
+    }
     for (size_t i = 0; i < count; ++i) {
         const size_t row = count - 1 - i;  // Backwards: a stable sort then puts later rows first.
-        const uint32_t key = spread ? uint32_t((high - scores[row]) * scale) : 0;
+        const uint32_t key = keys[row];
         from[i] = Entry(key) << 32 | row;
         for (int pass = 0; pass < kPasses; ++pass) ++starts[pass][(key >> pass * kBits) % kDigits];
     }
@@ -68,7 +78,9 @@ void radix_rank(const double* scores, size_t count, uint32_t* order) {
         if ((from[i] ^ from[i - 1]) >> 32) continue;
         const size_t first = i - 1;
         while (i < count && !((from[i] ^ from[first]) >> 32)) ++i;
-        if (!std::is_sorted(order + first, order + i, before)) {
+        if (i - first == 2) {
+            if (before(order[first + 1], order[first])) std::swap(order[first], order[first + 1]);
+        } else if (!std::is_sorted(order + first, order + i, before)) {
             std::sort(order + first, order + i, before);
         }
     }
@@ -76,7 +88,7 @@ void radix_rank(const double* scores, size_t count, uint32_t* order) {
 
 }  // namespace
 
-void rank_by_score(const double* scores, size_t count, uint32_t* order) {
+BW_MULTIVERSION void rank_by_score(const double* scores, size_t count, uint32_t* order) {
     if (count == 0) return;
     // Each size gets at least 16 keys per row.
     if (count <= 256) return radix_rank<6, 2>(scores, count, order);

@@ -13,9 +13,8 @@ constexpr size_t kMasksPerThread = 200;
 template <class Work>
 void share_stretches(size_t count, size_t masks, Work work) {
     const size_t per_job = count / 64 + 1;
-    share_jobs((count + per_job - 1) / per_job, masks / kMasksPerThread, [&](size_t job) {
-        work(job * per_job, std::min((job + 1) * per_job, count));
-    });
+    share_jobs((count + per_job - 1) / per_job, masks / kMasksPerThread,
+               [&](size_t job) { work(job * per_job, std::min((job + 1) * per_job, count)); });
 }
 
 // The masks of one image. Its memory serves again for the next.
@@ -42,7 +41,8 @@ public:
     // A row whose class the other side lacks in this image can match nothing, and is left empty.
     void fill(const SegmentedSide& side, const SegmentedSide& other, size_t i, const Crop& image) {
         clear();
-        const int64_t *first = other.classes + other.starts[i], *end = other.classes + other.starts[i + 1];
+        const int64_t *first = other.classes + other.starts[i],
+                      *end = other.classes + other.starts[i + 1];
         for (int64_t row = side.starts[i]; row < side.starts[i + 1]; ++row) {
             if (std::find(first, end, side.classes[row]) != end) {
                 add(side.shapes[row], image);

@@ -44,7 +44,7 @@ def test_the_index_for_large_input_agrees_with_the_one_for_small(scene, threshol
 
 
 @settings(max_examples=80)
-@given(scenes(st.integers(1, 300) | st.sampled_from([2000, 20_000])), st.floats(0.1, 1))
+@given(scenes(st.integers(129, 400) | st.sampled_from([2000, 20_000])), st.floats(0.1, 1))
 def test_the_grid_of_centres_agrees_with_the_index_of_cores(scene, threshold):
     # Class ids that differ beyond their lowest 30 bits are left to the index of cores.
     xyxy, scores, classes = scene

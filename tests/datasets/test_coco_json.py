@@ -36,7 +36,9 @@ texts = st.builds(json.dumps, st.lists(records, max_size=3), indent=st.sampled_f
 
 def scanned(text):
     table = np.empty((9, 9))
-    count, length, *_ = _native.read_coco_boxes(np.frombuffer(text.encode(), np.uint8).copy(), table)
+    count, length, *_ = _native.read_coco_boxes(
+        np.frombuffer(text.encode(), np.uint8).copy(), table
+    )
     return table[:count], length
 
 

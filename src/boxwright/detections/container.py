@@ -36,7 +36,13 @@ from boxwright.detections.adapters import (
 )
 from boxwright.detections.bounding_box import BoundingBox
 from boxwright.detections.combining import join_groups, rank_groups
-from boxwright.detections.rows import OPTIONAL_FIELDS, merged_fields, plain_nms, same_rows, take_rows
+from boxwright.detections.rows import (
+    OPTIONAL_FIELDS,
+    merged_fields,
+    plain_nms,
+    same_rows,
+    take_rows,
+)
 from boxwright.detections.table import as_table
 from boxwright.errors import InputError, MissingDependencyError, MissingFieldError
 from boxwright.masks.compact_mask import CompactMask

@@ -91,7 +91,12 @@ def add_records(
 
 
 def _add_columns(
-    boxes: PixelBoxes, columns: BoxColumns, images: Images, index: dict[Any, int], known: set[int], scored: bool
+    boxes: PixelBoxes,
+    columns: BoxColumns,
+    images: Images,
+    index: dict[Any, int],
+    known: set[int],
+    scored: bool,
 ) -> bool:
     """Add all at once. Returns False, having added none, unless every record is sound."""
     xyxy, extra = np.array(columns.xywh), dict(columns.extra)

@@ -42,7 +42,7 @@ def shapes_in(
 
 
 def measured_rles(shapes: Shapes, size_wh: Array) -> Array | None:
-    """Rows of x, y, width, height and area; or None unless every RLE is sound and fits its image."""
+    """Rows of x, y, width, height and area; or None if an RLE is unsound or of another size."""
     rles = shapes.segmentations[shapes.rle_rows].tolist()
     if [rle.get("size") for rle in rles] != size_wh[:, ::-1].tolist():
         return None
