@@ -48,9 +48,7 @@ public:
     // Starts fetching the memory that `strike_around` will read first.
     void expect(uint32_t row) const {
         for_each_stretch(row, [](const Block* first, const Block*) {
-            for (const double* line : {first->x1, first->y1, first->x2, first->y2, first->label}) {
-                prefetch(line);
-            }
+            for (const double* line : {first->x1, first->x2, first->label}) prefetch(line);
         });
     }
 
@@ -68,11 +66,11 @@ public:
     }
 
 private:
-    static constexpr size_t kLanes = 8;
+    static constexpr size_t kLanes = 4;
     static constexpr double kFallen = -1;
 
-    // A label is a class id, or kFallen. Each member is one cache line.
-    struct alignas(64) Block {
+    // A label is a class id, or kFallen.
+    struct alignas(32) Block {
         double x1[kLanes], y1[kLanes], x2[kLanes], y2[kLanes], label[kLanes];
     };
 
@@ -122,7 +120,7 @@ private:
     }
 
     // There is about one cell for two boxes. Classes get planes of their own while cells last.
-    // Strips are a little higher than a search, and the remaining cells go into columns.
+    // Strips are about twice as high as a search, and the remaining cells go into columns.
     void lay_out(uint64_t class_bits) {
         const size_t cells = frame_.count / 2 + 1;
         for (planes_ = 1; uint64_t(planes_) <= class_bits && size_t(planes_) < cells;) planes_ *= 2;
@@ -140,8 +138,8 @@ private:
             heights += std::abs(box.height());
         }
         const double per_plane = double(std::max<size_t>(cells / planes_, 1));
-        const double strip_height = larger(3 * reach_ * heights / sampled, 1e-9);
-        const double most_strips = larger(std::sqrt(per_plane) * 0.7, 1);
+        const double strip_height = larger(4 * reach_ * heights / sampled, 1e-9);
+        const double most_strips = larger(std::sqrt(per_plane) / 2, 1);
         const double strips = std::clamp(range.height() / strip_height, 1.0, most_strips);
         y_ = Axis(range.y1, range.y2, int32_t(strips));
         x_ = Axis(range.x1, range.x2, int32_t(per_plane / y_.cells));
