@@ -62,7 +62,8 @@ def python_api():
         value = getattr(bw, name)
         lines.append(described(name, value))
         if inspect.isclass(value):
-            members = [member for member in vars(value) if not member.startswith("_")]
+            own = [base for base in value.__mro__ if base.__module__.startswith("boxwright.")]
+            members = [member for base in own for member in vars(base) if member[0] != "_"]
             lines += [described(f"{name}.{member}", getattr(value, member)) for member in members]
     return [line for line in lines if line != "Dataset.segmentations"]
 
@@ -84,6 +85,10 @@ def result_members(folder):
     results = {
         "summarize_records": bw.summarize_records(records),
         "replay_records": bw.replay_records(records, model=model, images=image.parent),
+        "false_reject_rate": bw.false_reject_rate(records),
+        "export_reviewed": bw.export_reviewed(
+            records, folder / "n", images=image.parent, unreviewed=True
+        ),
         "verify_records": bw.verify_records(records),
         "station.status": bw.Station(folder / "station.toml").status(),
         "load_dataset": dataset,
