@@ -27,6 +27,7 @@ TOPICS = (
     "plc",
     "station",
     "station_soak",
+    "shadow",
     "records",
 )
 

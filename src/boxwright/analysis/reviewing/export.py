@@ -82,20 +82,23 @@ def export_reviewed(
         names: a file of class names, whose ids the labels then have.
         unreviewed: also write the parts without a mark, with the model's labels.
         force: replace an earlier project of this call.
-        since, until, day, shift, lot, job: which parts, as for `summarize_records`.
+        since: only parts from this time on, as for `summarize_records`.
+        until: only parts before this time.
+        day: only the parts of this day.
+        shift: only those of this shift.
+        lot: only those of this lot.
+        job: only those of this job.
         progress: wraps the parts, as `tqdm` would.
 
-    >>> import boxwright as bw
-    >>> from PIL import Image
-    >>> folder = getfixture("tmp_path")
-    >>> Image.new("L", (64, 48)).save(folder / "board.png")
-    >>> _ = (folder / "r.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> def find_pits(image):
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.6], data={"class_name": ["pit"]})
-    >>> with bw.Inspector(folder / "r.toml", find_pits, folder / "line") as inspector:
-    ...     _ = inspector.inspect(folder / "board.png")
-    >>> export_reviewed(folder / "line", folder / "new", images=folder, unreviewed=True).images
-    Counter({'model-labelled': 1, 'reviewed': 0, 'unlabelled': 0})
+    Returns:
+        The project's `path`, its `images` counted by the source of their labels, and `notes`.
+
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     result = inspector.inspect("bad.jpg")
+        >>> project = bw.export_reviewed("line1", "relabelled", images=".", unreviewed=True)
+        >>> dict(project.images)
+        {'reviewed': 0, 'model-labelled': 1, 'unlabelled': 0}
     """
     if by not in ("lot", "day"):
         raise InputError(f'by is {by!r}. Give "lot" or "day"')

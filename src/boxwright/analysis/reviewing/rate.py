@@ -134,23 +134,25 @@ def false_reject_rate(
 ) -> FalseRejects:
     """Estimate the share of good parts that a line fails, from the marks of `boxwright review`.
 
-    The result has `rate`, its 95% bounds `lower` and `upper`, and in `fails` and `doubtful` how
-    many parts there are and how many were reviewed.
-
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        since, until, day, shift, lot, job: which parts, as for `summarize_records`.
+        since: only parts from this time on, as for `summarize_records`.
+        until: only parts before this time.
+        day: only the parts of this day.
+        shift: only those of this shift.
+        lot: only those of this lot.
+        job: only those of this job.
 
-    >>> import numpy as np, boxwright as bw
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "r.toml").write_text("version = 1\\nthreshold = 0.5")
-    >>> def find_pits(image):
-    ...     return bw.Detections([[4, 4, 9, 9]], [0], [0.6], data={"class_name": ["pit"]})
-    >>> with bw.Inspector(folder / "r.toml", find_pits, folder / "line") as inspector:
-    ...     _ = inspector.inspect(np.zeros((48, 64), np.uint8))
-    >>> found = false_reject_rate(folder / "line")
-    >>> found.rate, found.fails.parts, found.fails.reviewed
-    (None, 1, 0)
+    Returns:
+        The `rate`, which is None until a FAIL has a mark, and its 95% bounds `lower` and `upper`.
+            `fails` and `doubtful` say how many parts there are, and how many were reviewed.
+
+    Examples:
+        >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
+        ...     result = inspector.inspect("bad.jpg")
+        >>> found = bw.false_reject_rate("line1")
+        >>> found.rate, found.fails.parts, found.fails.reviewed
+        (None, 1, 0)
     """
     selection = Selection.find(folder, Wanted(since, until, day, shift, lot, job))
     marks = Marks(selection.folder).latest()
