@@ -16,6 +16,7 @@ TOPICS = (
     "maps",
     "datasets",
     "running",
+    "plant",
     "decisions",
     "assurance",
     "comparing",

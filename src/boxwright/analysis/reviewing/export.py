@@ -69,36 +69,37 @@ def export_reviewed(
     job: str | int | None = None,
     progress: Progress = silent,
 ) -> ReviewedProject:
-    """Write the originals of the parts that have marks as a clip project, with their labels.
+    """Write the reviewed parts of a line as a clip project, with their original images and labels.
 
-    `review.json` in it says which labels were reviewed and which are model-labelled. A bad part
-    without a box gets no label file, so it is never taken for a good one.
+    The project's `review.json` says which labels were reviewed and which are model-labelled. A bad
+    part without a box gets no label file, so it is never taken for a good one.
 
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        output: the new project.
+        output: the folder for the new project.
         by: each lot or each day becomes a clip. A part without a lot goes by its day.
         images: the folder that was inspected. Only a station keeps originals itself.
         names: a file of class names, whose ids the labels then have.
         unreviewed: also write the parts without a mark, with the model's labels.
-        force: replace an earlier project of this call.
-        since: only parts from this time on, as for `summarize_records`.
-        until: only parts before this time.
-        day: only the parts of this day.
-        shift: only those of this shift.
-        lot: only those of this lot.
-        job: only those of this job.
-        progress: wraps the parts, as `tqdm` would.
+        force: replace a project that this function wrote earlier.
+        since: only parts from this time on, given as for `summarize_records`.
+        until: only parts up to this time.
+        day: only parts of this date, or of "today" or "yesterday".
+        shift: only parts of this shift.
+        lot: only parts of this lot.
+        job: only parts of this job.
+        progress: a function such as `tqdm`, to show how far the writing is.
 
     Returns:
-        The project's `path`, its `images` counted by the source of their labels, and `notes`.
+        What was written. It has the project's `path`, the number of `images` by kind of label, the
+            number that were `left_out` by reason, and `notes`.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
         ...     result = inspector.inspect("bad.jpg")
         >>> project = bw.export_reviewed("line1", "relabelled", images=".", unreviewed=True)
-        >>> dict(project.images)
-        {'reviewed': 0, 'model-labelled': 1, 'unlabelled': 0}
+        >>> project.images["reviewed"], project.images["model-labelled"]
+        (0, 1)
     """
     if by not in ("lot", "day"):
         raise InputError(f'by is {by!r}. Give "lot" or "day"')

@@ -136,16 +136,17 @@ def false_reject_rate(
 
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
-        since: only parts from this time on, as for `summarize_records`.
-        until: only parts before this time.
-        day: only the parts of this day.
-        shift: only those of this shift.
-        lot: only those of this lot.
-        job: only those of this job.
+        since: only parts from this time on, given as for `summarize_records`.
+        until: only parts up to this time.
+        day: only parts of this date, or of "today" or "yesterday".
+        shift: only parts of this shift.
+        lot: only parts of this lot.
+        job: only parts of this job.
 
     Returns:
-        The `rate`, which is None until a FAIL has a mark, and its 95% bounds `lower` and `upper`.
-            `fails` and `doubtful` say how many parts there are, and how many were reviewed.
+        The estimate. It has the `rate`, which is None until a FAIL has been reviewed, and its 95%
+            bounds `lower` and `upper`. `fails` and `doubtful` say how many such parts there are,
+            and how many of them were reviewed.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
