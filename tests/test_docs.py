@@ -3,9 +3,13 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from isolated import only_loopback
 from models import spot_image, write_fixed_model, write_spot_finder
 from PIL import Image
 
@@ -15,7 +19,7 @@ from boxwright.synthetic.predictions import write_predictions
 from boxwright.synthetic.project import write_project
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -37,24 +41,49 @@ def inputs(tmp_path_factory):
     return folder
 
 
+@contextmanager
+def running_station(words):
+    """Run a command that a reader would leave running in a terminal of its own."""
+    command = [sys.executable, "-m", "boxwright", *words]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, **output) as station:
+        try:
+            assert any(line.startswith("Ready") for line in station.stdout)
+            yield
+        finally:
+            station.terminate()
+            station.communicate(timeout=60)
+    assert station.returncode == 0
+
+
+def run_shell_lines(code, cli, until_the_end):
+    for line in code.replace("\\\n", " ").splitlines():
+        program, *words = shlex.split(line, comments=True) or [None]
+        if program == "cp":
+            subprocess.run([program, *words], check=True)
+        elif program == "boxwright" and "# runs until Ctrl-C" in line:
+            until_the_end.enter_context(running_station(words))
+        elif program == "boxwright":
+            ran = cli(*words)
+            assert ran.code == int("# exits 1" in line), (line, ran.err)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, inputs, cli, tmp_path):
     text, scope = page.read_text(), {}
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
-    for language, code in BLOCK.findall(text):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), scope)
-            continue
-        if language == "toml":
-            if named := re.match(r"# (\S+\.toml)\n", code):
+    with ExitStack() as until_the_end:
+        if "# runs until Ctrl-C" in text:  # In a network of its own, the page's ports are free.
+            until_the_end.enter_context(only_loopback())
+        for language, code in BLOCK.findall(text):
+            if language == "python":
+                exec(compile(code, page.name, "exec"), scope)
+            elif language == "sh":
+                run_shell_lines(code, cli, until_the_end)
+            elif named := re.match(r"# (\S+\.toml)\n", code):
                 (tmp_path / named[1]).write_text(code)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("boxwright "):
-                ran = cli(*shlex.split(line, comments=True)[1:])
-                assert ran.code == int("# exits 1" in line), (line, ran.err)
 
 
 def test_the_reference_lists_every_public_name_and_command():
