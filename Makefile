@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native
 WITHOUT_DEPS_test := trackeval
 WITHOUT_DEPS_bench := trackers
 
-.PHONY: demo demo-station test lint bench sanitize test-frameworks test-lowest
+.PHONY: demo demo-station test lint docs bench sanitize test-frameworks test-lowest
 
 demo: $(VENV)/.with-detect
 	$(BIN)/boxwright demo
@@ -23,6 +23,10 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Open build/manual/index.html. Its search needs a server: python -m http.server -d build/manual
+docs: $(VENV)/.with-docs
+	$(BIN)/mkdocs build
 
 # One topic alone: make bench ONLY=nms
 bench: $(VENV)/.with-bench
