@@ -10,11 +10,13 @@ from benchmarks.timing import HEADING
 TOPICS = (
     "nms",
     "oriented",
+    "fusion",
     "core",
     "masks",
     "maps",
     "datasets",
     "running",
+    "plant",
     "decisions",
     "assurance",
     "comparing",

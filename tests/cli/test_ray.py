@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conftest import skip_outside_ci
 from models import spot_image, write_spot_finder
 from PIL import Image
 from projects import write
+
+from conftest import skip_outside_ci
 
 ISOLATED = ("unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child")
 PRELUDE = """
@@ -86,7 +87,7 @@ def verdicts_in(run):
     for line in Path(run, "verdicts.jsonl").read_text().splitlines():
         short_id = json.loads(line)["id"][:8]
         record = json.loads(line.replace(f"_{short_id}_", "_"))
-        records.append(record | dict.fromkeys(("time", "id", "timings_ms")))
+        records.append(record | dict.fromkeys(("time", "id", "timings_ms", "chain")))
     return records
 
 
