@@ -44,6 +44,7 @@ plugins:
               warn_missing_types: false
             docstring_section_style: list
             filters: ["!^_"]
+            inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -62,6 +63,7 @@ nav:
       - images.md
   - Run a model:
       - models.md
+      - maps.md
       - oriented-boxes.md
       - tracking.md
       - scale.md
@@ -80,9 +82,15 @@ nav:
       - station-http.md
       - plc.md
       - mqtt.md
+  - Learn from the records:
+      - looking-back.md
+      - review.md
+      - shadow.md
+      - audit.md
   - Work with detections:
       - detections.md
       - masks.md
+      - fusion.md
       - supervision.md
   - Look up:
       - reference.md

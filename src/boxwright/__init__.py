@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from boxwright.tracking.smoother import DetectionsSmoother
     from boxwright.tracking.tracker import Tracker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BoundingBox",
