@@ -28,6 +28,7 @@ TOPICS = (
     "plc",
     "station",
     "station_soak",
+    "shadow",
     "records",
 )
 
