@@ -1,11 +1,12 @@
 """`boxwright compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from boxwright.analysis.comparison import compare as comparison
+from boxwright.analysis.comparison.result import Comparison, compare_classes
 from boxwright.analysis.comparison.sentences import comparison_sentences
 from boxwright.cli import options
 from boxwright.cli.output import open_result, say, show_json, show_table
@@ -64,7 +65,7 @@ def compare(
     if as_json:
         show_json(result.as_json())
     else:
-        _show(result.as_json())
+        _show(result)
         if page:
             say(f"Wrote {page}")
     if page and show:
@@ -75,11 +76,12 @@ def compare(
         raise typer.Exit(1)
 
 
-def _show(figures: dict[str, Any]) -> None:
-    say("\n".join(comparison_sentences(figures)))
-    show_table(
-        ("Class", "Defects", "AP A", "AP B", "Missed A", "Missed B"),
-        [tuple(entry.values()) for entry in figures["classes"]],
-    )
-    for warning in figures["warnings"]:
+def _show(result: Comparison) -> None:
+    say("\n".join(comparison_sentences(result)))
+    rows = [
+        (c.name, c.defects, c.ap_a, c.ap_b, c.missed_a, c.missed_b)
+        for c in compare_classes(result.a, result.b)
+    ]
+    show_table(("Class", "Defects", "AP A", "AP B", "Missed A", "Missed B"), rows)
+    for warning in result.warnings:
         say(warning, "warning")

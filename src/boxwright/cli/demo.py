@@ -39,7 +39,7 @@ def _show(tour: Tour) -> None:
     say()
     say(predictions.NOTICE if tour.is_simulated else network.NOTICE)
     say(f"AP50 {tour.evaluation.ap50:.3f}. Review: {tour.review_page}")
-    say("\n".join(tuning_sentences(tour.tuning.as_json())[:2]))
+    say("\n".join(tuning_sentences(tour.tuning.figures, tour.tuning.threshold)[:2]))
     say(f"Threshold: {tour.tuning_page}\n")
     show_summary(tour.verdicts, tour.verdicts_page)
     if tour.dim_lamp:

@@ -126,17 +126,12 @@ def tune(
 
 
 def _show(result: Tuning) -> None:
-    figures = result.as_json()
-    say("\n".join(tuning_sentences(figures)))
-    rows = [
-        (c["name"], result.thresholds[c["name"]], c["defects"], c["missed"])
-        for c in figures["classes"]
-    ]
-    show_table(("Class", "Threshold", "Defects", "Missed"), rows)
-    show_table(
-        ("Clip", "Bad parts", "Good parts", "Escapes", "False rejects"),
-        [tuple(c.values()) for c in figures["clips"]],
-    )
+    figures = result.figures
+    say("\n".join(tuning_sentences(figures, result.threshold)))
+    classes = [(c.name, result.thresholds[c.name], c.defects, c.missed) for c in figures.classes]
+    show_table(("Class", "Threshold", "Defects", "Missed"), classes)
+    clips = [(c.name, c.bad_parts, c.good_parts, c.escapes, c.false_rejects) for c in figures.clips]
+    show_table(("Clip", "Bad parts", "Good parts", "Escapes", "False rejects"), clips)
     if result.image_limits:
         show_limits(result.image_limits)
     for warning in result.warnings:

@@ -22,7 +22,7 @@ _SECTIONS = {
 
 def comparison_page(comparison: Comparison, names: tuple[str, str], notice: str = "") -> str:
     """The answer, the figures, and side by side the parts that only one model gets right."""
-    truth, figures = comparison.a.images.truth, comparison.as_json()
+    truth = comparison.a.images.truth
 
     def card(difference: Difference) -> dict[str, Any]:
         image, boxes = difference.image_index, {}
@@ -59,9 +59,9 @@ def comparison_page(comparison: Comparison, names: tuple[str, str], notice: str 
         title=truth.root.name,
         notice=notice,
         names=names,
-        figures=figures,
-        headline=headline(figures),
-        sentences=comparison_sentences(figures),
+        figures=comparison.as_json(),
+        headline=headline(comparison.decision),
+        sentences=comparison_sentences(comparison),
         sections=sections,
         charts=comparison_charts(comparison),
         max_rows=MAX_TABLE_ROWS,

@@ -36,7 +36,9 @@ def box_charts(stats: BoxStats) -> dict[str, bytes]:
     if not len(stats.class_id):
         return {}
     commonest = sorted(stats.classes, key=lambda entry: -entry.boxes)
-    title = "Boxes per class" + f": the {_MAX_BARS} commonest" * (len(commonest) > _MAX_BARS)
+    title = "Boxes per class"
+    if len(commonest) > _MAX_BARS:
+        title += f": the {_MAX_BARS} commonest"
     bars = [(entry.name, entry.boxes, hex_color(entry.class_id)) for entry in commonest[:_MAX_BARS]]
     return {
         "counts": bar_chart(title, "boxes", bars),

@@ -30,7 +30,9 @@ def evaluation_charts(evaluation: Evaluation) -> dict[str, bytes]:
     figures = evaluation.figures
     curves = figures.precision[:, 0, 0]
     worst = np.argsort(curves.mean(axis=1), kind="stable")[:_MAX_LINES]
-    title = "Precision against recall at IoU 0.5" + ": worst classes" * (len(curves) > _MAX_LINES)
+    title = "Precision against recall at IoU 0.5"
+    if len(curves) > _MAX_LINES:
+        title += ": worst classes"
     by_class = new_chart(title, "recall", "precision")
     ids = figures.class_ids[worst].tolist()
     lines = [
@@ -60,7 +62,7 @@ def evaluation_charts(evaluation: Evaluation) -> dict[str, bytes]:
 def tuning_charts(tuning: Tuning) -> dict[str, bytes]:
     """Escapes against false rejects, and both against the threshold."""
     cuts, escapes, false_rejects = tuning.curve
-    bad, good = (tuning.as_json()[key] for key in ("bad_parts", "good_parts"))
+    bad, good = tuning.figures.bad_parts, tuning.figures.good_parts
     trade = new_chart("Escapes against false rejects", "good parts rejected", "bad parts passed")
     lines = trade.plot(false_rejects / good, escapes / bad, color=BLUE, drawstyle="steps-pre")
     lines += trade.plot(tuning.false_rejects / good, tuning.escapes / bad, "o", color=RED)

@@ -18,7 +18,6 @@ _SHOWN_PER_KIND = 24
 
 def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
     """The choice in sentences, pictures of its mistakes, charts and tables."""
-    figures = tuning.as_json()
     truth, found = tuning.verdicts.images.truth, tuning.verdicts.images.found
     thresholds = np.array([tuning.thresholds.get(name, np.inf) for name in found.class_names])
 
@@ -43,11 +42,11 @@ def tuning_page(tuning: Tuning, title: str, notice: str = "") -> str:
         kind: [part for part in tuning.wrong_parts if part.kind == kind]
         for kind in ("escape", "false_reject")
     }
-    present = [entry for entry in figures["classes"] if entry["defects"]]
+    present = [entry for entry in tuning.figures.classes if entry.defects]
     values = {
-        "figures": figures,
-        "sentences": tuning_sentences(figures),
-        "worst_class": max(present, key=lambda c: c["missed"] / c["defects"], default=None),
+        "figures": tuning.as_json(),
+        "sentences": tuning_sentences(tuning.figures, tuning.threshold),
+        "worst_class": max(present, key=lambda c: c.missed / c.defects, default=None),
         "wrong": wrong,
         "cards": {
             kind: list(map_ahead(card, parts[:_SHOWN_PER_KIND])) for kind, parts in wrong.items()

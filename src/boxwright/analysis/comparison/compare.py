@@ -96,9 +96,8 @@ def compare(
     winner, loser = runs if decision.winner == "a" else runs[::-1]
     if decision.winner and _gives_up_a_class(winner, loser):
         decision = replace(decision, winner=None)
-    result = Comparison(max_escape, warnings, *runs, decision)
     at_goal = allowed_count(max_escape, int(parts_a.is_bad.sum()))
-    return replace(result, warnings=[*cautions(result.as_json(), at_goal), *warnings])
+    return Comparison(max_escape, [*cautions(*runs, at_goal), *warnings], *runs, decision)
 
 
 def _gives_up_a_class(run: Run, other: Run) -> bool:
@@ -106,10 +105,10 @@ def _gives_up_a_class(run: Run, other: Run) -> bool:
 
     Parts with several defects hide that, so fewer false rejects could be bought with it.
     """
-    found = {entry["name"]: entry["defects"] - entry["missed"] for entry in run.classes}
-    theirs = {entry["name"]: entry["defects"] - entry["missed"] for entry in other.classes}
+    own = run.classes_by_name
     return any(
-        count >= _ENOUGH_OF_A_CLASS and 2 * found[name] < count for name, count in theirs.items()
+        theirs.found >= _ENOUGH_OF_A_CLASS and 2 * own[theirs.name].found < theirs.found
+        for theirs in other.classes
     )
 
 

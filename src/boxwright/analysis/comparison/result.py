@@ -1,6 +1,6 @@
 """What `compare` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from boxwright.analysis.comparison.decision import Decision, Side, Standing
 from boxwright.analysis.evaluation.evaluate import Evaluation
-from boxwright.analysis.tuning.bounds import rate
-from boxwright.analysis.tuning.breakdown import mistakes_by_clip
+from boxwright.analysis.tuning.breakdown import mistakes_by_clip, rates_of
 from boxwright.analysis.tuning.evidence import Cases
+from boxwright.analysis.tuning.figures import ClassMisses, MistakeRates
 from boxwright.analysis.tuning.verdicts import PartImages
 
 
@@ -22,7 +22,17 @@ class Run:
     parts: Cases
     standing: Standing
     evaluation: Evaluation
-    classes: list[dict[str, Any]]
+    classes: list[ClassMisses]
+
+    @property
+    def classes_by_name(self) -> dict[str, ClassMisses]:
+        """The entries of `classes`, to look up beside those of the other model."""
+        return {entry.name: entry for entry in self.classes}
+
+    @property
+    def rates(self) -> MistakeRates:
+        """The escapes and false rejects at its threshold."""
+        return rates_of(self.parts, self.standing.rejected)
 
     def ap_by_class(self) -> dict[str, float]:
         """Average precision over IoU 0.5 to 0.95, for the classes that have labels."""
@@ -32,15 +42,42 @@ class Run:
 
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
-        standing, is_bad = self.standing, self.parts.is_bad
         return {
-            "threshold": standing.threshold,
-            "escape_rate": rate(standing.escapes, int(is_bad.sum())),
-            "false_reject_rate": rate(standing.false_rejects, int((~is_bad).sum())),
-            "undetected": standing.undetected,
+            "threshold": self.standing.threshold,
+            **self.rates.as_json(),
+            "undetected": self.standing.undetected,
             "ap": self.evaluation.ap,
             "ap50": self.evaluation.ap50,
         }
+
+
+@dataclass(frozen=True)
+class ClassComparison:
+    """One class's defects, with each model's average precision and misses."""
+
+    name: str
+    defects: int
+    ap_a: float | None
+    ap_b: float | None
+    missed_a: int
+    missed_b: int
+
+
+def compare_classes(a: Run, b: Run) -> list[ClassComparison]:
+    """Put both models' figures side by side, for the classes that have defects."""
+    ap_a, ap_b, of_b = a.ap_by_class(), b.ap_by_class(), b.classes_by_name
+    return [
+        ClassComparison(
+            name=entry.name,
+            defects=entry.defects,
+            ap_a=ap_a.get(entry.name),
+            ap_b=ap_b.get(entry.name),
+            missed_a=entry.missed,
+            missed_b=of_b[entry.name].missed,
+        )
+        for entry in a.classes
+        if entry.defects
+    ]
 
 
 @dataclass(frozen=True)
@@ -125,27 +162,11 @@ class Comparison:
                 "mean_false_reject_rate_a": test.mean_false_reject_rates[0],
                 "mean_false_reject_rate_b": test.mean_false_reject_rates[1],
             },
-            "classes": self._classes(),
+            "classes": [asdict(entry) for entry in compare_classes(self.a, self.b)],
             "clips": self._clips(),
             "differences": [difference.as_json() for difference in self.differences],
             "warnings": self.warnings,
         }
-
-    def _classes(self) -> list[dict[str, Any]]:
-        ap_a, ap_b = self.a.ap_by_class(), self.b.ap_by_class()
-        missed_b = {entry["name"]: entry["missed"] for entry in self.b.classes}
-        return [
-            {
-                "name": entry["name"],
-                "defects": entry["defects"],
-                "ap_a": ap_a.get(entry["name"]),
-                "ap_b": ap_b.get(entry["name"]),
-                "missed_a": entry["missed"],
-                "missed_b": missed_b[entry["name"]],
-            }
-            for entry in self.a.classes
-            if entry["defects"]
-        ]
 
     def _clips(self) -> list[dict[str, Any]]:
         both = [
@@ -153,8 +174,14 @@ class Comparison:
             for run in (self.a, self.b)
         ]
         return [
-            {key: a[key] for key in ("name", "bad_parts", "good_parts")}
-            | {"escapes_a": a["escapes"], "escapes_b": b["escapes"]}
-            | {"false_rejects_a": a["false_rejects"], "false_rejects_b": b["false_rejects"]}
+            {
+                "name": a.name,
+                "bad_parts": a.bad_parts,
+                "good_parts": a.good_parts,
+                "escapes_a": a.escapes,
+                "escapes_b": b.escapes,
+                "false_rejects_a": a.false_rejects,
+                "false_rejects_b": b.false_rejects,
+            }
             for a, b in zip(*both, strict=True)
         ]

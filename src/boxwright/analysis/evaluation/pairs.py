@@ -92,8 +92,10 @@ def _warnings(truth: Dataset, found: Dataset) -> list[str]:
     # Labels made for another size of image lie beside what a detector finds in the real one.
     for side, kind in [(truth, "size-mismatch"), *((found, kind) for kind in _ABOUT_PAIRING)]:
         if problems := [problem for problem in side.problems if problem.kind == kind]:
-            more = f" The same goes for {len(problems) - 1:,} more." * (len(problems) > 1)
-            warnings.append(f"{problems[0]}{more}")
+            warning = str(problems[0])
+            if len(problems) > 1:
+                warning += f" The same goes for {len(problems) - 1:,} more."
+            warnings.append(warning)
     labelled, covered = truth.images.labelled, found.images.labelled
     for flags, what in (
         (~labelled, "have no sound labels, and are left out"),

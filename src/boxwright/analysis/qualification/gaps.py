@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from boxwright.analysis.disturbances import DISTURBANCES
-from boxwright.analysis.qualification.rates import Rate
 from boxwright.analysis.qualification.trials import Trial
+from boxwright.analysis.tuning.rates import Rate
 
 # One or two parts that score just over the threshold will flip at any touch.
 _FEWEST_FOR_A_GAP = 3

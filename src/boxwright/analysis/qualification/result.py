@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 from boxwright.analysis.disturbances import DISTURBANCES
 from boxwright.analysis.qualification.agreement import Agreement
 from boxwright.analysis.qualification.gaps import Sweep, fewest_for_a_gap
-from boxwright.analysis.qualification.rates import Rate
 from boxwright.analysis.qualification.tightening import Tightening
 from boxwright.analysis.qualification.trials import Trial
 from boxwright.analysis.tuning.bounds import LEVEL
+from boxwright.analysis.tuning.rates import Rate
 from boxwright.arrays import Array
 
 VERSION = 1

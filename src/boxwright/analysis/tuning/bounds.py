@@ -1,7 +1,6 @@
 """What a count of failures proves about a rate."""
 
 import bisect
-from typing import Any
 
 LEVEL = 0.95
 _MOST_SAMPLES = 10**9
@@ -15,18 +14,6 @@ def exact_interval(failures: float, total: int) -> tuple[float, float]:
     lower = betaincinv(failures, total - failures + 1, tail) if failures else 0
     upper = betaincinv(failures + 1, total - failures, 1 - tail) if failures < total else 1
     return float(lower), float(upper)
-
-
-def rate(failures: int, total: int) -> dict[str, Any]:
-    """A count with its rate and bounds, as plain data."""
-    lower, upper = exact_interval(failures, total)
-    return {
-        "count": failures,
-        "of": total,
-        "rate": failures / total if total else None,
-        "lower": lower,
-        "upper": upper,
-    }
 
 
 def samples_needed(failures: int, total: int, claim: float) -> int | None:

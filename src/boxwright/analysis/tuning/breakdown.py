@@ -1,14 +1,20 @@
 """A tuning's mistakes by clip and by class, and on clips that it was not chosen on."""
 
-from typing import Any
-
 import numpy as np
 
 from boxwright.analysis.evaluation.match import crowds_of, match
 from boxwright.analysis.tuning.assurance import Tested
-from boxwright.analysis.tuning.bounds import rate
 from boxwright.analysis.tuning.claims import Shortfall
 from boxwright.analysis.tuning.evidence import NO_CLASS, Cases
+from boxwright.analysis.tuning.figures import (
+    AssuranceFigures,
+    ClaimFigures,
+    ClassMisses,
+    ClipMistakes,
+    HeldOut,
+    MistakeRates,
+)
+from boxwright.analysis.tuning.rates import Rate
 from boxwright.analysis.tuning.request import Request
 from boxwright.analysis.tuning.rough_places import narrowed_to_labels
 from boxwright.arrays import Array
@@ -17,25 +23,22 @@ from boxwright.datasets.dataset import Dataset
 _MAX_FOLDS = 12
 
 
-def mistakes_by_clip(truth: Dataset, cases: Cases, rejected: Array) -> list[dict[str, Any]]:
+def mistakes_by_clip(truth: Dataset, cases: Cases, rejected: Array) -> list[ClipMistakes]:
     """Count the parts and the mistakes of each clip."""
     is_bad, names = cases.is_bad, list(dict.fromkeys(truth.images.clip.tolist()))
-    flags = {
-        "bad_parts": is_bad,
-        "good_parts": ~is_bad,
-        "escapes": is_bad & ~rejected,
-        "false_rejects": ~is_bad & rejected,
-    }
-    counts = {key: np.bincount(cases.clip, column, len(names)) for key, column in flags.items()}
+
+    def per_clip(flags: Array) -> list[int]:
+        return np.bincount(cases.clip[flags], minlength=len(names)).tolist()
+
+    bad, good = per_clip(is_bad), per_clip(~is_bad)
+    escapes, false_rejects = per_clip(is_bad & ~rejected), per_clip(~is_bad & rejected)
     return [
-        {"name": name} | {key: int(column[number]) for key, column in counts.items()}
-        for number, name in enumerate(names)
+        ClipMistakes(name, bad[clip], good[clip], escapes[clip], false_rejects[clip])
+        for clip, name in enumerate(names)
     ]
 
 
-def misses_by_class(
-    truth: Dataset, kept: Dataset, part: Array
-) -> tuple[list[dict[str, Any]], Array]:
+def misses_by_class(truth: Dataset, kept: Dataset, part: Array) -> tuple[list[ClassMisses], Array]:
     """Misses by class, and which parts have a detection on a defect. Any class rejects a part."""
     matches = match(truth, narrowed_to_labels(truth, kept), any_class=True)
     missed = ~crowds_of(truth)
@@ -43,21 +46,19 @@ def misses_by_class(
     missed[matches.truth[matches.is_hit]] = False
     misses = np.bincount(truth.class_id[missed], minlength=len(totals))
     caught = np.bincount(part[kept.batch.frame_index], matches.truth >= 0, part.max() + 1) > 0
-    return [
-        {"name": name, "defects": int(totals[i]), "missed": int(misses[i])}
-        for i, name in kept.classes.items()
-    ], caught
+    return _class_misses(kept, totals, misses), caught
 
 
-def misses_of_defects(found: Dataset, defects: Cases, thresholds: Array) -> list[dict[str, Any]]:
+def misses_of_defects(found: Dataset, defects: Cases, thresholds: Array) -> list[ClassMisses]:
     """Misses by class, counted as `max_miss` and `each_defect` count them."""
     size = len(found.class_names)
     totals = np.bincount(defects.class_id, minlength=size)
     misses = np.bincount(defects.class_id[~defects.rejected_at(thresholds)], minlength=size)
-    return [
-        {"name": name, "defects": int(totals[i]), "missed": int(misses[i])}
-        for i, name in found.classes.items()
-    ]
+    return _class_misses(found, totals, misses)
+
+
+def _class_misses(found: Dataset, totals: Array, misses: Array) -> list[ClassMisses]:
+    return [ClassMisses(name, int(totals[i]), int(misses[i])) for i, name in found.classes.items()]
 
 
 def rejected_when_held_out(
@@ -76,44 +77,46 @@ def rejected_when_held_out(
     return rejected
 
 
-def rates_of(cases: Cases, rejected: Array) -> dict[str, Any]:
+def rates_of(cases: Cases, rejected: Array) -> MistakeRates:
     """Both rates, with their bounds."""
     bad, good = cases.is_bad, ~cases.is_bad
-    return {
-        "escape_rate": rate(int((bad & ~rejected).sum()), int(bad.sum())),
-        "false_reject_rate": rate(int((good & rejected).sum()), int(good.sum())),
-    }
+    return MistakeRates(
+        escapes=Rate(int((bad & ~rejected).sum()), int(bad.sum())),
+        false_rejects=Rate(int((good & rejected).sum()), int(good.sum())),
+    )
 
 
-def held_out_rates(cases: Cases, rejected: Array | None) -> dict[str, Any] | None:
+def held_out_rates(cases: Cases, rejected: Array | None) -> HeldOut | None:
     """The figures of `rejected_when_held_out`."""
     if rejected is None:
         return None
-    return {"folds": int((cases.clip % _MAX_FOLDS).max()) + 1} | rates_of(cases, rejected)
+    folds = int((cases.clip % _MAX_FOLDS).max()) + 1
+    return HeldOut(folds, rates_of(cases, rejected))
 
 
-def assurance_figures(request: Request, tests: list[Tested], names: list[str]) -> dict[str, Any]:
-    """What each claim rests on, and for one that fails what it would take."""
+def assurance_figures(
+    request: Request, tests: list[Tested], names: list[str]
+) -> AssuranceFigures | None:
+    """What each claim rests on, and for one that fails what it would take. None without claims."""
+    if request.assurance is None or not tests:
+        return None
+    claims = [_claim_figures(test, names, request.independent_parts) for test in tests]
+    return AssuranceFigures(request.assurance, request.independent_parts, claims)
 
-    def figures(test: Tested) -> dict[str, Any]:
-        claim = test.claim
-        shortfall = Shortfall(0, 0) if test.holds else claim.shortfall()
-        return {
-            "class": None if test.class_id == NO_CLASS else names[test.class_id],
-            "goal": claim.goal,
-            "met": test.holds,
-            "count": test.failures,
-            "of": claim.total,
-            "undetected": claim.undetected,
-            "clips": claim.clips,
-            "worth": claim.worth(test.failures),
-            "upper": claim.upper_bound(test.failures),
-            "more_parts": shortfall.more_parts,
-            "more_clips": None if request.independent_parts else shortfall.more_clips,
-        }
 
-    return {
-        "confidence": request.assurance,
-        "independent_parts": request.independent_parts,
-        "claims": [figures(test) for test in tests],
-    }
+def _claim_figures(test: Tested, names: list[str], independent_parts: bool) -> ClaimFigures:
+    claim = test.claim
+    shortfall = Shortfall(0, 0) if test.holds else claim.shortfall()
+    return ClaimFigures(
+        class_name=None if test.class_id == NO_CLASS else names[test.class_id],
+        goal=claim.goal,
+        met=test.holds,
+        count=test.failures,
+        of=claim.total,
+        undetected=claim.undetected,
+        clips=claim.clips,
+        worth=claim.worth(test.failures),
+        upper=claim.upper_bound(test.failures),
+        more_parts=shortfall.more_parts,
+        more_clips=None if independent_parts else shortfall.more_clips,
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from boxwright.analysis.teaching.recipe_edit import with_image_limits
 from boxwright.analysis.teaching.result import Teaching
+from boxwright.analysis.tuning.figures import TuningFigures
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.analysis.tuning.verdicts import Verdicts, WrongPart
 from boxwright.arrays import Array
@@ -35,7 +36,7 @@ class Tuning:
     goal_met: bool
     warnings: list[str]
     curve: tuple[Array, Array, Array]
-    _details: dict[str, Any]
+    figures: TuningFigures = field(repr=False)
     _tuned_on: TunedOn
     image_limits: Teaching | None
     verdicts: Verdicts = field(repr=False)
@@ -43,7 +44,7 @@ class Tuning:
     @property
     def assurance(self) -> dict[str, Any] | None:
         """With `assurance=`: each claim, what it rests on, and what more it would take."""
-        return self._details["assurance"]
+        return self.figures.assurance.as_json() if self.figures.assurance else None
 
     @cached_property
     def wrong_parts(self) -> list[WrongPart]:
@@ -53,23 +54,28 @@ class Tuning:
     @property
     def held_out(self) -> dict[str, Any] | None:
         """Both rates, with each clip judged by thresholds chosen without it; None if too few."""
-        return self._details["held_out"]
+        return self.figures.held_out.as_json() if self.figures.held_out else None
 
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
-        keys = ("threshold", "thresholds", "escapes", "false_rejects", "goal_met")
-        own = {key: getattr(self, key) for key in keys}
-        image_limits = self.image_limits.as_json() if self.image_limits else None
-        wrong_parts = [part.as_json() for part in self.wrong_parts]
-        rest = {"wrong_parts": wrong_parts, "image_limits": image_limits, "warnings": self.warnings}
-        return own | self._details | rest
+        return {
+            "threshold": self.threshold,
+            "thresholds": self.thresholds,
+            "escapes": self.escapes,
+            "false_rejects": self.false_rejects,
+            "goal_met": self.goal_met,
+            **self.figures.as_json(),
+            "wrong_parts": [part.as_json() for part in self.wrong_parts],
+            "image_limits": self.image_limits.as_json() if self.image_limits else None,
+            "warnings": self.warnings,
+        }
 
     def save_recipe(self, path: StrPath, *, force: bool = False) -> None:
         """Write a recipe for `Recipe.load` and `boxwright inspect`, headed by these figures."""
         refuse_to_replace(Path(path), force)
         # What is said of image limits is left out, since `teach` would make it untrue.
         on_limits = self.image_limits.warnings if self.image_limits else [NO_IMAGE_LIMITS]
-        notes = tuning_sentences(self.as_json())
+        notes = tuning_sentences(self.figures, self.threshold)
         notes += [warning for warning in self.warnings if warning not in on_limits]
         by_class = {name: self.thresholds[name] for name in self._tuned_on.class_ids}
         text = recipe_text(self.threshold, by_class, self._tuned_on, notes)

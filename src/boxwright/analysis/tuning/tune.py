@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from boxwright.analysis.evaluation.match import scores_of
 from boxwright.analysis.evaluation.pairs import Predictions, has_no_scores, paired
 from boxwright.analysis.teaching.result import Teaching
 from boxwright.analysis.teaching.teach import learn_from_stills
-from boxwright.analysis.tuning.bounds import LEVEL, samples_needed
 from boxwright.analysis.tuning.breakdown import (
     assurance_figures,
     held_out_rates,
@@ -26,6 +25,7 @@ from boxwright.analysis.tuning.evidence import (
     unreachable_score,
     whole_parts,
 )
+from boxwright.analysis.tuning.figures import TuningFigures
 from boxwright.analysis.tuning.request import Request
 from boxwright.analysis.tuning.result import NO_IMAGE_LIMITS, Tuning
 from boxwright.analysis.tuning.search import Goal, curve
@@ -127,50 +127,40 @@ def tune(
     classes, caught = misses_by_class(truth, kept, part)
     if defects is not None:
         classes = misses_of_defects(found, defects, chosen)
-    rates = rates_of(cases, rejected)
-    escapes, bad = rates["escape_rate"]["count"], rates["escape_rate"]["of"]
-    details = {
-        "goal": request.limits(),
-        "per_class": per_class,
-        "each_defect": each_defect,
-        "bad_parts": bad,
-        "good_parts": len(cases) - bad,
-        "confidence_level": LEVEL,
-        **rates,
-        "held_out": held_out_rates(cases, rejected_held_out),
-        "assurance": assurance_figures(request, tests, found.class_names) if tests else None,
-        "more_bad_parts_needed": None
-        if max_escape is None
-        else samples_needed(escapes, bad, max_escape),
-        "caught_by_false_alarm_only": int((cases.is_bad & rejected & ~caught[cases.part]).sum()),
-        "defects": sum(entry["defects"] for entry in classes),
-        "missed_defects": sum(entry["missed"] for entry in classes),
-        "classes": classes,
-        "clips": mistakes_by_clip(truth, cases, rejected),
-    }
-    unmet = list(unmet_goals(details))
+    figures = TuningFigures(
+        request=request,
+        per_class=per_class,
+        each_defect=each_defect,
+        rates=rates_of(cases, rejected),
+        held_out=held_out_rates(cases, rejected_held_out),
+        assurance=assurance_figures(request, tests, found.class_names),
+        caught_by_false_alarm_only=int((cases.is_bad & rejected & ~caught[cases.part]).sum()),
+        classes=classes,
+        clips=mistakes_by_clip(truth, cases, rejected),
+    )
+    unmet = list(unmet_goals(figures))
     goal_met = not unmet and all(test.holds for test in tests)
     run = RunSettings.beside(Path(found.images.label_path[0]))
     ids = {name: class_id for class_id, name in found.classes.items()}
     tuned_on = TunedOn(_recipe_classes(ids, run), Parts(by=by, pattern=pattern), run)
     ids |= {name: own_id for name, own_id in tuned_on.class_ids.items() if name not in ids}
-    warnings += [*unmet, *_cautions(details, tuned_on)]
+    warnings += [*unmet, *_cautions(figures, tuned_on)]
     teaching = _learn_image_limits(truth, tuned_on, progress) if image_limits else None
     warnings += teaching.warnings if teaching else [NO_IMAGE_LIMITS]
     if tuned_on.run:
         tuned_on.run.warn_if_under_cut(min(*tuned_on.run.confidence.values(), float(chosen.min())))
     return Tuning(
-        common,
-        {name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},
-        escapes,
-        rates["false_reject_rate"]["count"],
-        goal_met,
-        warnings,
-        curve(cases.scores.max(axis=1), cases.is_bad, top),
-        details,
-        tuned_on,
-        teaching,
-        Verdicts(PartImages(truth, found, part), cases, rejected, rejected_held_out),
+        threshold=common,
+        thresholds={name: float(chosen[column_of[class_id]]) for name, class_id in ids.items()},
+        escapes=figures.rates.escapes.count,
+        false_rejects=figures.rates.false_rejects.count,
+        goal_met=goal_met,
+        warnings=warnings,
+        curve=curve(cases.scores.max(axis=1), cases.is_bad, top),
+        figures=figures,
+        _tuned_on=tuned_on,
+        image_limits=teaching,
+        verdicts=Verdicts(PartImages(truth, found, part), cases, rejected, rejected_held_out),
     )
 
 
@@ -180,7 +170,8 @@ def _columns(found: Dataset, per_class: bool) -> Array:
     if per_class and len(class_ids) > _MAX_TUNED_CLASSES:
         raise InputError(f"thresholds are tuned per class for up to {_MAX_TUNED_CLASSES} classes")
     column_of = np.zeros(len(found.class_names), int)
-    column_of[class_ids] = np.arange(len(class_ids)) * per_class
+    if per_class:
+        column_of[class_ids] = np.arange(len(class_ids))
     return column_of
 
 
@@ -203,13 +194,13 @@ def _learn_image_limits(truth: Dataset, tuned_on: TunedOn, progress: Progress) -
     return learn_from_stills(stills, tuned_on.parts, model=model, progress=progress)
 
 
-def _cautions(details: dict[str, Any], tuned_on: TunedOn) -> Iterator[str]:
-    if weak := [c["name"] for c in details["classes"] if 2 * c["missed"] > c["defects"]]:
+def _cautions(figures: TuningFigures, tuned_on: TunedOn) -> Iterator[str]:
+    if weak := [entry.name for entry in figures.classes if entry.missed > entry.found]:
         yield (
             f"Most defects of {', '.join(weak[:10])} are missed, so a part with only one "
             "of them will probably pass."
         )
-    if details["held_out"] is None:
+    if figures.held_out is None:
         yield "Too few clips have bad parts to hold any out, so these figures flatter."
     known = tuned_on.run and tuned_on.run.class_names
     if known and (unknown := [name for name in tuned_on.class_ids if name not in known]):

@@ -36,8 +36,13 @@ class Rate:
         """The greatest share that the count leaves likely."""
         return self._bounds()[1]
 
+    @property
+    def share_text(self) -> str:
+        """The share and its bounds in words. There must be cases."""
+        return f"{self.rate:.1%}; 95% bounds {self.lower:.1%} to {self.upper:.1%}"
+
     def as_json(self) -> dict[str, Any]:
-        """Plain data, with the keys that `tune` gives a rate."""
+        """Plain data."""
         return {key: getattr(self, key) for key in ("count", "of", "rate", "lower", "upper")}
 
     def _bounds(self) -> tuple[float, float]:
@@ -48,5 +53,4 @@ class Rate:
     def __str__(self) -> str:
         if not self.of:
             return "0 of 0"
-        bounds = f"95% bounds {self.lower:.1%} to {self.upper:.1%}"
-        return f"{self.count:,} of {self.of:,} ({self.rate:.1%}; {bounds})"
+        return f"{self.count:,} of {self.of:,} ({self.share_text})"
