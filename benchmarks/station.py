@@ -130,7 +130,8 @@ def screens_elsewhere(station):
         while process.is_alive() and not pictures.value:
             time.sleep(0.1)
         yield
-        assert process.is_alive() and pictures.value > 2 * ROUNDS
+        assert process.is_alive()
+        assert pictures.value > 2 * ROUNDS
     finally:
         process.terminate()
         process.join()

@@ -131,7 +131,8 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
         fault = Fault(Cause.UNREADABLE_IMAGE, frame.error or "there is no image")
         return replace(image, fault=fault)
     if frame.sha256 is None:
-        image = replace(image, frame=replace(frame, sha256=pixel_hash(frame.image)))
+        digest = pixel_hash(frame.image)
+        image = replace(image, frame=replace(frame, sha256=digest), pixels_sha256=digest)
     for stage in stages:
         started = time.perf_counter()
         image = _run_stage(stage, image)

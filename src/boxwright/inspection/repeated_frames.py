@@ -25,7 +25,7 @@ class RepeatedFrames:
         """Give the image a fault if it repeats the one before. An earlier fault says more."""
         if image.frame.image is None:
             return image
-        digest = pixel_hash(image.frame.image)
+        digest = image.pixels_sha256 or pixel_hash(image.frame.image)
         # A folder may hold several cameras' clips. It may also get a new clip for every part.
         own_clip, any_clip = (image.frame.clip, image.view), ("", image.view)
         with self._lock:

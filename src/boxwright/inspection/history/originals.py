@@ -28,6 +28,8 @@ from boxwright.storage.files import MB, PICTURES_MARKER, write_file
 logger = logging.getLogger(__name__)
 
 FOLDER_NAME = "originals"
+# A verdict gets this long to reach the PLC before work on its images competes for the cores.
+HEAD_START_SECONDS = 0.01
 
 # Past either limit a part's originals are not kept, since no verdict may wait for them.
 _MAX_WAITING_BYTES = 256 * MB
@@ -162,7 +164,9 @@ class OriginalKeeper:
         shelf = None
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._is_closing)
+                if not self._waiting:
+                    self._changed.wait_for(lambda: self._waiting or self._is_closing)
+                    self._changed.wait_for(lambda: self._is_closing, HEAD_START_SECONDS)
                 if not self._waiting:
                     return
                 original = self._waiting.popleft()

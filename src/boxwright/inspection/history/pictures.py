@@ -14,7 +14,7 @@ from boxwright.detections.container import Detections
 from boxwright.drawing.pictures import labelled_picture
 from boxwright.errors import InputError
 from boxwright.inspection.engine import MAX_PICTURES, Outcome
-from boxwright.inspection.history.originals import read_original
+from boxwright.inspection.history.originals import HEAD_START_SECONDS, read_original
 from boxwright.inspection.history.picture_budget import PictureBudget
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.result import PartResult
@@ -126,7 +126,9 @@ class PictureWriter:
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._jobs or self._is_closing)
+                if not self._jobs:
+                    self._changed.wait_for(lambda: self._jobs or self._is_closing)
+                    self._changed.wait_for(lambda: self._is_closing, HEAD_START_SECONDS)
                 if not self._jobs:
                     return
                 job = self._jobs.popleft()

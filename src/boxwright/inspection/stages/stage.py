@@ -29,6 +29,7 @@ class InspectedImage:
         fault: what stopped the stages, which makes the part an ERROR.
         warnings: doubts that do not change the verdict.
         timings_ms: the time that each stage took.
+        pixels_sha256: the hash of the frame's pixels, if that has been worked out.
     """
 
     frame: Frame
@@ -42,6 +43,7 @@ class InspectedImage:
     fault: Fault | None = None
     warnings: tuple[str, ...] = ()
     timings_ms: Mapping[str, float] = field(default_factory=dict)
+    pixels_sha256: str | None = None
 
     @property
     def pixels(self) -> Array:
