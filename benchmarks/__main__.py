@@ -10,11 +10,16 @@ from benchmarks.timing import HEADING
 TOPICS = (
     "nms",
     "oriented",
+    "fusion",
     "core",
     "masks",
+    "maps",
     "datasets",
     "running",
     "decisions",
+    "assurance",
+    "comparing",
+    "label_mistakes",
     "tracking",
     "inspection",
     "image_limits",
@@ -22,6 +27,7 @@ TOPICS = (
     "plc",
     "station",
     "station_soak",
+    "records",
 )
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ def python_api():
         value = getattr(bw, name)
         lines.append(described(name, value))
         if inspect.isclass(value):
-            members = [member for member in vars(value) if not member.startswith("_")]
+            own = [base for base in value.__mro__ if base.__module__.startswith("boxwright.")]
+            members = [member for base in own for member in vars(base) if member[0] != "_"]
             lines += [described(f"{name}.{member}", getattr(value, member)) for member in members]
     return [line for line in lines if line != "Dataset.segmentations"]
 
@@ -78,7 +79,13 @@ def result_members(folder):
     tuning.save_recipe(folder / "r.toml")
     jobs = 'jobs = [{ number = 1, recipe = "r.toml" }]'
     (folder / "station.toml").write_text(f'version = 1\noutput = "line"\n{jobs}')
+    records, image = folder / "records", Path(dataset[0].path)
+    with bw.Inspector(folder / "r.toml", model, records) as inspector:
+        inspector.inspect(image)
     results = {
+        "summarize_records": bw.summarize_records(records),
+        "replay_records": bw.replay_records(records, model=model, images=image.parent),
+        "verify_records": bw.verify_records(records),
         "station.status": bw.Station(folder / "station.toml").status(),
         "load_dataset": dataset,
         "dataset[0]": dataset[0],
@@ -94,6 +101,7 @@ def result_members(folder):
         "read_frames": next(bw.read_frames(project)),
         "evaluate": bw.evaluate(dataset, found),
         "tune": tuning,
+        "compare": bw.compare(dataset, found, found),
         "recipe.judge": bw.Recipe.load(folder / "r.toml").judge(found[0]),
     }
     reference = (Path(__file__).parents[1] / "docs/reference.md").read_text()

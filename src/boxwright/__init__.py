@@ -17,8 +17,10 @@ from boxwright.masks.compact_mask import CompactMask
 if TYPE_CHECKING:
     from boxwright.analysis.anchors import calculate_anchors
     from boxwright.analysis.box_stats import box_statistics
+    from boxwright.analysis.comparison.compare import compare
     from boxwright.analysis.evaluation.evaluate import evaluate
     from boxwright.analysis.grid import analyze_grid
+    from boxwright.analysis.production.summarize import summarize_records
     from boxwright.analysis.qualification.qualify import qualify
     from boxwright.analysis.teaching.teach import teach
     from boxwright.analysis.tuning.tune import tune
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from boxwright.detections.mini_boxes import combine_mini_boxes
     from boxwright.drawing.draw import draw_detections, draw_masks
     from boxwright.drawing.zones import Trails, draw_zones
+    from boxwright.inspection.audit.replay import replay_records
+    from boxwright.inspection.audit.verify import verify_records
     from boxwright.inspection.inspector import Inspector
     from boxwright.inspection.locating.fixture import Fixture
     from boxwright.inspection.public_recipe import Recipe
@@ -44,6 +48,7 @@ if TYPE_CHECKING:
     from boxwright.station.station import Station
     from boxwright.tracking.line_zone import LineZone
     from boxwright.tracking.polygon_zone import PolygonZone
+    from boxwright.tracking.smoother import DetectionsSmoother
     from boxwright.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
@@ -56,6 +61,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "DetectionsBatch",
+    "DetectionsSmoother",
     "Fixture",
     "Inspector",
     "LineZone",
@@ -73,6 +79,7 @@ __all__ = [
     "calculate_anchors",
     "check_dataset",
     "combine_mini_boxes",
+    "compare",
     "convert_boxes",
     "detect_tiled",
     "draw_detections",
@@ -89,15 +96,19 @@ __all__ = [
     "qualify",
     "read_frames",
     "read_image",
+    "replay_records",
     "split_dataset",
+    "summarize_records",
     "teach",
     "tune",
+    "verify_records",
 ]
 
 # Imported on first use, so that `import boxwright` costs little more than NumPy.
 _LAZY = {
     "Camera": "sources.cameras.camera",
     "Dataset": "datasets.dataset",
+    "DetectionsSmoother": "tracking.smoother",
     "Fixture": "inspection.locating.fixture",
     "Inspector": "inspection.inspector",
     "PartResult": "inspection.result",
@@ -113,6 +124,7 @@ _LAZY = {
     "calculate_anchors": "analysis.anchors",
     "check_dataset": "datasets.checks.check",
     "combine_mini_boxes": "detections.mini_boxes",
+    "compare": "analysis.comparison.compare",
     "detect_tiled": "models.tiles",
     "draw_detections": "drawing.draw",
     "draw_masks": "drawing.draw",
@@ -126,9 +138,12 @@ _LAZY = {
     "qualify": "analysis.qualification.qualify",
     "read_frames": "sources.files",
     "read_image": "media.images",
+    "replay_records": "inspection.audit.replay",
     "split_dataset": "datasets.splitting.split",
+    "summarize_records": "analysis.production.summarize",
     "teach": "analysis.teaching.teach",
     "tune": "analysis.tuning.tune",
+    "verify_records": "inspection.audit.verify",
 }
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
