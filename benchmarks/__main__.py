@@ -26,15 +26,18 @@ TOPICS = (
     "fixture",
     "plc",
     "station",
-    "station_soak",
     "records",
 )
+# These take many minutes, so they run only when they are named.
+LONG_TOPICS = ("station_soak",)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     wanted = sys.argv[1:] or TOPICS
-    if unknown := set(wanted) - set(TOPICS):
-        sys.exit(f"Unknown topic {', '.join(unknown)}. There are: {', '.join(TOPICS)}")
+    if unknown := set(wanted) - {*TOPICS, *LONG_TOPICS}:
+        sys.exit(
+            f"Unknown topic {', '.join(unknown)}. There are: {', '.join(TOPICS + LONG_TOPICS)}"
+        )
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     for topic in wanted:
         module = importlib.import_module(f"benchmarks.{topic}")

@@ -30,7 +30,7 @@ HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
 MODEL = DATA / "pcb-model/pcb.onnx"
 THRESHOLD = 0.8227
 BOARDS = 100
-ROUNDS = 6
+ROUNDS = 4
 PARTS_IN_A_ROUND = 25
 SECONDS_BETWEEN_PARTS = 0.1
 

@@ -3,6 +3,7 @@
 import os
 import random
 
+import numpy as np
 import pytest
 from pylon_emulator import emulator
 from station_bench import WAIT, records, wait_until
@@ -36,10 +37,10 @@ def station_at(scene, folder, data, deadline=WAIT):
     return bw.Station(folder / "station.toml")
 
 
-def grey(file):
-    """Some of the boards are stored in colour, with three equal channels."""
+def in_colour(file):
+    """A few of the boards are in colour, so the camera is a colour one."""
     image = bw.read_image(file)
-    return image if image.ndim == 2 else image[..., 0]
+    return np.dstack([image] * 3) if image.ndim == 2 else image
 
 
 def findings(result):
@@ -49,11 +50,11 @@ def findings(result):
 def test_the_emulator_gives_the_verdicts_of_inspect_or_an_error(boards, data, tmp_path):
     results, faults = [], 0
     with (
-        emulator(tmp_path, grey(next(iter(boards)))) as scene,
+        emulator(tmp_path, in_colour(next(iter(boards)))) as scene,
         station_at(scene, tmp_path, data) as station,
     ):
         for number, (file, expected) in enumerate(boards.items()):
-            scene.show(grey(file))
+            scene.show(in_colour(file))
             if number % 50 in (3, 20):
                 scene.fail_frames(1)
                 results.append(station.trigger(file.name).result(WAIT))
@@ -74,9 +75,12 @@ def test_the_emulator_gives_the_verdicts_of_inspect_or_an_error(boards, data, tm
 
 def test_a_lost_trigger_does_not_shift_the_frames_that_follow(boards, data, tmp_path):
     good, bad = (next(f for f in boards if boards[f].verdict == v) for v in ("PASS", "FAIL"))
-    with emulator(tmp_path, grey(good)) as scene, station_at(scene, tmp_path, data, 3) as station:
+    with (
+        emulator(tmp_path, in_colour(good)) as scene,
+        station_at(scene, tmp_path, data, 3) as station,
+    ):
         scene.lose_triggers(1)
         assert station.trigger().result(WAIT).cause == "camera_failed"
-        scene.show(grey(bad))
+        scene.show(in_colour(bad))
         wait_until(lambda: station.is_ready)
         assert not station.trigger().result(WAIT).passed

@@ -158,3 +158,10 @@ def test_a_control_is_in_the_status_and_on_record(tmp_path):
     assert status["controls"] == [{"name": "lamp", "label": "Lamp", "value": 0.25}]
     assert status["sections"] == {"plc": {"links": []}}
     assert changes(tmp_path)[-1][:2] == ("control", "Kim")
+
+
+@pytest.mark.parametrize("value", ["bright", float("nan")])
+def test_a_control_that_gives_no_number_does_not_break_the_status(tmp_path, value):
+    station = bw.Station(write_station(tmp_path))
+    station.add_control("lamp", "Lamp", lambda: value, print)
+    assert station.status().controls[0].value == 0

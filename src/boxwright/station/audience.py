@@ -36,6 +36,13 @@ class Control(NamedTuple):
     get: Callable[[], float]
     set: Callable[[float], object]
 
+    def value(self) -> float:
+        """Read it, or raise if it does not give a number from 0 to 1."""
+        value = float(self.get())
+        if not 0 <= value <= 1:
+            raise InputError(f"the control {self.label!r} gives {value}")
+        return value
+
 
 class Audience:
     """Whatever one of them raises is logged, and harms neither the station nor the others."""
@@ -74,7 +81,7 @@ class Audience:
     def read_controls(self) -> tuple[ControlStatus, ...]:
         """Ask for each control's value."""
         return tuple(
-            ControlStatus(name, control.label, float(_ask(control.get) or 0))
+            ControlStatus(name, control.label, _ask(control.value) or 0.0)
             for name, control in list(self.controls.items())
         )
 

@@ -188,7 +188,7 @@ class IndustrialCamera(Camera):
     def _check_is_there(self) -> None:
         """A library may hand over one more frame after the camera has gone."""
         if self.device.is_removed():
-            raise CameraLost("it was unplugged. Check its cable and its power")
+            raise CameraLost("it was unplugged")
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
