@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -23,6 +24,7 @@ from boxwright.inspection.stages.developing import DevelopRawFrame
 from boxwright.inspection.stages.judging import defects_in, judge
 from boxwright.inspection.stages.locating import LocatePart
 from boxwright.inspection.stages.measuring import Measure
+from boxwright.inspection.stages.near_misses import near_miss_of
 from boxwright.inspection.stages.stage import InspectedImage, Stage
 from boxwright.sources.files import Still
 from boxwright.sources.frame import pixel_hash
@@ -31,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 # A clip can be thousands of frames. Only so many of a part's images are kept to be drawn.
 MAX_PICTURES = 8
+# A frame of this many bytes takes milliseconds to hash, so that is done beside the stages.
+_WORTH_A_THREAD = 8_000_000
 
 
 class Outcome(NamedTuple):
@@ -99,6 +103,7 @@ class Engine:
         fault = fault or image_count_fault(self.rules.parts, len(images))
         judgement = judge(self.rules, images, fault)
         defects = [defect for image in images for defect in defects_in(self.rules, image)]
+        near_miss = near_miss_of(self.rules, images) if judgement.verdict == "PASS" else None
         warnings = dict.fromkeys(warning for image in images for warning in image.warnings)
         now = datetime.now().astimezone()
         result = PartResult(
@@ -116,6 +121,7 @@ class Engine:
             model_setup=self.model.setup,
             model_matches_recipe=self.model_matches_recipe,
             recipe_sha256=self.rules.sha256,
+            near_miss=near_miss,
             warnings=tuple(warnings),
             timings_ms=_summed_timings(images, _milliseconds_since(started)),
         )
@@ -130,9 +136,22 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
     if frame.image is None:
         fault = Fault(Cause.UNREADABLE_IMAGE, frame.error or "there is no image")
         return replace(image, fault=fault)
-    if frame.sha256 is None:
-        digest = pixel_hash(frame.image)
-        image = replace(image, frame=replace(frame, sha256=digest), pixels_sha256=digest)
+    if frame.sha256 is not None:
+        return _through_stages(stages, image, timings)
+    if frame.image.nbytes < _WORTH_A_THREAD:
+        sha256 = pixel_hash(frame.image)
+        image = _through_stages(stages, image, timings)
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            hashing = pool.submit(pixel_hash, frame.image)
+            image = _through_stages(stages, image, timings)
+            sha256 = hashing.result()
+    return replace(image, frame=replace(image.frame, sha256=sha256), pixels_sha256=sha256)
+
+
+def _through_stages(
+    stages: Sequence[Stage], image: InspectedImage, timings: dict[str, float]
+) -> InspectedImage:
     for stage in stages:
         started = time.perf_counter()
         image = _run_stage(stage, image)
