@@ -9,10 +9,9 @@ import numpy as np
 import supervision as sv
 
 import boxwright as bw
-from benchmarks.floors import copying_columns
 from benchmarks.resources import DATA, peak_megabytes
 from benchmarks.scenes import scene
-from benchmarks.timing import Megabytes, best_times, compare, duration, note
+from benchmarks.timing import best_times, compare, duration, note
 
 
 def rows():
@@ -22,17 +21,15 @@ def rows():
     wanted = scores > 0.3
     assert np.array_equal(ours[wanted].xyxy, theirs[wanted].xyxy)
     peers = {"supervision": lambda: theirs[wanted]}
-    yield compare("filter 50 detections", lambda: ours[wanted], peers, 3, copying_columns(ours))
+    yield compare("filter 50 detections", lambda: ours[wanted], peers, 3)
 
     seconds = _import_seconds("import boxwright")
-    floor = _import_seconds(f"ctypes.CDLL({bw._native.__file__!r})")
     case = "`import boxwright` over NumPy"
-    yield note(case, duration(seconds), "30 ms", seconds <= 0.03, seconds, floor)
+    yield note(case, duration(seconds), "30 ms", seconds <= 0.03)
 
     small, large = (peak_megabytes(_nms_job, count) for count in (200_000, 2_000_000))
-    given = Megabytes(2_000_000 * (xyxy.nbytes + scores.nbytes + class_id.nbytes) / 50 / 1e6)
     case = "NMS memory, 0.2 and 2 million boxes"
-    yield note(case, f"{small}, {large}", "linear", large < 13 * small, large, given)
+    yield note(case, f"{small}, {large}", "linear", large < 13 * small)
 
     if (DATA / "pcb").is_dir():
         paths = bw.load_dataset(DATA / "pcb").images.path
@@ -45,11 +42,13 @@ def rows():
             )
             seconds = time.perf_counter() - start
         met = seconds < decode + 5
-        yield note("`report` on PCB", duration(seconds), "floor + 5 s", met, seconds, decode)
+        yield note(
+            "`report` on PCB", duration(seconds), f"decoding ({duration(decode)}) + 5 s", met
+        )
 
 
 def _import_seconds(statement):
-    code = f"import ctypes, numpy, time; t = time.time(); {statement}; print(time.time() - t)"
+    code = f"import numpy, time; t = time.time(); {statement}; print(time.time() - t)"
     return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
 
 

@@ -15,7 +15,7 @@ import supervision as sv
 from PIL import Image
 
 import boxwright as bw
-from benchmarks.timing import best_times, compare, duration, note
+from benchmarks.timing import compare, duration, note
 
 
 def rows():
@@ -28,7 +28,6 @@ def rows():
             project = _project(Path(folder, "project"), images // 1000, 1000, 10, "jpg")
             results["check", images] = _run("check", project)
             results["report", images] = _run("report", project, "-o", Path(folder, "out"))
-            floor = best_times({"": _reading_starts(project)})[""]
     for command in ("check", "report"):
         (short, _), (long, memory) = results[command, 10_000], results[command, 100_000]
         yield note(
@@ -36,21 +35,7 @@ def rows():
             f"{duration(short)}; {duration(long)}, {memory:.0f} MB",
             "linear, 1 GB",
             long < 12 * short and memory < 1000,
-            long,
-            floor,
         )
-
-
-def _reading_starts(root):
-    files = [str(path) for path in root.glob("*/*/*")]
-
-    def read():
-        for path in files:
-            file = os.open(path, os.O_RDONLY)
-            os.read(file, 512)
-            os.close(file)
-
-    return read
 
 
 def _project(root, clips, images, boxes, suffix):
@@ -94,9 +79,7 @@ def _loading(root, suffix):
             [box.ltrb for box in by_globox[sample.path.name].boxes], xyxy, atol=0.01
         )
     peers = {"supervision": with_supervision, "globox": with_globox}
-    return compare(
-        f"load 1,000 .{suffix}", lambda: bw.load_dataset(root), peers, 5, _reading_starts(root)
-    )
+    return compare(f"load 1,000 .{suffix}", lambda: bw.load_dataset(root), peers, 5)
 
 
 def _run(*arguments):

@@ -14,9 +14,8 @@ from PIL import Image
 
 import boxwright as bw
 from benchmarks.resources import DATA
-from benchmarks.timing import PEERS_HEADING, compare
+from benchmarks.timing import compare
 
-HEADING = PEERS_HEADING
 FILES_TARGET = 1.5
 
 

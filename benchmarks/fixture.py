@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 import boxwright as bw
-from benchmarks.floors import reading_bytes
 from benchmarks.resources import DATA, peak_megabytes
-from benchmarks.timing import Megabytes, best_times, compare, duration, note
+from benchmarks.timing import best_times, compare, duration, note
 
 SIDE = 640
 # Boards move this far along each axis, and so up to 85 pixels. Twins are a few pixels apart too.
@@ -151,7 +150,6 @@ def _speed(references):
         lambda: locate_all(ours),
         {"ORB + RANSAC": lambda: locate_all(theirs)},
         1,
-        reading_bytes(len(frames) * SIDE**2),
         calls=len(frames),
     )
     cv2.setNumThreads(threads)
@@ -172,10 +170,9 @@ def _large_job(path, side):
 
 
 def _large_frames(path):
-    pixels = LARGE_WH[0] * LARGE_WH[1]
     for side in (3000, 640, 200):
         case = f"a part of {side} pixels in 20 megapixels"
-        times = best_times({"ours": _large_job(path, side), "floor": reading_bytes(pixels)})
-        yield note(case, duration(times["ours"]), "", True, times["ours"], times["floor"])
+        times = best_times({"ours": _large_job(path, side)})
+        yield note(case, duration(times["ours"]), "", True)
         peak = peak_megabytes(_large_job, path, side)
-        yield note(f"{case}: memory", str(peak), "", True, peak, Megabytes(pixels / 1e6))
+        yield note(f"{case}: memory", str(peak), "", True)

@@ -9,7 +9,6 @@ import numpy as np
 from ensemble_boxes import weighted_boxes_fusion
 
 import boxwright as bw
-from benchmarks.floors import copying_columns
 from benchmarks.scenes import scene
 from benchmarks.timing import compare
 
@@ -31,17 +30,14 @@ def fusion_row(name, found):
     # Its sums are float32, so scores that are nearly equal may come in another order.
     assert np.allclose(np.sort(ours.xyxy, 0), np.sort(boxes * side, 0), atol=0.02)
     peers = {"ensemble-boxes": lambda: weighted_boxes_fusion(*lists)}
-    floor = copying_columns(*sources)
-    return compare(
-        f"fusion, {name}", lambda: bw.Detections.fuse(*sources), peers, FUSION_TARGET, floor
-    )
+    return compare(f"fusion, {name}", lambda: bw.Detections.fuse(*sources), peers, FUSION_TARGET)
 
 
 def merging_row(name, found):
     theirs = found.to_supervision()
     assert np.array_equal(found.with_nmm().xyxy, theirs.with_nmm().xyxy)
     peers = {"supervision": theirs.with_nmm}
-    return compare(f"merging, {name}", found.with_nmm, peers, None, copying_columns(found))
+    return compare(f"merging, {name}", found.with_nmm, peers, None)
 
 
 def rows():

@@ -52,15 +52,13 @@ def time_rows():
         for kind, pixels in kinds.items():
             ranges = {name: {"max": 100} for name in measure_image(pixels).as_json()}
             limits = ImageLimits.checked(size=[width, height], bits=12, **ranges)
-            times = best_times({"ours": lambda: limits.check(pixels), "floor": pixels.copy})  # noqa: B023
+            times = best_times({"ours": lambda: limits.check(pixels)})  # noqa: B023
             per_megapixel = times["ours"] * 1e6 / (width * height)
             yield note(
                 f"check a {width}x{height} {kind} image",
                 f"{duration(per_megapixel)} per megapixel",
                 "500 µs",
                 per_megapixel < 0.5e-3,
-                times["ours"],
-                times["floor"],
             )
 
 

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 import boxwright as bw
-from benchmarks.floors import reading_bytes
 from benchmarks.timing import compare
 
 SIZE_WH = (3840, 2160)
@@ -45,7 +44,7 @@ def row(name, ours, flags_of, values):
         "OpenCV with boxes": lambda: cv2.connectedComponentsWithStats(flags_of(values), labels),
     }
     case = f"{name}: {len(found):,} regions"
-    return compare(case, lambda: ours(values), peers, TARGET, reading_bytes(values.nbytes))
+    return compare(case, lambda: ours(values), peers, TARGET)
 
 
 def thresholded(scores):

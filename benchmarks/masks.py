@@ -10,9 +10,8 @@ import rlemasklib
 import supervision as sv
 
 import boxwright as bw
-from benchmarks.floors import painting, reading_bytes, together
 from benchmarks.resources import peak_megabytes
-from benchmarks.timing import Megabytes, compare, note
+from benchmarks.timing import compare, note
 
 FRAMES = {"200 at 1080p": (200, (1080, 1920)), "500 at 4K": (500, (2160, 3840))}
 
@@ -50,21 +49,19 @@ def rows():
     for outline in (blob, scratch):
         used = peak_megabytes(_coco_job, outline)
         case = f"COCO, NMS, `==`, union, COCO: 500 at 4K, {outline.__name__}"
-        floor = Megabytes(len(_coco_text(outline)) / 1e6)
-        yield note(case, str(used), "50 MB", used <= 50, used, floor)
+        yield note(case, str(used), "50 MB", used <= 50)
 
 
 def _from_dense(name, masks):
     arguments = dense, xyxy, _ = masks.to_dense().copy(), masks.bbox_xyxy, masks.image_shape
     assert sv.CompactMask.from_dense(*arguments).to_coco_rle() == masks.to_coco_rle()
     assert bw.CompactMask.from_dense(*arguments) == masks
-    crops = [m[y1 : y2 + 1, x1 : x2 + 1] for m, (x1, y1, x2, y2) in zip(dense, xyxy, strict=True)]
+    [m[y1 : y2 + 1, x1 : x2 + 1] for m, (x1, y1, x2, y2) in zip(dense, xyxy, strict=True)]
     return compare(
         f"from_dense: {name}",
         lambda: bw.CompactMask.from_dense(*arguments),
         {"supervision": lambda: sv.CompactMask.from_dense(*arguments)},
         5,
-        reading_bytes(sum(crop.size for crop in crops)),
     )
 
 
@@ -79,16 +76,14 @@ def _iou(name, a, b):
     }
     for peer in peers.values():
         np.testing.assert_allclose(peer(), a.iou(b), atol=1e-12)
-    floor = together(reading_bytes(a.nbytes + b.nbytes), lambda: np.ones((len(a), len(b))))
-    return compare(f"IoU: {name}", lambda: a.iou(b), peers, 5, floor)
+    return compare(f"IoU: {name}", lambda: a.iou(b), peers, 5)
 
 
 def _nms(name, found):
     theirs = found.to_supervision()
     assert np.array_equal(theirs.with_nms(0.5).confidence, found.with_mask_nms(0.5).confidence)
     peers = {"supervision": lambda: theirs.with_nms(0.5)}
-    floor = reading_bytes(found.mask.nbytes)
-    return compare(f"NMS: {name}", lambda: found.with_mask_nms(0.5), peers, 20, floor)
+    return compare(f"NMS: {name}", lambda: found.with_mask_nms(0.5), peers, 20)
 
 
 def _drawing(name, found):
@@ -99,10 +94,7 @@ def _drawing(name, found):
     close = np.abs(drawn - annotator.annotate(image.copy(), theirs)).max(axis=2) <= 1
     assert close[sum(mask.view(np.uint8) for mask in found.mask) < 2].all()
     peers = {"supervision": lambda: annotator.annotate(image, theirs)}
-    floor = painting(found.mask.area.sum())
-    return compare(
-        f"draw: {name}", lambda: bw.draw_masks(image, found, 0.5, out=image), peers, 5, floor
-    )
+    return compare(f"draw: {name}", lambda: bw.draw_masks(image, found, 0.5, out=image), peers, 5)
 
 
 def _coco_text(outline):

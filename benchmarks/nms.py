@@ -15,9 +15,8 @@ import supervision as sv
 
 import boxwright as bw
 from benchmarks.candidates import MODEL, candidates
-from benchmarks.floors import together
 from benchmarks.scenes import NMS_SCENES, scene
-from benchmarks.timing import PEERS_HEADING, compare
+from benchmarks.timing import compare
 
 try:
     import torch
@@ -25,7 +24,6 @@ try:
 except ImportError:
     torchvision = None
 
-HEADING = PEERS_HEADING
 THRESHOLD = 0.5
 COUNTS = (100, 1000, 10_000, 100_000)
 # Past this the quadratic peers take minutes, and supervision's IoU matrix tens of gigabytes.

@@ -12,7 +12,6 @@ import powerboxes
 import supervision as sv
 
 import boxwright as bw
-from benchmarks.floors import copying
 from benchmarks.scenes import SCENES
 from benchmarks.timing import best_times, best_times_in_a_row, compare
 
@@ -50,7 +49,6 @@ def overlap_row(name, boxes):
         lambda: bw.oriented_box_iou(corners, other_corners),
         peers,
         TARGET,
-        lambda: np.ones((len(boxes), len(boxes))),
         timer=best_times if len(boxes) <= 1000 else best_times_in_a_row,
     )
 
@@ -81,9 +79,7 @@ def nms_row(name, boxes, scores):
         # OpenCV takes a box that lies within another for a full overlap, and so keeps fewer.
         most = len(kept) // 5 if peer == "OpenCV" else 0
         assert len(differing) <= most, f"{peer} keeps other boxes"
-    return compare(
-        f"NMS, {name}", lambda: found.with_oriented_nms(THRESHOLD), peers, TARGET, copying(corners)
-    )
+    return compare(f"NMS, {name}", lambda: found.with_oriented_nms(THRESHOLD), peers, TARGET)
 
 
 def rows():

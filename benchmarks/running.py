@@ -9,12 +9,9 @@ import numpy as np
 import supervision as sv
 
 import boxwright as bw
-from benchmarks.floors import copying_columns, multiplying, painting
 from benchmarks.resources import DATA
 from benchmarks.scenes import scene
 from benchmarks.timing import compare
-from boxwright.darknet.network import read_network
-from boxwright.darknet.weights import read_weights
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from models import write_fixed_model, write_random_weights
@@ -59,7 +56,6 @@ def _combiner():
         lambda: ours.with_combined(0),
         {"supervision": lambda: theirs.with_nmm(0.3)},
         20,
-        copying_columns(ours),
     )
 
 
@@ -78,32 +74,23 @@ def _darknet(cfg, folder):
     np.testing.assert_allclose(
         model._network.session.run(planes)[0][0, :, 4], np.vstack(with_opencv())[:, 4], atol=0.01
     )
-    network = read_network(cfg)
-    products = sum(
-        kernels.size * network.shapes[layer].width * network.shapes[layer].height
-        for layer, (kernels, _) in read_weights(weights, network).items()
-    )
-    peers, floor = {"OpenCV": with_opencv}, multiplying(products)
-    return compare(
-        f"network: {cfg.stem}", lambda: model._network.session.run(planes), peers, 1.5, floor
-    )
+    peers = {"OpenCV": with_opencv}
+    return compare(f"network: {cfg.stem}", lambda: model._network.session.run(planes), peers, 1.5)
 
 
 def _whole_frame(cfg, picture):
-    """From a decoded frame to its detections. The floor is the network alone."""
+    """From a decoded frame to its detections."""
     frame, model = cv2.imread(str(picture)), bw.load_model(cfg, confidence=0.4)
     theirs = cv2.dnn.DetectionModel(str(cfg), str(cfg.with_suffix(".weights")))
     theirs.setInputParams(1 / 255, model.size_wh, swapRB=True)
     peers = {"OpenCV": lambda: theirs.detect(frame, 0.4, model.iou)}
     scores = sorted(model(frame, bgr=True).confidence)
     np.testing.assert_allclose(scores, sorted(peers["OpenCV"]()[1]), atol=0.02)
-    planes, _ = model._network.preparation.apply(frame, model.size_wh, bgr=True)
     return compare(
         f"whole frame: {cfg.stem}",
         lambda: model(frame, bgr=True),
         peers,
         1.5,
-        lambda: model._network.session.run(planes),
     )
 
 
@@ -145,7 +132,6 @@ def _around(shape, folder):
         lambda: model(frame, bgr=True),
         {"script": usual_script},
         3,
-        lambda: (frame.max(), output.max(), np.ones((3, 640, 640), np.float32)),
     )
 
 
@@ -176,5 +162,4 @@ def _drawing(count):
         lambda: bw.draw_detections(image, ours, out=image),
         {"supervision": with_supervision},
         2,
-        painting(bw.draw_detections(np.zeros_like(image), ours).any(axis=2).sum()),
     )

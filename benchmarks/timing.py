@@ -3,11 +3,7 @@
 import time
 import timeit
 
-HEADING = (
-    "| Case | Boxwright | Fastest peer | Ratio | Target | Floor | Over it | Other peers |\n"
-    "|-|-|-|-|-|-|-|-|"
-)
-PEERS_HEADING = "| Case | Boxwright | Fastest peer | Ratio | Target | Other peers |\n|-|-|-|-|-|-|"
+HEADING = "| Case | Boxwright | Fastest peer | Ratio | Target | Other peers |\n|-|-|-|-|-|-|"
 
 _SECONDS_EACH = 0.4
 _LEAST_ROUNDS = 3
@@ -45,9 +41,9 @@ def duration(seconds):
     return f"{seconds * factor:.{0 if seconds * factor >= 100 else 1}f} {unit}"
 
 
-def compare(case, ours, peers, target, floor=None, *, calls=1, timer=best_times):
-    """One row. `floor` is a function, its seconds, or None. Each function makes `calls` calls."""
-    contenders = {"ours": ours, **peers} | ({"floor": floor} if callable(floor) else {})
+def compare(case, ours, peers, target, *, calls=1, timer=best_times):
+    """One row. Each function makes `calls` calls."""
+    contenders = {"ours": ours, **peers}
     times = {name: seconds / calls for name, seconds in timer(contenders).items()}
     fastest, *others = sorted(peers, key=times.get)
     ratio = times[fastest] / times["ours"]
@@ -57,14 +53,13 @@ def compare(case, ours, peers, target, floor=None, *, calls=1, timer=best_times)
         f"{fastest} {duration(times[fastest])}",
         f"{ratio:.1f}x",
         _target(f"{target:g}x", ratio >= target) if target else "",
-        *(() if floor is None else _over(times["ours"], times.get("floor", floor))),
         ", ".join(f"{name} {duration(times[name])}" for name in others),
     )
 
 
-def note(case, ours, target, met, amount, floor):
-    """A row without a peer. `amount` and `floor` are both seconds, or both `Megabytes`."""
-    return _row(case, ours, "", "", _target(target, met), *_over(amount, floor), "")
+def note(case, ours, target, met):
+    """A row without a peer."""
+    return _row(case, ours, "", "", _target(target, met), "")
 
 
 def ratio_row(case, ours, other_name, other, most):
@@ -77,11 +72,6 @@ def ratio_row(case, ours, other_name, other, most):
 class Megabytes(float):
     def __str__(self):
         return f"{self:.{0 if self >= 10 else 1}f} MB"
-
-
-def _over(amount, floor):
-    shown = str(floor) if isinstance(floor, Megabytes) else duration(floor)
-    return shown, f"{amount / floor:.{0 if amount >= 10 * floor else 1}f}x"
 
 
 def _target(target, met):

@@ -4,7 +4,6 @@ import numpy as np
 from trackers import ByteTrackTracker
 
 import boxwright as bw
-from benchmarks.floors import copying_columns
 from benchmarks.timing import compare
 
 FRAMES = 60
@@ -34,7 +33,6 @@ def rows():
             lambda inputs=frames: run(bw.Tracker(), inputs),
             peers,
             3,
-            copying_columns(*frames),
             calls=FRAMES,
         )
 
