@@ -69,6 +69,10 @@ def kinds():
         yield kind, classes, partial(scene, kind)
 
 
+def together(*calls):
+    return lambda: [call() for call in calls]
+
+
 def row(count, kind, classes, make):
     cases = [contenders(*make(count, classes, seed)) for seed in range(max(10_000 // count, 1))]
     calls = {name: together(*(case[name] for case in cases)) for name in cases[0]}
