@@ -10,7 +10,10 @@ from scipy.stats import hypergeom
 
 import boxwright as bw
 from boxwright.analysis.reviewing.marks import Mark, Marks
+from boxwright.analysis.reviewing.queue import parts_to_review
 from boxwright.analysis.reviewing.rate import FalseRejects, Reviewed
+from boxwright.inspection.history.filters import Filter
+from boxwright.inspection.history.history import History
 from boxwright.inspection.history.journal_file import read_results
 
 # The row of a bright cell sets its score: the first two fail, and the third is a near miss.
@@ -169,6 +172,16 @@ def test_the_latest_mark_wins_and_no_record_changes(line, cli):
     )
     assert "66.7% of good parts" in cli("review", line.output, "--rate").out
     assert (line.output / "verdicts.jsonl").read_bytes() == before
+
+
+def test_the_queue_can_start_with_the_highest_score(line):
+    for cells in (NEAR_MISS, FAIL, CLEAN, [(2, 1)]):
+        line.inspect(cells)
+    with History(line.output) as history:
+        history.index.catch_up()
+        with history.index.as_it_is() as database:
+            page = parts_to_review(database, Filter(), "both", "score", (), None, 9)
+    assert [start.line for start in page.starts] == [2, 4, 1]
 
 
 def test_records_of_the_first_release_take_marks(tmp_path):

@@ -89,7 +89,7 @@ def test_a_drawn_picture_stands_in_for_a_missing_original_and_says_so(inspector,
         assert image.headers["Boxwright-Drawn"] == "true"
 
 
-@pytest.mark.parametrize("order", ["random", "newest"])
+@pytest.mark.parametrize("order", ["random", "newest", "score"])
 def test_paging_meets_each_part_once_while_marks_are_made(client, order):
     ids = [client.inspect(BAD).json()["id"] for _ in range(7)]
     seen, query = [], {"order": order, "limit": 3}
@@ -99,7 +99,7 @@ def test_paging_meets_each_part_once_while_marks_are_made(client, order):
         client.put(f"/api/review/parts/{seen[-1]}/mark", json={"quality": "bad"})
         query["after"] = page["next"]
     assert sorted(seen) == sorted(ids)
-    assert order == "random" or seen == ids[::-1]
+    assert order != "newest" or seen == ids[::-1]
 
 
 def test_the_page_says_how_often_the_shadow_disagrees(client, visit):

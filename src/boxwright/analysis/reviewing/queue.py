@@ -10,7 +10,7 @@ from boxwright.inspection.history.filters import Filter, condition_for
 from boxwright.storage.journal import Position
 
 Kind: TypeAlias = Literal["both", "fail", "doubtful"]
-Order: TypeAlias = Literal["random", "newest"]
+Order: TypeAlias = Literal["random", "newest", "score"]
 
 _KINDS = {
     "both": "(verdict = 'FAIL' OR is_doubtful)",
@@ -19,7 +19,11 @@ _KINDS = {
 }
 # A hash of the id is a shuffle that stays the same, so whoever stops early has a fair sample.
 # The line is added to make each place unique.
-_PLACES = {"random": "id_key * 1048576 + line % 1048576", "newest": "-line"}
+_PLACES = {
+    "random": "id_key * 1048576 + line % 1048576",
+    "newest": "-line",
+    "score": "CAST(-1e6 * best_score AS INTEGER) * 1048576 + line % 1048576",
+}
 
 
 class QueuePage(NamedTuple):

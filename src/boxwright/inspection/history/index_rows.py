@@ -12,13 +12,13 @@ from boxwright.inspection.tags import WITHDRAWS
 from boxwright.storage.journal import Position
 
 # Raise this whenever the tables or their meaning change. An index of another number is rebuilt.
-SCHEMA_VERSION = 4
+SCHEMA_VERSION = 5
 
 _TABLES = {
     "reached": "(one INTEGER PRIMARY KEY, offset, line, fingerprint, modified_ns)",
     # A row for each record. One that a later record has replaced is no longer current.
     "parts": "(line INTEGER PRIMARY KEY, offset, part, verdict, part_key, is_current, "
-    "id_key, time_ms, cause, lot, job, shift, is_doubtful)",
+    "id_key, time_ms, cause, lot, job, shift, is_doubtful, best_score)",
     "broken_rules": "(line, label)",
     # The classes that a record has a defect of, or a broken rule about.
     "classes": "(name, line, PRIMARY KEY (name, line)) WITHOUT ROWID",
@@ -103,8 +103,9 @@ def add_result(database: sqlite3.Connection, journal: Path, stored: StoredResult
         _text_or_null(result.tags.get("job")),
         _text_or_null(result.tags.get("shift")),
         result.is_doubtful,
+        _best_score(result),
     )
-    database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?)", row)
+    database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     for name in _class_names(result):
         database.execute("INSERT OR IGNORE INTO classes VALUES (?, ?)", (name, line))
     for rule in result.rules:
@@ -113,6 +114,12 @@ def add_result(database: sqlite3.Connection, journal: Path, stored: StoredResult
         database.execute(
             "REPLACE INTO images VALUES (?, ?)", (image_key(image.file, image.sha256), line)
         )
+
+
+def _best_score(result: PartResult) -> float:
+    """That of a PASS's near miss, or else of the surest defect."""
+    boxes = result.defects if result.near_miss is None else [result.near_miss]
+    return max((box.confidence for box in boxes if isinstance(box.confidence, float)), default=0)
 
 
 def _text_or_null(value: object) -> str | None:

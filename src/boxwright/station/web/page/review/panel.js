@@ -13,7 +13,7 @@ export function filterForm() {
     "form",
     { id: "review-filter", onsubmit: (event) => event.preventDefault() },
     choice("Show", "kind", { both: "FAILs and doubtful PASSes", fail: "FAILs", doubtful: "Doubtful PASSes" }),
-    choice("Order", "order", { random: "Random, for a fair rate", newest: "Newest first" }),
+    choice("Order", "order", { random: "Random, for a fair rate", newest: "Newest first", score: "Highest score first" }),
     element("label", {}, "Of lot ", element("input", { name: "lot", maxlength: 200, size: 8 })),
     element("label", { class: "tick" }, element("input", { name: "marked", type: "checkbox" }), "Marked ones too"),
   );
