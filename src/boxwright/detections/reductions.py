@@ -20,6 +20,7 @@ from boxwright.boxes.suppress import nms_keep, soft_nms_scores
 from boxwright.detections import corner_column, fusion
 from boxwright.detections.combining import join_groups, rank_groups
 from boxwright.detections.overlap_merging import Compared, overlap_groups
+from boxwright.detections.rows import plain_nms
 from boxwright.errors import MissingFieldError, WrongTypeError
 from boxwright.masks.compact_mask import CompactMask
 
@@ -60,6 +61,8 @@ class Reductions:
             >>> len(found.with_nms(0.5)), len(found.with_nms(0.5, class_agnostic=True))
             (2, 1)
         """
+        if not class_agnostic and (kept := plain_nms(self, threshold)) is not None:
+            return kept
         keep = nms_keep(self.xyxy, *self._ranking(class_agnostic), threshold)
         return self._take(keep.nonzero()[0])
 
