@@ -27,11 +27,7 @@ TOPICS = (
     "fixture",
     "plc",
     "station",
-<<<<<<< HEAD
-=======
-    "station_soak",
     "shadow",
->>>>>>> main
     "records",
 )
 # These take many minutes, so they run only when they are named.
