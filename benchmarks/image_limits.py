@@ -13,7 +13,7 @@ import boxwright as bw
 from benchmarks.resources import DATA
 from benchmarks.timing import best_times, duration, note
 from boxwright.analysis.disturbances import DISTURBANCES
-from boxwright.analysis.teaching.teach import learn_from_frames
+from boxwright.analysis.teaching.from_frames import learn_from_frames
 from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.inspection.fitness.measures import measure_image
 

@@ -10,7 +10,7 @@ from boxwright.darknet.schedule import fit_schedule
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.export import Exported, check_destination, write_export
 from boxwright.datasets.export_plan import ExportOptions, plan_export
-from boxwright.datasets.splitting.split import Split
+from boxwright.datasets.splitting.result import Split
 from boxwright.errors import InputError
 from boxwright.progress import Progress
 

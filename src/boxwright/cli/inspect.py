@@ -15,7 +15,7 @@ from boxwright.inspection.detectors import Detecting
 from boxwright.inspection.history.history import Summary
 from boxwright.inspection.inspector import Inspector
 from boxwright.inspection.public_recipe import Recipe, rules_of
-from boxwright.inspection.result import PartResult
+from boxwright.inspection.result import VERDICTS, PartResult
 from boxwright.inspection.saved import detecting_from_saved
 from boxwright.models.detector import ModelFile
 from boxwright.render.verdicts_page import publish_verdicts
@@ -150,9 +150,8 @@ def _announce(results: Iterable[PartResult], *, on_stdout: bool, on_stderr: bool
 
 
 def _counts(summary: Summary) -> str:
-    figures = summary.as_json()
-    counts = "{parts:,} parts: {pass:,} PASS, {fail:,} FAIL, {error:,} ERROR.".format(**figures)
-    return f"{counts} Yield {figures['yield'] or 0:.1%}."
+    counts = ", ".join(f"{summary.verdicts[verdict]:,} {verdict}" for verdict in VERDICTS)
+    return f"{summary.parts:,} parts: {counts}. Yield {summary.share_passed or 0:.1%}."
 
 
 def show_summary(summary: Summary, page: Path) -> None:

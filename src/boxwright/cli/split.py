@@ -9,7 +9,8 @@ from boxwright.cli import convert, options
 from boxwright.cli.output import progress, say, show_json, show_table
 from boxwright.datasets.export_plan import ExportOptions
 from boxwright.datasets.splitting.grouping import GroupBy
-from boxwright.datasets.splitting.split import Split, split_dataset
+from boxwright.datasets.splitting.result import Split, contents_of
+from boxwright.datasets.splitting.split import split_dataset
 from boxwright.datasets.tiling.settings import Tiling
 
 _MOST_CLASSES_NAMED = 20
@@ -75,14 +76,14 @@ def split(
 
 
 def _show_balance(result: Split) -> None:
-    splits = list(result.as_json()["splits"].values())
+    splits = [contents_of(result, name) for name in result.shares]
     counted = [
-        ("groups", [entry["groups"] for entry in splits]),
-        ("images", [entry["images"] for entry in splits]),
-        ("good images", [entry["good_images"] for entry in splits]),
+        ("groups", [split.groups for split in splits]),
+        ("images", [split.images for split in splits]),
+        ("good images", [split.good_images for split in splits]),
     ]
-    for number, name in enumerate(result.dataset.classes.values()):
-        counted.append((name, [entry["classes"][number]["boxes"] for entry in splits]))
+    for class_id, name in result.dataset.classes.items():
+        counted.append((name, [split.boxes[class_id] for split in splits]))
     headings = [f"{name} (aim {share:.0%})" for name, share in result.shares.items()]
     rows = [
         [label, *(f"{count:,} ({count / sum(counts):.0%})" for count in counts)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,6 +20,9 @@ from boxwright.tracking.inputs import check_classes, only_classes, saved_records
 from boxwright.tracking.line_zone import LineZone
 from boxwright.tracking.polygon_zone import PolygonZone
 from boxwright.tracking.zone_visits import ZoneVisits
+
+if TYPE_CHECKING:
+    from boxwright.tracking.track_run import TrackRun
 
 # Doubtful detections start no track, but they carry one through a bad frame.
 _LEAST_CONFIDENCE = 0.1
@@ -133,7 +136,7 @@ def track(
     if as_json:
         show_json(run.as_json())
     else:
-        _show(run.as_json(), output)
+        _show(run, output)
     if not run.tracks:
         what = f"nothing called {' or '.join(classes)}" if classes else "nothing"
         complain(
@@ -144,12 +147,12 @@ def track(
         raise typer.Exit(1)
 
 
-def _show(totals: dict[str, Any], output: Path) -> None:
-    say("{frames:,} frames, {tracks:,} tracks.".format(**totals))
-    for number, line in enumerate(totals["lines"]):
-        say(f"Line {number}: {line['in']:,} in, {line['out']:,} out.")
-    for number, zone in enumerate(totals["zones"]):
-        say(f"Zone {number}: {zone['tracks']:,} tracks.")
+def _show(run: "TrackRun", output: Path) -> None:
+    say(f"{run.frames:,} frames, {run.tracks:,} tracks.")
+    for number, line in enumerate(run.lines):
+        say(f"Line {number}: {line.in_count:,} in, {line.out_count:,} out.")
+    for number, visits in enumerate(run.zones):
+        say(f"Zone {number}: {visits.count:,} tracks.")
     say(f"Wrote {output}")
 
 

@@ -24,7 +24,7 @@ from boxwright.media.images import (
 )
 from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
 from boxwright.sources.frame import Frame
-from boxwright.storage.files import StrPath
+from boxwright.storage.files import StrPath, file_sha256
 from boxwright.threads import read_ahead
 
 # Pictures that we do not inspect, and that must not go unmentioned.
@@ -132,8 +132,7 @@ class Source:
         """Hash the video's file. Stills have no such hash, since each has its own."""
         if self.fps is None:
             return None
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(self.path)
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
         """The frames from number `start` on. The next few are decoded while one is in use."""

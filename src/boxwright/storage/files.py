@@ -1,6 +1,7 @@
 """Reading users' text files, and writing so that a crash never leaves half a file."""
 
 import ctypes
+import hashlib
 import json
 import os
 import shutil
@@ -91,6 +92,12 @@ def read_own_json(
     return content
 
 
+def file_sha256(path: StrPath) -> str:
+    """The hash of a file of any size, in hexadecimal."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def aside(path: Path) -> Path:
     """A hidden, unused name beside `path`, with the same suffix."""
     return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
@@ -150,6 +157,12 @@ def _exchange(a: Path, b: Path) -> bool:
     from_working_folder, exchange = -100, 2
     paths = from_working_folder, os.fsencode(a), from_working_folder, os.fsencode(b)
     return swap is not None and swap(*paths, exchange) == 0
+
+
+def mark_as_pictures(folder: Path) -> None:
+    """Keep the images in a folder from being taken for parts, or for training data."""
+    if not (folder / PICTURES_MARKER).exists():
+        write_file(folder / PICTURES_MARKER, "")
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
 from boxwright.analysis.qualification.trials import Trial
+from boxwright.analysis.teaching.from_frames import MIN_IMAGES
 from boxwright.analysis.teaching.learning import learn_ranges
-from boxwright.analysis.teaching.teach import MIN_IMAGES
 from boxwright.inspection.fitness.check import WHOLE_FRAME
 from boxwright.inspection.fitness.limits import FrameLimits, ImageLimits
 from boxwright.inspection.fitness.measures import ImageMeasures

@@ -47,11 +47,8 @@ def tuning_sentences(figures: TuningFigures, threshold: float) -> list[str]:
 
 def unmet_goals(figures: TuningFigures) -> Iterator[str]:
     """A sentence for each limit that the sample itself breaks."""
-    goal, escapes, rejects = (
-        figures.request.goal,
-        figures.rates.escapes,
-        figures.rates.false_rejects,
-    )
+    goal = figures.request.goal
+    escapes, rejects = figures.rates.escapes, figures.rates.false_rejects
     if _breaks(goal.max_escape, escapes.count, escapes.of):
         what = "defect(s)" if figures.each_defect else "bad part(s)"
         yield (

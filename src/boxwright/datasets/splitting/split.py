@@ -1,7 +1,7 @@
 """`split_dataset`: train, validation and test sets between which nothing leaks."""
 
-from dataclasses import dataclass, replace
-from typing import Any, get_args
+from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
@@ -12,62 +12,12 @@ from boxwright.datasets.groups import numbered
 from boxwright.datasets.load import as_dataset
 from boxwright.datasets.splitting.balance import assign_groups
 from boxwright.datasets.splitting.grouping import GroupBy, groups_by_name, joined_groups
+from boxwright.datasets.splitting.result import Split
 from boxwright.errors import InputError
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import StrPath
 
 _MAX_BALANCED_CLASSES = 100
-
-
-@dataclass(frozen=True)
-class Split:
-    """The dataset with its new splits, and what still connects them.
-
-    `shared_clips` have images in more than one split. A dataset's only clip is not among them:
-    it is just the folder that holds everything. `look_alikes` are pairs of images in different
-    splits that are the same picture, or None if that was not looked for. `unlabelled` counts the
-    images that are in no split, for lack of sound labels.
-    """
-
-    dataset: Dataset
-    shares: dict[str, float]
-    groups: dict[str, int]
-    shared_clips: list[str]
-    look_alikes: list[tuple[str, str]] | None
-    unlabelled: int = 0
-
-    def __getitem__(self, split: str) -> Dataset:
-        """One split: `train`, `val` or `test`."""
-        return self.dataset.filter(splits=split)
-
-    @property
-    def classes_not_in_every_split(self) -> list[str]:
-        """The classes that have boxes, but none in some split."""
-        present = [set(self[split].class_id.tolist()) for split in self.shares]
-        lacking = set.union(*present) - set.intersection(*present)
-        return [self.dataset.class_names[class_id] for class_id in sorted(lacking)]
-
-    def as_json(self) -> dict[str, Any]:
-        """The balance reached and the leaks left, as plain data."""
-        splits = {}
-        for name, share in self.shares.items():
-            part = self[name]
-            counts = np.bincount(part.class_id, minlength=len(part.class_names))
-            splits[name] = {
-                "wanted_share": share,
-                "groups": self.groups[name],
-                "images": len(part),
-                "good_images": int((part.batch.counts == 0).sum()),
-                "boxes": len(part.class_id),
-                "classes": [
-                    {"class_id": class_id, "name": class_name, "boxes": int(counts[class_id])}
-                    for class_id, class_name in part.classes.items()
-                ],
-            }
-        return {
-            "splits": splits,
-            "leaks": {"clips": self.shared_clips, "look_alikes": self.look_alikes},
-        }
 
 
 def split_dataset(

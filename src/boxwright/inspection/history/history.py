@@ -38,12 +38,17 @@ class Summary:
         """The number of parts."""
         return sum(self.verdicts.values())
 
+    @property
+    def share_passed(self) -> float | None:
+        """The yield, or None without parts. An ERROR is not a pass."""
+        return self.verdicts["PASS"] / self.parts if self.parts else None
+
     def as_json(self) -> dict[str, Any]:
-        """Yield is the share of all parts that passed; an ERROR is not a pass."""
+        """Plain data."""
         return {
             "parts": self.parts,
             **{verdict.lower(): count for verdict, count in self.verdicts.items()},
-            "yield": self.verdicts["PASS"] / self.parts if self.parts else None,
+            "yield": self.share_passed,
             "causes": [{"cause": cause, "parts": count} for cause, count in self.causes],
         }
 

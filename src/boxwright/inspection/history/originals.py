@@ -23,7 +23,7 @@ from boxwright.inspection.stages.stage import InspectedImage
 from boxwright.media.images import decode_image, read_image_bytes
 from boxwright.media.png_writer import encode_png
 from boxwright.sources.frame import Frame, pixel_hash
-from boxwright.storage.files import MB, PICTURES_MARKER, write_file
+from boxwright.storage.files import MB, mark_as_pictures, write_file
 
 logger = logging.getLogger(__name__)
 
@@ -205,8 +205,7 @@ class _Shelf:
             raise OSError("it is larger than the whole budget for originals")
         while self._used + size > self._budget:
             self._remove_oldest()
-        if not (self._folder / PICTURES_MARKER).exists():
-            write_file(self._folder / PICTURES_MARKER, "")
+        mark_as_pictures(self._folder)
         write_file(path, content)
         self._used += size
 

@@ -22,7 +22,7 @@ from boxwright.inspection.stages.stage import InspectedImage
 from boxwright.media.images import encode_picture
 from boxwright.sources.files import read_again
 from boxwright.sources.frame import Frame
-from boxwright.storage.files import MB, PICTURES_MARKER, safe_name, write_file
+from boxwright.storage.files import MB, mark_as_pictures, safe_name, write_file
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class PictureWriter:
         self._jobs: deque[_Job] = deque()
         self._changed = threading.Condition()
         self._is_closing = False
-        self._mark_folder()
+        mark_as_pictures(self._folder)
         self._thread = threading.Thread(target=self._work, name="boxwright-pictures", daemon=True)
         self._thread.start()
 
@@ -134,18 +134,13 @@ class PictureWriter:
                 job = self._jobs.popleft()
                 self._changed.notify_all()
             try:
-                self._mark_folder()
+                mark_as_pictures(self._folder)
                 content = encoded_picture(job.image)
                 write_file(job.path, content)
                 if self._budget is not None:
                     self._budget.add(job.path.name, len(content))
             except Exception as error:
                 logger.error("The picture %s could not be written: %s", job.path, error)
-
-    def _mark_folder(self) -> None:
-        """The marker keeps our pictures from being taken for parts, or for training data."""
-        if not (self._folder / PICTURES_MARKER).exists():
-            write_file(self._folder / PICTURES_MARKER, "")
 
 
 def encoded_picture(image: InspectedImage, longest_side: int = _LONGEST_SIDE) -> bytes:

@@ -3,7 +3,6 @@
 `recipes/HASH/` holds `recipe.toml`, and with `[fixture]` its image as `reference.png` or the like.
 """
 
-import hashlib
 import logging
 import re
 import threading
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from boxwright.inspection.recipe.rules import Rules, recipe_hash
 from boxwright.inspection.recipe.tables import VERSION, RecipeTable
-from boxwright.storage.files import PICTURES_MARKER, write_file
+from boxwright.storage.files import file_sha256, mark_as_pictures
 from boxwright.storage.journal import write_durably
 from boxwright.storage.toml_file import TomlFile
 
@@ -34,8 +33,7 @@ def archive_recipe(output: Path, rules: Rules) -> None:
             rules.reference.content
         )
     files[RECIPE_NAME] = rules.file.content
-    if not (folder.parent / PICTURES_MARKER).exists():  # A reference is no part to inspect.
-        write_file(folder.parent / PICTURES_MARKER, "")
+    mark_as_pictures(folder.parent)  # A reference is no part to inspect.
     for name, content in files.items():
         path = folder / name
         if path.exists():
@@ -51,7 +49,7 @@ def archived_hash(output: Path, sha256: str) -> str | None:
     if recipe is None:
         return None
     reference = _reference_beside(recipe)
-    return recipe_hash(_hash_of(recipe), None if reference is None else _hash_of(reference))
+    return recipe_hash(file_sha256(recipe), None if reference is None else file_sha256(reference))
 
 
 def archived_path(output: Path, sha256: str) -> Path | None:
@@ -112,8 +110,3 @@ class RecipeArchive:
 
 def _reference_beside(recipe: Path) -> Path | None:
     return min(recipe.parent.glob(f"{_REFERENCE_STEM}.*"), default=None)
-
-
-def _hash_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
