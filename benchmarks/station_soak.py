@@ -32,6 +32,7 @@ IN_FLIGHT = 20
 SETTINGS = """\
 version = 1
 output = "out"
+trigger_window = 600
 deadline = 600  # Other work on the machine must not turn parts into ERRORs.
 jobs = [{ number = 1, recipe = "r.toml" }, { number = 2, recipe = "r.toml" }]
 originals = { budget_mb = 5 }

@@ -45,7 +45,7 @@ def write_station(folder, tables="", *, cameras=REPLAY, recipe=RECIPE, deadline=
     write_spot_finder(folder)
     (folder / "strict.toml").write_text(recipe)
     (folder / "lenient.toml").write_text(f"{RECIPE}[classes.spot]\nallowed = 1\n")
-    keys = {"version": 1, "output": "out", "deadline": deadline, **keys}
+    keys = {"version": 1, "output": "out", "deadline": deadline, "trigger_window": WAIT, **keys}
     top = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
     (folder / "station.toml").write_text(f"{top}{JOBS}\n{cameras}\n{tables}\n")
     return folder / "station.toml"

@@ -26,6 +26,7 @@ from station_bench import (
 )
 
 import boxwright as bw
+from boxwright.inspection.history.chain import ChainedJournal
 from boxwright.inspection.history.originals import original_path, read_original
 from boxwright.inspection.result import ImageRecord
 from boxwright.station.errors import NotReadyError
@@ -145,6 +146,21 @@ def test_a_disk_that_is_suddenly_full_gives_no_pass_without_a_record(tmp_path, s
     stored[-2]["chain"] = None  # The ERROR was given out before it had a place in the chain.
     assert stored == [result.as_json() for result in results]
     assert bw.verify_records(small_disk)
+
+
+def test_a_record_that_had_to_wait_stands_before_the_next_parts(tmp_path, monkeypatch):
+    both_are_taken, append = threading.Event(), ChainedJournal.append
+
+    def fail_once(journal, result):
+        both_are_taken.wait(WAIT)
+        monkeypatch.setattr(ChainedJournal, "append", append)
+        raise OSError("the disk is away")
+
+    with started(tmp_path) as station:
+        monkeypatch.setattr(ChainedJournal, "append", fail_once)
+        station.submit(GOOD, "first"), station.submit(GOOD, "second")
+        both_are_taken.set()
+    assert [record["part"] for record in records(tmp_path)] == ["first", "second"]
 
 
 def test_an_error_that_a_full_disk_refused_is_recorded_by_the_next_run(tmp_path, small_disk):

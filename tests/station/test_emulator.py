@@ -10,6 +10,7 @@ from station_bench import WAIT, records, wait_until
 import boxwright as bw
 
 SETTINGS = """version = 1
+trigger_window = 60
 output = "out"
 deadline = {deadline}
 jobs = [{{ number = 1, recipe = "r.toml", model = '{model}' }}]

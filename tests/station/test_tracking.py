@@ -102,3 +102,20 @@ def test_tracking_and_a_free_camera_need_each_other(tmp_path):
         belt(tmp_path, HandCamera()).start()
     with pytest.raises(ValueError, match="track_class"):
         bw.Station(write_station(tmp_path, cameras=""), cameras=[HandCamera("a", "free")]).start()
+
+
+def test_a_part_that_a_job_change_cut_off_does_not_pass_on_its_later_frames(tmp_path):
+    camera = HandCamera(trigger="free")
+    seen = []
+
+    def counting(image):
+        seen.append(image)
+        return find_plates(image)
+
+    with belt(tmp_path, camera, counting) as station:
+        camera.put(*passing_plate(True)[:2])  # The spot shines in these frames only.
+        wait_until(lambda: len(seen) == 2)
+        station.change_job(1, by="test").result(WAIT)
+        camera.put(*passing_plate(False)[2:], *passing_plate(False))
+        wait_until(lambda: station.status().counts.parts >= 3)
+    assert [record["verdict"] for record in records(tmp_path)] == ["ERROR", "ERROR", "PASS"]

@@ -26,12 +26,17 @@ class FollowedPart(NamedTuple):
 
 
 def follow_parts(
-    rules: Rules, clip: str, images: Iterable[InspectedImage]
+    rules: Rules, clip: str, images: Iterable[InspectedImage], cut: Fault | None = None
 ) -> Iterator[FollowedPart]:
-    """Yield each track of one clip when it ends, and an ERROR for whatever may have hidden one."""
+    """Yield each track of one clip when it ends, and an ERROR for whatever may have hidden one.
+
+    `cut` is the fault of the parts that are in view at the start, if earlier frames showed them.
+    """
     follower = _Follower(rules, clip)
-    for image in images:
+    for number, image in enumerate(images):
         yield from follower.add_frame(image)
+        if cut is not None and number <= rules.parts.patience:
+            follower.fail_parts_in_view(cut)
     yield from follower.finish()
 
 
@@ -49,8 +54,7 @@ class _Follower:
         if image.fault is not None or counted is None:
             if not self._was_failing:  # One ERROR stands for a whole stretch of such frames.
                 yield FollowedPart(image.frame.name, [image])
-            for part in self._parts.values():
-                part.fault = part.fault or image.fault
+            self.fail_parts_in_view(image.fault)
             counted = counted_among(self._rules, Detections.empty())
         self._was_failing = image.fault is not None
 
@@ -60,6 +64,10 @@ class _Follower:
         yield from self._count_strays(replace(image, counted=others[~is_on_a_part]))
         for track in sorted(self._parts.keys() - set(self._tracker.active_ids)):
             yield self._end(track)
+
+    def fail_parts_in_view(self, fault: Fault | None) -> None:
+        for part in self._parts.values():
+            part.fault = part.fault or fault
 
     def finish(self) -> Iterator[FollowedPart]:
         for track in sorted(self._parts):

@@ -100,6 +100,7 @@ class Ledger:
 
     def _write(self, outcome: Outcome, files: dict[int, bytes]) -> PartResult:
         with self._lock:
+            self._write_unrecorded()  # They are of earlier parts.
             try:
                 result = self.recorder.record(outcome, files)
             except Exception as error:

@@ -112,6 +112,7 @@ class Settings(Table):
     output: Annotated[Path, BeforeValidator(lambda text: _as_path(text))]
     deadline: Annotated[float, between(0.001, 3600)] = 10.0
     queue_size: Annotated[int, between(1, MAX_QUEUE_SIZE, whole=True)] = 32
+    trigger_window: Annotated[float, between(0.001, 3600)] = 0.25
     view_window: Annotated[float, between(0.001, 60)] = 0.1
     resync_pause: Annotated[float, between(0.01, 3600)] = 1.0
     jobs: Annotated[list[JobTable], ONE_OR_MANY]

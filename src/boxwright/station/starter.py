@@ -14,6 +14,7 @@ version = {VERSION}
 output = "line1"      # Records, pictures and originals go here.
 # deadline = 10.0     # A part that is not judged so many seconds after its trigger is an ERROR.
 # queue_size = 32     # So many parts may wait.
+# trigger_window = 0.25  # A software trigger that waits longer for its camera is an ERROR.
 # view_window = 0.1   # Hardware-triggered cameras give a part's views within so many seconds.
 # resync_pause = 1.0  # Once they are out of step, the line must pause for so many seconds.
 

@@ -309,6 +309,22 @@ class Station:
         """
         self._alarms.set(code, message, cure, stops_line=stops_line, needs_reset=needs_reset)
 
+    def report_missed_trigger(self, part: str | int, reason: str) -> None:
+        """Say that a PLC's trigger was turned away, and `trigger` was not called for it.
+
+        The operator gets an alarm. A wire may have triggered the cameras all the same, and that
+        frame then goes to no other part.
+
+        Args:
+            part: the name or number that came with the trigger.
+            reason: why it was turned away.
+        """
+        if self._run is not None:
+            self._run.feed.on_missed_trigger()
+        message = f"The PLC's trigger for part {part} was missed: {reason}"
+        cure = "That part has no verdict. Take it out, then reset the faults"
+        self._alarms.set("missed_trigger", message, cure, needs_reset=True)
+
     def clear_alarm(self, code: str) -> None:
         """Take an alarm away, if it stands."""
         self._alarms.clear(code)

@@ -59,6 +59,17 @@ def test_ready_that_was_read_on_another_connection_is_enough(handshake):
     assert raise_trigger(handshake, PLC_AGAIN) is InspectPart
 
 
+def test_a_part_number_that_came_first_shows_that_the_trigger_is_new(handshake):
+    handshake.write(PLC, {"part_number": 7})
+    handshake.close(PLC)
+    assert raise_trigger(handshake, PLC_AGAIN) is InspectPart
+
+
+def test_a_part_number_that_comes_with_the_first_trigger_shows_nothing(handshake):
+    (request,) = handshake.write(PLC, {"part_number": 7, "trigger": True})
+    assert isinstance(request, ReportMissed)
+
+
 def test_ready_that_another_machine_has_read_is_not_enough(handshake):
     handshake.read(SCREEN)
     assert raise_trigger(handshake, PLC) is ReportMissed

@@ -9,7 +9,17 @@ import threading
 
 import pytest
 from isolated import only_loopback
-from station_bench import WAIT, alarm_codes, find_spots, records, wait_until, write_station
+from pymodbus.client import ModbusTcpClient
+from station_bench import (
+    GOOD,
+    WAIT,
+    HandCamera,
+    alarm_codes,
+    find_spots,
+    records,
+    wait_until,
+    write_station,
+)
 
 import boxwright as bw
 from benchmarks import plc_line as line
@@ -227,3 +237,33 @@ def test_the_status_has_the_signals_and_their_changes(start, connect):
     assert (link["signals"]["Pass"], link["signals"]["Result part number"]) == (True, 42)
     triggers = [change["value"] for change in link["changes"] if change["signal"] == "Trigger"]
     assert triggers == [True, False]
+
+
+def test_the_frame_of_a_missed_trigger_does_not_go_to_the_part_before(tmp_path, stack, port_of):
+    camera = HandCamera(trigger="hardware")
+    file = write_station(tmp_path, "[modbus]\nport = 0\nqueue_size = 1", cameras="")
+    station = stack.enter_context(bw.Station(file, cameras=[camera], models={1: find_spots}))
+    plc = stack.enter_context(ModbusTcpClient("127.0.0.1", port=port_of(station), timeout=WAIT))
+    wait_until(lambda: plc.read_discrete_inputs(0).bits[0])
+    for number in (1, 2):  # The first part's frame is lost, and the second finds the queue full.
+        plc.write_registers(0, [0, number])
+        plc.write_coil(0, True)
+        plc.write_coil(0, False)
+    camera.put(GOOD)
+    wait_until(lambda: plc.read_discrete_inputs(2).bits[0])
+    assert plc.read_input_registers(0, count=3).registers == [0, 1, 3]
+
+
+def test_a_client_that_never_reads_ready_writes_and_another_reads(start, stack, port_of):
+    port = port_of(start())
+    writer = stack.enter_context(ModbusTcpClient("127.0.0.1", port=port, timeout=WAIT))
+    reader = stack.enter_context(ModbusTcpClient("127.0.0.1", port=port, timeout=WAIT))
+    for number, verdict in [(7, 1), (8, 2)]:
+        writer.write_registers(0, [0, number])
+        writer.write_coil(0, True)
+        assert reader.read_discrete_inputs(1).bits[0]
+        writer.write_coil(0, False)
+        wait_until(lambda: reader.read_discrete_inputs(2).bits[0])
+        assert reader.read_input_registers(0, count=3).registers == [0, number, verdict]
+        writer.write_coil(1, True)
+        writer.write_coil(1, False)

@@ -29,6 +29,8 @@ class Listener(Protocol):
 
     def on_frame(self, view: int, frame: Frame) -> None: ...
 
+    def on_taken(self, view: int, ticket: Ticket, asked_at: float) -> None: ...
+
     def on_lost(self, view: int, failed: Frame) -> None: ...
 
 
@@ -132,6 +134,7 @@ class CameraWorker:
         if ticket is None or ticket.is_done:
             return
         frame = self.camera.failed_frame(f"camera {self.camera.name} is not connected")
+        asked_at = time.monotonic()
         try:
             if self.is_connected:
                 with self.worker.busy(self._deadline):
@@ -139,6 +142,8 @@ class CameraWorker:
                 self._remember(frame)
         except CameraLost as error:
             frame = self._lose(error)
+        if frame.image is not None:
+            self._listener.on_taken(self._view, ticket, asked_at)
         self._intake.line.give(ticket, self._view, frame)
 
     def _pass_on_next_frame(self) -> None:

@@ -57,6 +57,12 @@ class Feed:
         """Take a part, and see to its frames."""
         raise NotReadyError("this station has no camera. Send it an image, or add [[cameras]]")
 
+    def on_missed_trigger(self) -> None:
+        """Learn of a trigger that was turned away before it came here."""
+
+    def on_taken(self, view: int, ticket: Ticket, asked_at: float) -> None:
+        """Learn that a camera has answered for a part, which is about to get that frame."""
+
     def on_frame(self, view: int, frame: Frame) -> None:
         """Take a frame that came by itself."""
 

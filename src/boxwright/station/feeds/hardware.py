@@ -46,9 +46,7 @@ class HardwareFeed(Feed):
             try:
                 ticket = self.intake.take(part, tags, [None] * len(self.names), self.names)
             except Exception:
-                self._disturbed_at = now  # The wire has triggered the cameras all the same.
-                if self._announced is not None:
-                    self._lose_step(_TWO_TRIGGERS)
+                self._note_refusal(now)
                 raise
             if self._announced is not None:
                 self._lose_step(_TWO_TRIGGERS, ticket)
@@ -59,6 +57,10 @@ class HardwareFeed(Feed):
             else:
                 self._announced = ticket
         return ticket
+
+    def on_missed_trigger(self) -> None:
+        with self._lock:
+            self._note_refusal(self._catch_up())
 
     def on_frame(self, view: int, frame: Frame) -> None:
         with self._lock:
@@ -109,6 +111,12 @@ class HardwareFeed(Feed):
             self._out_of_step = None
             self.intake.alarms.clear("out_of_step")
         return now
+
+    def _note_refusal(self, now: float) -> None:
+        """The wire has triggered the cameras all the same."""
+        self._disturbed_at = now
+        if self._announced is not None:
+            self._lose_step(_TWO_TRIGGERS)
 
     def _end_part(self) -> None:
         self._filling = None

@@ -35,6 +35,7 @@ class TrackingFeed(Feed):
         self._is_stopping_camera = self._is_closing = False
         self._arrived_at = self._seen_at = time.monotonic()
         self._interruption: Fault | None = None
+        self._cut: Fault | None = None  # The interruption, if a part was in view.
         self._repeats = RepeatedFrames()
         self._tracker = Worker("the detector", self._track_all)
 
@@ -99,9 +100,10 @@ class TrackingFeed(Feed):
 
     def _track_with(self, job: Job) -> None:
         """Track until something interrupts. The time in the parts' names keeps them unique."""
-        self._interruption = None
+        cut, self._cut, self._interruption = self._cut, None, None
         stretch = f"{self._camera.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
-        for name, images, fault in follow_parts(job.rules, stretch, self._examined(job)):
+        for name, images, fault in follow_parts(job.rules, stretch, self._examined(job), cut):
+            self._cut = self._interruption
             outcome = job.engine.conclude(name, images, self._interruption or fault)
             self.intake.take_judged(job, outcome, self._seen_at)
 

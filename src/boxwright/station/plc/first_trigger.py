@@ -3,7 +3,8 @@
 A PLC may raise Trigger while the station is down or the cable is out, and write it seconds later.
 That part has moved on, and a frame taken now would show another. Two rules catch this:
 
-- After a start, a first Trigger = 1 counts only from a client that has been shown Ready.
+- After a start, a first Trigger = 1 counts only from a client that has been shown Ready, or has
+  written a part number before it. Either shows that it began this part's handshake in this run.
 - A cyclic client, which writes its outputs again in every scan, reads Ready and writes what it
   holds in the same scan, so having been shown Ready says nothing. But it writes Trigger = 0 while
   it has no part. So the first Trigger that it writes on a new connection is never an edge.
@@ -25,15 +26,15 @@ class FirstTrigger:
 
     def __init__(self, cyclic_addresses: Iterable[str] = ()) -> None:
         self.cyclic_addresses = frozenset(cyclic_addresses)
-        self._shown_ready: set[str] = set()
+        self._have_begun: set[str] = set()
         self._writer: Client | None = None
         self._writes = 0
         self._repeats = 0
 
-    def note_ready_shown(self, address: str) -> None:
-        """The client at this address has been shown Ready."""
-        if self._writer is None and len(self._shown_ready) < MAX_ADDRESSES:
-            self._shown_ready.add(address)
+    def note_begun(self, address: str) -> None:
+        """The client at this address has been shown Ready, or has written a part number."""
+        if self._writer is None and len(self._have_begun) < MAX_ADDRESSES:
+            self._have_begun.add(address)
 
     def trusts(self, client: Client) -> bool:
         """Whether a Trigger that this client raises now is for the part in front of the camera."""
@@ -41,7 +42,7 @@ class FirstTrigger:
             return True
         if client.address in self.cyclic_addresses:
             return False
-        return self._writer is not None or client.address in self._shown_ready
+        return self._writer is not None or client.address in self._have_begun
 
     def note_written(self, client: Client, *, is_repeat: bool) -> None:
         """The client has written Trigger. A repeat is a 0 in a write that changed nothing."""

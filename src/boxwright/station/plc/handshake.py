@@ -84,7 +84,7 @@ class Handshake:
         signals = self.signals
         for address in addresses:
             if signals.ready:
-                self._first_trigger.note_ready_shown(address)
+                self._first_trigger.note_begun(address)
             if signals.result_valid:
                 self._parts[0].shown_to.add(address)
             self._job.note_shown(address)
@@ -120,6 +120,8 @@ class Handshake:
             self._first_trigger.note_written(
                 client, is_repeat=after == before and not after.trigger
             )
+        elif "part_number" in values:
+            self._first_trigger.note_begun(client.address)
         return requests
 
     def close(self, client: Client) -> None:

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-MISSED_TRIGGER_ALARM = "missed_trigger"
-
 _SECONDS_BETWEEN_LOOKS = 0.05
 _RECENT_SECONDS = 5
 
@@ -180,7 +178,7 @@ class Link:
             elif isinstance(request, ChangeJob):
                 self._change_job(request.number)
             elif isinstance(request, ReportMissed):
-                self._report_missed(request.number, request.reason)
+                self._station.report_missed_trigger(request.number, request.reason)
             else:
                 self._reset_faults()
 
@@ -189,7 +187,7 @@ class Link:
             future = self._station.trigger(str(part.number))
         except Exception as error:  # Whatever went wrong, the part must not keep its place.
             self._handshake.part_refused(part)
-            self._report_missed(part.number, str(error))
+            self._station.report_missed_trigger(part.number, str(error))
             return
         self._handshake.part_accepted(part)
         self._parts_in_hand[part] = future
@@ -209,11 +207,6 @@ class Link:
             self._station.reset_faults(by=self._who())
         except (BoxwrightError, OSError) as error:
             logger.warning("The PLC could not reset the faults: %s", error)
-
-    def _report_missed(self, number: int, reason: str) -> None:
-        message = f"The PLC's trigger for part {number} was missed: {reason}"
-        cure = "That part has no verdict. Take it out, then reset the faults"
-        self._station.raise_alarm(MISSED_TRIGGER_ALARM, message, cure, needs_reset=True)
 
     def _who(self) -> str:
         commander = self.commander
