@@ -2,16 +2,8 @@
 
 import threading
 
-from station_bench import (
-    BAD,
-    GOOD,
-    GOOD_PNG,
-    WAIT,
-    HandCamera,
-    find_spots,
-    wait_until,
-    write_station,
-)
+from station_bench import BAD, GOOD, GOOD_PNG, HandCamera, find_spots, write_station
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 
