@@ -120,3 +120,17 @@ def test_a_part_that_a_job_change_cut_off_does_not_pass_on_its_later_frames(tmp_
         camera.put(*passing_plate(False)[2:], *passing_plate(False))
         wait_until(lambda: station.status().counts.parts >= 3)
     assert [record["verdict"] for record in records(tmp_path)] == ["ERROR", "ERROR", "PASS"]
+
+
+def test_a_part_that_was_cut_off_is_remembered_through_a_second_interruption(tmp_path):
+    camera = HandCamera(trigger="free")
+    with belt(tmp_path, camera) as station:
+        camera.put(*passing_plate(True)[:2], CameraError("incomplete"))
+        wait_until(lambda: station.status().counts.parts == 1)
+        station.change_job(1, by="test").result(WAIT)
+        camera.put(CameraError("incomplete"))
+        wait_until(lambda: station.status().counts.parts == 3)
+        station.change_job(1, by="test").result(WAIT)
+        camera.put(*passing_plate(False)[2:])
+        wait_until(lambda: station.status().counts.parts == 4)
+    assert {record["verdict"] for record in records(tmp_path)} == {"ERROR"}

@@ -35,7 +35,7 @@ class TrackingFeed(Feed):
         self._is_stopping_camera = self._is_closing = False
         self._arrived_at = self._seen_at = time.monotonic()
         self._interruption: Fault | None = None
-        self._cut: Fault | None = None  # The interruption, if a part was in view.
+        self._cut: Fault | None = None  # What cut off a part that may still be in view.
         self._repeats = RepeatedFrames()
         self._tracker = Worker("the detector", self._track_all)
 
@@ -100,15 +100,20 @@ class TrackingFeed(Feed):
 
     def _track_with(self, job: Job) -> None:
         """Track until something interrupts. The time in the parts' names keeps them unique."""
-        cut, self._cut, self._interruption = self._cut, None, None
+        self._interruption = None
         stretch = f"{self._camera.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
-        for name, images, fault in follow_parts(job.rules, stretch, self._examined(job), cut):
-            self._cut = self._interruption
+        parts = follow_parts(job.rules, stretch, self._examined(job), self._cut)
+        for name, images, fault in parts:
+            self._cut = self._interruption or self._cut
             outcome = job.engine.conclude(name, images, self._interruption or fault)
             self.intake.take_judged(job, outcome, self._seen_at)
 
     def _examined(self, job: Job) -> Iterator[InspectedImage]:
+        frames = 0
         while arrival := self._next_frame(job):
+            frames += 1
+            if frames > job.rules.parts.patience:
+                self._cut = None
             self._seen_at, frame, cause = arrival
             frame = replace(frame, name=f"{frame.name}#{frame.index}")
             with self._tracker.busy(self.intake.settings.deadline):
