@@ -19,7 +19,9 @@ MOST_PER_BOARD = 1000
 @cache
 def _boards():
     """For each defective board, its best candidates in the network's order, and their scores."""
-    session = onnxruntime.InferenceSession(MODEL)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Or its threads would spin on into the timing.
+    session = onnxruntime.InferenceSession(MODEL, options)
     boards = []
     for path in sorted((DATA / "pcb").glob("*/images/*_test.*"))[::5][:BOARDS]:
         pixels = np.asarray(Image.open(path).convert("L"), np.float32) / 255
