@@ -3,15 +3,8 @@
 import threading
 
 import pytest
-from station_bench import (
-    BAD,
-    RECIPE,
-    WAIT,
-    alarm_codes,
-    find_spots,
-    records,
-    write_station,
-)
+from station_bench import BAD, RECIPE, alarm_codes, find_spots, records, write_station
+from waiting import WAIT
 
 import boxwright as bw
 from boxwright.station.errors import NotReadyError
@@ -158,3 +151,10 @@ def test_a_control_is_in_the_status_and_on_record(tmp_path):
     assert status["controls"] == [{"name": "lamp", "label": "Lamp", "value": 0.25}]
     assert status["sections"] == {"plc": {"links": []}}
     assert changes(tmp_path)[-1][:2] == ("control", "Kim")
+
+
+@pytest.mark.parametrize("value", ["bright", float("nan")])
+def test_a_control_that_gives_no_number_does_not_break_the_status(tmp_path, value):
+    station = bw.Station(write_station(tmp_path))
+    station.add_control("lamp", "Lamp", lambda: value, print)
+    assert station.status().controls[0].value == 0
