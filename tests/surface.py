@@ -28,9 +28,23 @@ COMMANDS = [
     "export-onnx spots.cfg -o e.onnx",
     "evaluate p d",
     "tune p d --max-escape 0.1 -o r.toml",
-    "inspect p --recipe millimetres.toml --model spots.cfg",
+    "inspect p --recipe millimetres.toml --model spots.cfg -o o",
     "track v.mp4 --model spots.cfg --belt 16,0 --line 32,0,32,64 --zone 0,0,9,0,9,9",
+    "model spots.cfg",
+    "compare p d d",
+    "qualify p --recipe r.toml --model spots.cfg --sample 2 --only dimmer -o q",
+    "summary o -o u",
+    "replay o --model spots.cfg --images p",
+    "review o --rate",
+    "verify o",
+    "station station.toml --check",
 ]
+STATION = """\
+version = 1
+output = "line"
+jobs = [{ number = 1, recipe = "r.toml", model = "spots.cfg" }]
+cameras = [{ name = "top", kind = "replay", path = "p/a" }]
+"""
 
 
 def write_project(folder):
@@ -82,6 +96,8 @@ def result_members(folder):
     records, image = folder / "records", Path(dataset[0].path)
     with bw.Inspector(folder / "r.toml", model, records) as inspector:
         inspector.inspect(image)
+    write(folder, {"taught.toml": MILLIMETRE_RECIPE})
+    write(folder / "taught", {f"{number}.png": image.read_bytes() for number in range(12)})
     results = {
         "summarize_records": bw.summarize_records(records),
         "replay_records": bw.replay_records(records, model=model, images=image.parent),
@@ -105,6 +121,8 @@ def result_members(folder):
         "read_frames": next(bw.read_frames(project)),
         "evaluate": bw.evaluate(dataset, found),
         "tune": tuning,
+        "qualify": bw.qualify(dataset, folder / "r.toml", model, sample=2, only=["dimmer"]),
+        "teach": bw.teach(folder / "taught", folder / "taught.toml"),
         "compare": bw.compare(dataset, found, found),
         "recipe.judge": bw.Recipe.load(folder / "r.toml").judge(found[0]),
     }
@@ -141,6 +159,7 @@ def json_keys(cli, folder):
     with bw.VideoWriter(folder / "v.mp4") as video:
         for column in range(4):
             video.write(spot_image((column, 1)))
+    (folder / "station.toml").write_text(STATION)
     results = {}
     for command in COMMANDS:
         words = command.split()
@@ -149,6 +168,9 @@ def json_keys(cli, folder):
         (file,) = folder.rglob(f"{name}.jsonl")
         results[file.name] = [json.loads(line) for line in file.read_text().splitlines()]
     results["run.json"] = json.loads((folder / "d/run.json").read_text())
+    with bw.Station(folder / "station.toml") as station:
+        results["station's record"] = station.trigger().result().as_json()
+        results["station's status"] = station.status().as_json()
     return [key for name, result in results.items() for key in _keys_in(result, name)]
 
 
