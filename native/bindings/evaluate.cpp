@@ -74,9 +74,12 @@ nb::tuple read_boxes(In<uint8_t, -1> text, Out<double, -1, 9> table) {
         read = read_coco_boxes({reinterpret_cast<const char*>(text.data()), text.size()},
                                reinterpret_cast<BoxRecord*>(table.data()), table.shape(0));
     }
-    return nb::make_tuple(
-        read.records, read.bytes, owned_array<double>(std::move(read.coordinates)),
-        owned_array<int64_t>(std::move(read.rings)), owned_array<int64_t>(std::move(read.rles)));
+    if (!read.shapes.empty()) read.shapes.resize(read.records);
+    return nb::make_tuple(read.records, read.bytes, owned_array<int64_t>(std::move(read.shapes)),
+                          owned_array<int64_t>(std::move(read.ring_starts)),
+                          owned_array<double>(std::move(read.coordinates)),
+                          owned_array<uint8_t>(std::move(read.letters)),
+                          owned_array<int64_t>(std::move(read.counts)));
 }
 
 }  // namespace

@@ -1,16 +1,56 @@
 #include "kernels/segmentations.hpp"
 
 #include "bindings/runs.hpp"
+#include "kernels/packed_shape.hpp"
 
 namespace bw {
 namespace {
 
 using Integers = In<int64_t, -1>;
 
-// Views of Python's items, each an RLE string, an array of counts, or a list of flat rings.
+// Views of the columns of `PackedShapes`, as a tuple; or of a list of items, each an RLE string, an
+// array of counts, or a list of flat rings.
 class Segmentations {
 public:
-    explicit Segmentations(const nb::list& items) : items_(items), shapes(items.size()) {
+    explicit Segmentations(nb::handle given) : items_(given) {
+        nb::isinstance<nb::list>(given) ? view_items() : view_packed();
+    }
+
+private:
+    void view_packed() {
+        require(items_.size() == 5, "packed shapes have five columns");
+        const auto table = nb::cast<In<int64_t, -1, 5>>(items_[0]);
+        const auto ring_starts = nb::cast<Integers>(items_[1]);
+        // Without conversion, these are views of memory that `items_` holds.
+        const auto coordinates = nb::cast<In<double, -1>>(items_[2], false);
+        const auto letters = nb::cast<In<uint8_t, -1>>(items_[3], false);
+        const auto counts = nb::cast<Integers>(items_[4], false);
+        const auto length = [](int64_t start, int64_t end, int64_t limit) {
+            require(0 <= start && start <= end && end <= limit, "a shape lies outside its column");
+            return size_t(end - start);
+        };
+        shapes.resize(table.shape(0));
+        for (size_t i = 0; i < shapes.size(); ++i) {
+            const int64_t kind = table(i, 0), start = table(i, 1), end = table(i, 2);
+            if (kind == PackedShape::kLetters) {
+                const size_t size = length(start, end, letters.size());
+                shapes[i].text = {reinterpret_cast<const char*>(letters.data()) + start, size};
+            } else if (kind == PackedShape::kCounts) {
+                shapes[i].count = length(start, end, counts.size());
+                shapes[i].counts = counts.data() + start;
+            } else {
+                shapes[i].rings.reserve(length(start, end, int64_t(ring_starts.size()) - 1));
+                for (int64_t ring = start; ring < end; ++ring) {
+                    const int64_t first = ring_starts(ring);
+                    const size_t size = length(first, ring_starts(ring + 1), coordinates.size());
+                    shapes[i].rings.push_back({coordinates.data() + first, size / 2});
+                }
+            }
+        }
+    }
+
+    void view_items() {
+        shapes.resize(items_.size());
         for (size_t i = 0; i < shapes.size(); ++i) {
             const nb::handle item = items_[i];
             if (nb::isinstance<nb::bytes>(item)) {
@@ -25,7 +65,6 @@ public:
         }
     }
 
-private:
     void add_ring(nb::handle ring, Segmentation& shape) {
         const auto& values = rings_.emplace_back(nb::cast<In<double, -1>>(ring));
         require(values.size() % 2 == 0, "a polygon must be pairs of x, y");
@@ -51,7 +90,7 @@ std::vector<Crop> whole_images(const In<int64_t, -1, 2>& size_wh) {
 }
 
 // Each row of `out` is x, y, width, height and area.
-void measure(nb::list items, In<int64_t, -1, 2> size_wh, Out<double, -1, 5> out) {
+void measure(nb::handle items, In<int64_t, -1, 2> size_wh, Out<double, -1, 5> out) {
     const Segmentations given(items);
     const size_t count = given.shapes.size();
     require(size_wh.shape(0) == count && out.shape(0) == count, "one row per mask");
@@ -73,7 +112,7 @@ SegmentedSide side_of(const Segmentations& given, const Integers& classes, const
     return {given.shapes.data(), classes.data(), starts.data()};
 }
 
-void overlaps(nb::list items, Integers classes, Starts starts, nb::list true_items,
+void overlaps(nb::handle items, Integers classes, Starts starts, nb::handle true_items,
               Integers true_classes, Starts true_starts, In<bool, -1> is_crowd,
               In<int64_t, -1, 2> size_wh, Out<double, -1> out) {
     const Segmentations shapes(items), true_shapes(true_items);

@@ -29,12 +29,16 @@ public:
 
     bool record(BoxRecord& box) {
         box = {NAN, NAN, {NAN, NAN, NAN, NAN}, NAN, NAN, NAN};
-        const size_t rles = list_.rles.size();
+        shape_ = {};
         has_segmentation_ = false;
         if (!items('{', '}', [&] { return member(box); })) return false;
+        if (shape_.kind != PackedShape::kNone) {
+            list_.shapes.resize(list_.records);
+            list_.shapes.push_back(shape_);
+        }
         ++list_.records;
         return !std::isnan(box.image_id + box.category_id) &&
-               (!std::isnan(box.bbox[0]) || list_.rles.size() > rles);
+               (!std::isnan(box.bbox[0]) || has_rle());
     }
 
 private:
@@ -59,23 +63,64 @@ private:
     }
 
     bool segmentation() {
-        if (next() == '[') return items('[', ']', [&] { return ring(); });
+        if (next() == '[') return rings();
         if (next() != '{') return word("null");
-        const int64_t start = position();
-        if (!any_value(0)) return false;
-        list_.rles.push_back({int64_t(list_.records), start, position()});
+        return items('{', '}', [&] { return rle_member(); }) && has_rle();
+    }
+
+    bool rings() {
+        const int64_t start = list_.ring_starts.size() - 1;
+        if (!items('[', ']', [&] { return ring(); })) return false;
+        const int64_t end = list_.ring_starts.size() - 1;
+        if (end > start) shape_ = {PackedShape::kRings, start, end};
         return true;
     }
 
     bool ring() {
         std::vector<double>& values = list_.coordinates;
-        const int64_t start = values.size();
+        const size_t start = values.size();
         const bool read = items('[', ']', [&] {
             return number(values.emplace_back()) && std::abs(values.back()) <= kMaxPoint;
         });
-        const int64_t end = values.size();
-        list_.rings.push_back({int64_t(list_.records), start, end});
-        return read && end - start >= 6 && (end - start) % 2 == 0;
+        list_.ring_starts.push_back(values.size());
+        return read && values.size() - start >= 6 && (values.size() - start) % 2 == 0;
+    }
+
+    bool has_rle() const {
+        return shape_.kind == PackedShape::kLetters || shape_.kind == PackedShape::kCounts;
+    }
+
+    bool rle_member() {
+        std::string_view key;
+        if (!text(key) || !take(':')) return false;
+        if (key == "counts") return next() == '[' ? rle_counts() : rle_letters();
+        return key == "size" && take('[') && natural(shape_.height) && take(',') &&
+               natural(shape_.width) && take(']');
+    }
+
+    bool rle_counts() {
+        shape_.kind = PackedShape::kCounts;
+        shape_.start = list_.counts.size();
+        const bool read = items('[', ']', [&] { return natural(list_.counts.emplace_back()); });
+        shape_.end = list_.counts.size();
+        return read;
+    }
+
+    // Of an RLE's letters, only the backslash needs an escape.
+    bool rle_letters() {
+        std::string_view rest;
+        if (!text(rest)) return false;
+        std::vector<uint8_t>& letters = list_.letters;
+        shape_.kind = PackedShape::kLetters;
+        shape_.start = letters.size();
+        for (size_t escape; (escape = rest.find('\\')) != rest.npos;) {
+            if (rest.substr(escape + 1, 1) != "\\") return false;
+            letters.insert(letters.end(), rest.begin(), rest.begin() + escape + 1);
+            rest.remove_prefix(escape + 2);
+        }
+        letters.insert(letters.end(), rest.begin(), rest.end());
+        shape_.end = letters.size();
+        return true;
     }
 
     bool any_value(int depth) {
@@ -122,11 +167,21 @@ private:
         return at_ < end_ && parse_double(start, at_, value) && std::abs(value) < kMaxCoordinate;
     }
 
+    // Digits alone. A sign, a point or an exponent makes the caller decline.
+    bool natural(int64_t& value) {
+        const char first = next();
+        uint64_t figures = 0;
+        const int count = digits(figures);
+        value = int64_t(figures);
+        return count == 1 || (count > 1 && count <= 15 && first != '0');
+    }
+
     int digits(uint64_t& figures) {
-        const char* start = at_;
-        for (; at_ < end_ && *at_ >= '0' && *at_ <= '9'; ++at_)
-            figures = figures * 10 + (*at_ - '0');
-        return int(std::min<ptrdiff_t>(at_ - start, 100));
+        const char *start = at_, *at = at_;
+        uint64_t sum = figures;  // Locals stay in registers.
+        for (; at < end_ && *at >= '0' && *at <= '9'; ++at) sum = sum * 10 + (*at - '0');
+        at_ = at, figures = sum;
+        return int(std::min<ptrdiff_t>(at - start, 100));
     }
 
     bool word(std::string_view wanted) {
@@ -146,6 +201,7 @@ private:
 
     const char *start_, *at_, *end_;
     BoxList& list_;
+    PackedShape shape_;
     bool has_segmentation_ = false;
 };
 

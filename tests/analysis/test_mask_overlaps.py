@@ -10,6 +10,7 @@ from strategies import seeds
 
 import boxwright as bw
 from boxwright.analysis.evaluation.overlaps import mask_overlaps
+from boxwright.datasets.shape_column import packed_shapes
 
 
 def random_side(folder, name, rng):
@@ -32,14 +33,26 @@ def random_side(folder, name, rng):
 def test_overlaps_are_those_of_dense_masks(tmp_path, rng):
     truth, found = (random_side(tmp_path, name, rng) for name in ("t.json", "f.json"))
     crowds = rng.random(len(truth.class_id)) < 0.3
+    while_packed = mask_overlaps(truth, found, crowds, any_class=True)
     theirs, ours = (np.asarray(side[0].detections.mask) for side in (truth, found))
     shared = (ours[:, None] & theirs).sum(axis=(2, 3))
     joint = np.where(crowds, ours.sum(axis=(1, 2))[:, None], (ours[:, None] | theirs).sum((2, 3)))
     expected = (shared / np.maximum(joint, 1)).ravel()
     assert np.array_equal(mask_overlaps(truth, found, crowds, any_class=True), expected)
+    assert np.array_equal(while_packed, expected)
     same = (found.class_id[:, None] == truth.class_id).ravel()
     measured = mask_overlaps(truth, found, crowds, any_class=False)
     assert np.array_equal(measured[same], expected[same])
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_evaluation_makes_no_objects_for_polygons(tmp_path, masks):
+    polygon = {"segmentation": [[1, 1, 50, 9, 30, 70]]}
+    results = [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 49, 69], "score": 0.9, **polygon}]
+    write(tmp_path, {"truth.json": coco_json([polygon]), "results.json": json.dumps(results)})
+    result = bw.evaluate(tmp_path / "truth.json", tmp_path / "results.json", masks=masks)
+    assert packed_shapes(result.truth) is not None
+    assert packed_shapes(result.found) is not None
 
 
 def test_masks_on_images_of_different_sizes_are_refused(tmp_path):

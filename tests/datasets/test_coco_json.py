@@ -90,6 +90,17 @@ def test_bad_json_is_refused(tmp_path, text):
         f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5]]}}]',
         f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5, 1e9]]}}]',
         f'[{{{BOX}, "score": 1, "segmentation": [[1, 2, 3, 4, 5, 6]], "segmentation": null}}]',
+        *(
+            f'[{{{BOX}, "score": 1, "segmentation": {{"size": [8, 1]{rest}}}}}]'
+            for rest in (
+                "",
+                ', "counts": null',
+                ', "counts": [1.5, 6.5]',
+                ', "counts": [-1, 9]',
+                ', "counts": "\\u0038"',
+                ', "counts": "8", "mine": 1',
+            )
+        ),
         f'[{{{BOX}, "score": 1, "deep": {"[" * 50}{"]" * 50}}}]',
         f'{{"info": {{"annotations": [{{{BOX}}}]}}, "annotations": []}}',
         f'{{"annotations": [{{{BOX}}}], "annotations": []}}',
@@ -131,9 +142,9 @@ def read_both_ways(folder, read, text):
         [RLE, [RING], {"size": [80, 100], "counts": [100, 20, 7880]}],
         [RLE, RLE | {"size": [100, 80]}],
         [RLE, RLE | {"counts": "0"}],
-        [RLE, {"size": [80, 100]}],
-        [RLE, RLE | {"counts": None}],
-        [RLE, RLE | {"counts": [1.5, 7998.5]}],
+        [RLE, {"counts": RLE["counts"]}],
+        [RLE, RLE | {"counts": []}],
+        [RLE, RLE | {"counts": "~"}],
     ],
 )
 def test_both_ways_give_the_same_masks_and_problems(tmp_path, shapes):
@@ -141,6 +152,17 @@ def test_both_ways_give_the_same_masks_and_problems(tmp_path, shapes):
     quick, general = read_both_ways(tmp_path, lambda f: bw.load_dataset(f, strict=False), text)
     assert quick[0].detections == general[0].detections
     assert [p.message for p in quick.problems] == [p.message for p in general.problems]
+
+
+def test_segmentations_follow_their_boxes_when_images_are_picked(tmp_path):
+    with_backslash = bw.CompactMask.from_boxes([[5, 6, 30, 50]], (80, 100)).to_coco_rle()[0]
+    assert "\\" in with_backslash["counts"]
+    shapes = [None, with_backslash, [RING, RING], {"size": [80, 100], "counts": [9, 7991]}, None]
+    text = coco_json([{"segmentation": shape} for shape in shapes])
+    for dataset in read_both_ways(tmp_path, bw.load_dataset, text):
+        picked = dataset[[0, 0]].keep_boxes(np.arange(10) > 1)
+        written = json.dumps(picked.segmentations.tolist(), default=np.ndarray.tolist)
+        assert json.loads(written) == (shapes * 2)[2:]
 
 
 @pytest.mark.parametrize("box", [{}, {"bbox": [1, 2, 3, 4]}])

@@ -14,12 +14,14 @@ from boxwright.arrays import Array, Index, gather_ranges, offsets_of, selected_r
 from boxwright.datasets.formats.embedded_images import embedded_image
 from boxwright.datasets.image_table import Images
 from boxwright.datasets.problems import Problem
+from boxwright.datasets.shape_column import ShapeColumn, packed_shapes
 from boxwright.detections.adapters.reading import named
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError, did_you_mean
 from boxwright.masks.coco_segmentation import from_segmentations
 from boxwright.masks.compact_mask import CompactMask
+from boxwright.masks.packed_shapes import PackedShapes
 from boxwright.media.images import decode_image, read_image
 
 
@@ -77,7 +79,7 @@ class Dataset:
     batch: DetectionsBatch
     lines: Array
     problems: list[Problem] = field(default_factory=list)
-    segmentations: Array | None = None
+    segmentations: ShapeColumn = ShapeColumn()
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -91,7 +93,7 @@ class Dataset:
         if isinstance(index, int | np.integer):
             return self._sample(int(picked[0]))
         rows, _ = gather_ranges(self.batch.offsets, picked)
-        return replace(self._with_rows(self.batch[picked], rows), images=self.images.take(picked))
+        return self._with_rows(self.batch[picked], rows)._with(images=self.images.take(picked))
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self._sample, range(len(self)))
@@ -219,7 +221,7 @@ class Dataset:
             in_place = class_id < len(names) and names[class_id] == name
             new_id[class_id] = class_id if in_place else known[name]
         detections = replace(self.batch.detections, class_id=new_id[self.class_id])
-        return replace(self, class_names=names, batch=replace(self.batch, detections=detections))
+        return self._with(class_names=names, batch=replace(self.batch, detections=detections))
 
     @classmethod
     def concatenate(cls, datasets: Iterable[Dataset]) -> Self:
@@ -258,8 +260,16 @@ class Dataset:
         xyxy = self.batch.detections.xyxy[rows]
         return from_segmentations(self.segmentations[rows].tolist(), xyxy, (height, width))
 
+    def _with(self, **changes: Any) -> Self:
+        """As `replace`, but segmentations that are packed stay so."""
+        return replace(self, segmentations=packed_shapes(self) or self.segmentations, **changes)
+
     def _with_rows(self, batch: DetectionsBatch, rows: Array) -> Self:
-        shapes = None if self.segmentations is None else self.segmentations[rows]
+        shapes: Array | PackedShapes | None = None
+        if (packed := packed_shapes(self)) is not None:
+            shapes = packed.take(rows)
+        elif self.segmentations is not None:
+            shapes = self.segmentations[rows]
         return replace(self, batch=batch, lines=self.lines[rows], segmentations=shapes)
 
     def _class_ids(self, classes: Iterable[str | int] | str | int) -> list[int]:

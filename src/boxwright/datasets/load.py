@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -132,7 +131,7 @@ def _finished(dataset: Dataset, more: list[Problem], strict: bool) -> Dataset:
     problems = worst_first(dataset.problems + more)
     if strict and problems and problems[0].severity == "error":
         raise problems[0].as_error()
-    return replace(dataset, problems=problems)
+    return dataset._with(problems=problems)
 
 
 def _given_names(names: StrPath | Sequence[str] | None) -> ClassNames | None:

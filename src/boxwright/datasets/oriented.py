@@ -20,6 +20,7 @@ from boxwright.boxes.oriented import (
     upright_corners,
 )
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.shape_column import has_segmentations, packed_shapes
 from boxwright.detections import corner_column
 from boxwright.masks.coco_segmentation import has_shape
 from boxwright.masks.compact_mask import CompactMask
@@ -31,7 +32,7 @@ _ROUNDING = 1e-4
 def with_corners_found(dataset: Dataset) -> Dataset:
     """Add `corners` if all polygons are convex with four points, and some of them are turned."""
     found = dataset.batch.detections
-    if found.corners is not None or dataset.segmentations is None or _has_masks(dataset):
+    if found.corners is not None or not has_segmentations(dataset) or _has_masks(dataset):
         return dataset
     corners = _four_point_polygons(dataset)
     is_convex = _ring_area(corners) >= oriented_area(corners) * (1 - _ROUNDING)
@@ -76,6 +77,8 @@ def without_corners(dataset: Dataset) -> Dataset:
 
 
 def _has_masks(dataset: Dataset) -> bool:
+    if (packed := packed_shapes(dataset)) is not None:
+        return not packed.are_quadrilaterals()
     shapes = () if dataset.segmentations is None else dataset.segmentations
     return any(has_shape(shape) and not _has_four_points(shape) for shape in shapes)
 

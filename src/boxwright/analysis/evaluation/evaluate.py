@@ -21,6 +21,7 @@ from boxwright.arrays import Array
 from boxwright.boxes.oriented import extent_of, oriented_area
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.oriented import is_oriented, oriented_boxes_of
+from boxwright.datasets.shape_column import has_segmentations
 from boxwright.errors import InputError
 from boxwright.storage.files import StrPath
 
@@ -202,7 +203,7 @@ def evaluate(
     if not len(truth):
         raise InputError(f"{truth.root} has no labelled image to evaluate on")
     for side, name in ((truth, "the truth has"), (found, "the predictions have")):
-        if masks and len(side.class_id) and side.segmentations is None:
+        if masks and len(side.class_id) and not has_segmentations(side):
             raise InputError(f"{name} no masks: evaluate the boxes instead")
     if oriented:
         truth, found = _oriented(truth, "the truth has"), _oriented(found, "the predictions have")

@@ -12,8 +12,10 @@ from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.boxes.oriented import oriented_area, oriented_box_iou
 from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.shape_column import packed_shapes
 from boxwright.errors import InputError
 from boxwright.masks.coco_rle import native_counts
+from boxwright.masks.packed_shapes import PackedShapes
 
 
 def mask_overlaps(truth: Dataset, found: Dataset, crowds: Array, any_class: bool) -> Array:
@@ -32,10 +34,13 @@ def mask_overlaps(truth: Dataset, found: Dataset, crowds: Array, any_class: bool
     return overlaps
 
 
-def _kernel_shapes(dataset: Dataset) -> list[Any]:
+def _kernel_shapes(dataset: Dataset) -> PackedShapes | list[Any]:
     """Each row's flat rings or counts. An image with any other form has all its masks as counts."""
+    size_wh = dataset.images.size_wh[dataset.batch.frame_index]
+    if (packed := packed_shapes(dataset)) is not None and packed.are_masks_of(size_wh):
+        return packed
     assert dataset.segmentations is not None
-    heights, widths = dataset.images.size_wh[dataset.batch.frame_index].T[::-1].tolist()
+    widths, heights = size_wh.T.tolist()
     shapes = list(map(_plain_shape, dataset.segmentations.tolist(), heights, widths))
     unusual = [row for row, shape in enumerate(shapes) if shape is None]
     for image in np.unique(dataset.batch.frame_index[unusual]).tolist():

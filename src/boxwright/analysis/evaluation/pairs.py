@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -84,7 +83,7 @@ def has_no_scores(found: Dataset) -> bool:
 def _only_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Dataset]:
     keep = in_split(truth, split)
     problems = problems_for(found, truth.images.clip[keep])
-    return truth[keep], replace(found[keep], problems=problems)
+    return truth[keep], found[keep]._with(problems=problems)
 
 
 def _warnings(truth: Dataset, found: Dataset) -> list[str]:

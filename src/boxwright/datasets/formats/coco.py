@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +66,7 @@ def _without_idle_namesakes(dataset: Dataset, content: Mapping[str, Any]) -> Dat
         "" if name in real_names and class_id not in real else name
         for class_id, name in enumerate(dataset.class_names)
     ]
-    return replace(dataset, class_names=names)
+    return dataset._with(class_names=names)
 
 
 def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> list[str]:

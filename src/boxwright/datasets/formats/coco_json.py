@@ -15,7 +15,7 @@ import numpy as np
 
 from boxwright import _native
 from boxwright.arrays import Array
-from boxwright.datasets.formats.coco_shapes import Shapes, shapes_in
+from boxwright.masks.packed_shapes import PackedShapes
 from boxwright.storage.files import MB, read_bytes, read_json
 
 MAX_JSON_BYTES = 1000 * MB
@@ -35,7 +35,7 @@ class BoxColumns(NamedTuple):
     category_id: Array
     xywh: Array
     extra: dict[str, Array]
-    shapes: Shapes | None
+    shapes: PackedShapes | None
     general: Callable[[], Any]
 
 
@@ -64,7 +64,7 @@ def _results(text: bytes, general: Callable[[], Any]) -> BoxColumns | None:
 def _annotation_file(text: bytes, general: Callable[[], Any]) -> dict[str, Any] | None:
     """The rest of the file is parsed with a marker in the list's place, to prove the place."""
     key = re.search(rb'"annotations"\s*:', text)
-    if not key or _TURNED_BOX.search(text):
+    if not key or (b'"rotation"' in text and _TURNED_BOX.search(text)):
         return None
     boxes, end = _box_list(text, key.end(), lambda: general()["annotations"])
     if boxes is None:
@@ -83,7 +83,7 @@ def _box_list(text: bytes, start: int, general: Callable[[], Any]) -> tuple[BoxC
     """The list at `start` and its end. Each optional key must be in all records, or in none."""
     table = np.empty((len(text) // _SHORTEST_RECORD, 9))
     rest = np.frombuffer(text, np.uint8, offset=start)
-    count, length, coordinates, rings, rles = _native.read_coco_boxes(rest, table)
+    count, length, *shape_columns = _native.read_coco_boxes(rest, table)
     table, extra = table[:count], {}
     image_id, category_id = ids = table[:, :2].T.astype(np.int64, order="C")
     if not count or (ids != table[:, :2].T).any():
@@ -93,10 +93,9 @@ def _box_list(text: bytes, start: int, general: Callable[[], Any]) -> tuple[BoxC
             extra[key] = column
         elif not absent.all():
             return None, 0
-    shapes = None
-    if len(rings) or len(rles):
-        shapes = shapes_in(text, count, coordinates, rings, rles + np.array([0, start, start]))
-        has_no_box = np.isnan(table[:, 2])
-        if shapes is None or has_no_box.any() != has_no_box.all():
-            return None, 0
+    has_no_box = np.isnan(table[:, 2])
+    if has_no_box.any() != has_no_box.all():
+        return None, 0
+    packed = PackedShapes(*shape_columns)
+    shapes = packed if len(packed.table) else None
     return BoxColumns(image_id, category_id, table[:, 2:6], extra, shapes, general), start + length

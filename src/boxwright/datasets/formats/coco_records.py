@@ -10,7 +10,6 @@ import numpy as np
 
 from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.formats.coco_json import BoxColumns
-from boxwright.datasets.formats.coco_shapes import measured_rles
 from boxwright.datasets.formats.reading import BadRecord, PixelBoxes, number
 from boxwright.datasets.formats.shapes import angle, rotated_box
 from boxwright.datasets.image_table import Images
@@ -106,10 +105,9 @@ def _add_columns(
         return False
     image = rows.repeat(np.diff(starts, append=len(xyxy)))
     if (shapes := columns.shapes) is not None:
-        measures = measured_rles(shapes, images.size_wh[image[shapes.rle_rows]])
+        measures = shapes.take(shapes.is_rle).measured(images.size_wh[image[shapes.is_rle]])
         if measures is None:
             return False
-        extra["segmentation"] = shapes.segmentations
         if np.isnan(xyxy[0, 0]):
             xyxy = measures[:, :4].copy()
             if scored:
@@ -120,7 +118,7 @@ def _add_columns(
         size += start
     if (is_crowd := extra.pop("iscrowd", None)) is not None and is_crowd.any():
         extra["iscrowd"] = is_crowd != 0
-    boxes.add_columns(image, columns.category_id, xyxy, extra)
+    boxes.add_columns(image, columns.category_id, xyxy, extra, shapes)
     return True
 
 

@@ -19,6 +19,7 @@ from boxwright.datasets.problems import Problem
 from boxwright.detections.batch import DetectionsBatch
 from boxwright.detections.container import Detections
 from boxwright.errors import FileError, NotFoundError
+from boxwright.masks.packed_shapes import PackedShapes
 from boxwright.masks.runs import MAX_SIDE
 from boxwright.media.image_size import image_size
 from boxwright.progress import Progress, silent
@@ -107,6 +108,7 @@ class PixelBoxes:
     _optional: dict[str, dict[int, Any]] = field(default_factory=dict)
     _columns: tuple[Array, Array, Array, Array] | None = None
     _whole: dict[str, Array] = field(default_factory=dict)
+    _packed: PackedShapes | None = None
 
     def add(
         self, image: int, class_id: int, xyxy: list[float], line: int = 0, **extra: Any
@@ -121,12 +123,18 @@ class PixelBoxes:
         self._values.fromlist([image, class_id, line, *xyxy])
 
     def add_columns(
-        self, image: Array, class_id: Array, xyxy: Array, extra: dict[str, Array]
+        self,
+        image: Array,
+        class_id: Array,
+        xyxy: Array,
+        extra: dict[str, Array],
+        shapes: PackedShapes | None = None,
     ) -> None:
         """All boxes at once, in place of `add`. They are not checked."""
         no_lines = np.zeros(len(image), np.int64)
         self._columns = (image, class_id, no_lines, xyxy)
         self._whole = extra
+        self._packed = shapes
 
     def refuse(self, bad: BadRecord, file: str, where: str, line: int | None = None) -> None:
         """Record an error about one record."""
@@ -145,7 +153,9 @@ class PixelBoxes:
         columns = {key: column[order] for key, column in columns.items()}
         confidence = columns.pop("confidence", None)
         tracker_id = columns.pop("tracker_id", None)
-        shapes = columns.pop("segmentation", None)
+        shapes = (
+            columns.pop("segmentation", None) if self._packed is None else self._packed.take(order)
+        )
         corners = columns.pop("corners", None)
         detections = Detections(
             xyxy.take(order, 0),
