@@ -256,4 +256,4 @@ def _with_clips(dataset: Dataset) -> Dataset:
         if isinstance(recorded, dict) and recorded:
             pairs = zip(images.path, clip_names, strict=True)
             clip_names = [str(recorded.get(Path(path).stem, clip)) for path, clip in pairs]
-    return replace(dataset, images=replace(images, clip=objects(clip_names), split=objects(splits)))
+    return dataset._with(images=replace(images, clip=objects(clip_names), split=objects(splits)))

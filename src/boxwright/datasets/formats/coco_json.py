@@ -64,7 +64,7 @@ def _results(text: bytes, general: Callable[[], Any]) -> BoxColumns | None:
 def _annotation_file(text: bytes, general: Callable[[], Any]) -> dict[str, Any] | None:
     """The rest of the file is parsed with a marker in the list's place, to prove the place."""
     key = re.search(rb'"annotations"\s*:', text)
-    if not key or (b'"rotation"' in text and _TURNED_BOX.search(text)):
+    if not key or _TURNED_BOX.search(text):
         return None
     boxes, end = _box_list(text, key.end(), lambda: general()["annotations"])
     if boxes is None:
