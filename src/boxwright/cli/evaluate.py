@@ -10,6 +10,16 @@ from boxwright.cli import options
 from boxwright.cli.output import open_result, progress, say, show_json, show_table
 from boxwright.render.publish import publish_evaluation
 
+_HEADLINE_FIGURES = ("ap", "ap50", "ap75", "ar100")
+_KEY_BY_HEADING = {
+    "Class": "name",
+    "Labels": "truths",
+    "Precision": "precision",
+    "Recall": "recall",
+    "F1": "f1",
+    "AP50": "ap50",
+}
+
 
 def evaluate(
     truth: options.Truth,
@@ -58,42 +68,33 @@ def evaluate(
     if output or show:
         folder = output or options.DEFAULT_OUTPUT / "evaluate"
         page = publish_evaluation(result, folder, progress=progress)
-    figures = result.as_json()
     if as_json:
-        show_json(figures)
+        show_json(result.as_json())
     else:
-        say(
-            "  ".join(
-                f"{name.upper()} {result.stats[name]:.4f}"
-                for name in ("ap", "ap50", "ap75", "ar100")
-            )
-        )
-        headings = {
-            "Class": "name",
-            "Labels": "truths",
-            "Precision": "precision",
-            "Recall": "recall",
-            "F1": "f1",
-            "AP50": "ap50",
-        }
-        show_table(
-            list(headings), [[row[key] for key in headings.values()] for row in figures["classes"]]
-        )
-        say(
-            "At confidence {confidence:.3f}: {misses:,} misses, "
-            "{false_alarms:,} false alarms, {wrong_classes:,} wrong classes.".format(**figures)
-        )
-        if result.label_mistakes:
-            worst = result.label_mistakes[0]
-            say(
-                f"{len(result.label_mistakes):,} label(s) are worth checking, first in "
-                f"{worst.image} ({worst.kind.replace('_', ' ')}). -o shows them, and --json "
-                "lists them."
-            )
-        for warning in result.warnings:
-            say(warning, "warning")
+        _show(result)
         if page:
             say(f"Review: {page}")
     if page and show:
         open_result(page)
     options.exit_if_unmatched(found)
+
+
+def _show(result: evaluation.Evaluation) -> None:
+    headline = [f"{name.upper()} {result.stats[name]:.4f}" for name in _HEADLINE_FIGURES]
+    say("  ".join(headline))
+    figures = result.as_json()
+    rows = [[entry[key] for key in _KEY_BY_HEADING.values()] for entry in figures["classes"]]
+    show_table(list(_KEY_BY_HEADING), rows)
+    say(
+        "At confidence {confidence:.3f}: {misses:,} misses, "
+        "{false_alarms:,} false alarms, {wrong_classes:,} wrong classes.".format(**figures)
+    )
+    if result.label_mistakes:
+        worst = result.label_mistakes[0]
+        say(
+            f"{len(result.label_mistakes):,} label(s) are worth checking, first in "
+            f"{worst.image} ({worst.kind.replace('_', ' ')}). -o shows them, and --json "
+            "lists them."
+        )
+    for warning in result.warnings:
+        say(warning, "warning")

@@ -12,19 +12,13 @@ import typer
 
 from boxwright.boxes.tile_grid import DEFAULT_OVERLAP
 from boxwright.cli import options
-from boxwright.cli.output import complain
-from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.errors import InputError
 from boxwright.models import network, prepare
 from boxwright.models.detector import ModelDetector
 from boxwright.models.layouts import LAYOUTS
 from boxwright.models.model import DEFAULT_CONFIDENCE
 from boxwright.models.settings import DetectorSettings
-from boxwright.sources import files as frames
 
-Source = Annotated[
-    Path, typer.Argument(metavar="SOURCE", help="An image, a folder, a dataset or a video.")
-]
 ModelFile = Annotated[
     Path, typer.Option("--model", metavar="FILE", help="An .onnx file, or a Darknet .cfg.")
 ]
@@ -181,7 +175,7 @@ class ModelFlags:
         return ModelDetector.open(
             network.ModelFile(model, self.weights, self.names, provider=self.provider),
             DetectorSettings.checked(**given),
-            parse_confidence(self.confidence, default_confidence),
+            _parse_confidence(self.confidence, default_confidence),
         )
 
 
@@ -222,23 +216,7 @@ def _parse_fraction(text: str) -> float:
     return float(numerator) / float(denominator) if is_fraction else float(text)
 
 
-def open_source(
-    path: Path,
-    split: str | None = None,
-    images: Path | None = None,
-    label_format: LabelFormat | None = None,
-) -> frames.Source:
-    """The source, with a word on stderr about what is in it and will not be looked at."""
-    source = frames.Source(path, split, images, label_format)
-    if source.skipped:
-        complain(
-            f"Note: {len(source.skipped):,} file(s) or export(s) are not looked at, "
-            f"such as {source.skipped[0]}"
-        )
-    return source
-
-
-def parse_confidence(texts: list[str] | None, default: float) -> dict[str, float]:
+def _parse_confidence(texts: list[str] | None, default: float) -> dict[str, float]:
     """`0.3` and `scratch=0.1`, as thresholds by class, with "*" for the rest."""
     thresholds = {"*": default}
     for text in texts or ():

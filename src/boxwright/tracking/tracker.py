@@ -102,7 +102,7 @@ class Tracker:
             if len(new):
                 tracker_id[new] = self._start_tracks(xyxy[new], classes[new])
 
-        tracked = detections._take(np.arange(count))
+        tracked = detections[:]
         tracked.tracker_id = tracker_id
         return tracked
 

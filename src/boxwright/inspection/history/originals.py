@@ -18,12 +18,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxwright.inspection.history.originals_folder import OriginalsFolder
 from boxwright.inspection.result import ImageRecord, PartResult
 from boxwright.inspection.stages.stage import InspectedImage
 from boxwright.media.images import decode_image, read_image_bytes
 from boxwright.media.png_writer import encode_png
 from boxwright.sources.frame import Frame, pixel_hash
-from boxwright.storage.files import MB, mark_as_pictures, write_file
+from boxwright.storage.files import MB
 
 logger = logging.getLogger(__name__)
 
@@ -34,11 +35,12 @@ HEAD_START_SECONDS = 0.01
 # Past either limit a part's originals are not kept, since no verdict may wait for them.
 _MAX_WAITING_BYTES = 256 * MB
 _MAX_WAITING = 256
-# A small file takes up a whole block of the disk.
-_BLOCK_BYTES = 4096
 # So many doubtful PASSes in a row are kept, before their share is held to.
 _DOUBTFUL_IN_A_ROW = 100
-_SUFFIX_BY_START = {b"\x89P": ".png", b"\xff\xd8": ".jpg", b"BM": ".bmp"} | {
+_SUFFIX_BY_START = {
+    b"\x89P": ".png",
+    b"\xff\xd8": ".jpg",
+    b"BM": ".bmp",
     b"II": ".tif",
     b"MM": ".tif",
     b"RI": ".webp",
@@ -159,7 +161,8 @@ class OriginalKeeper:
         if not result.passed:
             return True
         is_due = self._passes_due >= 1
-        self._passes_due += self._keeping.pass_share - is_due
+        spent = 1 if is_due else 0
+        self._passes_due += self._keeping.pass_share - spent
         share = self._keeping.doubtful_share
         self._doubtful_due = min(self._doubtful_due + share, _DOUBTFUL_IN_A_ROW)
         if result.is_doubtful and not is_due and self._doubtful_due >= 1:
@@ -173,7 +176,7 @@ class OriginalKeeper:
             return len(self._waiting) < _MAX_WAITING and waiting_bytes < _MAX_WAITING_BYTES
 
     def _work(self) -> None:
-        shelf = None
+        kept = None
         while True:
             with self._changed:
                 if not self._waiting:
@@ -183,62 +186,11 @@ class OriginalKeeper:
                     return
                 original = self._waiting.popleft()
             try:
-                shelf = shelf or _Shelf(self._folder / FOLDER_NAME, self._keeping.budget)
-                shelf.put(original.path, _content_of(original))
+                kept = kept or OriginalsFolder(self._folder / FOLDER_NAME, self._keeping.budget)
+                kept.put(original.path, _content_of(original))
             except Exception as error:
                 self.missed += 1
                 logger.error("The original %s could not be written: %s", original.path, error)
-
-
-class _Shelf:
-    """The folder of originals. It holds the names of one hour's files at most, the oldest."""
-
-    def __init__(self, folder: Path, budget: int) -> None:
-        self._folder, self._budget = folder, budget
-        self._used = 0
-        self._oldest: deque[Path] = deque()
-        self._count_again()
-
-    def put(self, path: Path, content: bytes) -> None:
-        size = _on_disk(len(content))
-        if size > self._budget:
-            raise OSError("it is larger than the whole budget for originals")
-        while self._used + size > self._budget:
-            self._remove_oldest()
-        mark_as_pictures(self._folder)
-        write_file(path, content)
-        self._used += size
-
-    def _remove_oldest(self) -> None:
-        self._oldest = self._oldest or self._list_oldest_hour()
-        if not self._oldest:
-            self._used = 0
-            return
-        path = self._oldest.popleft()
-        try:
-            size = _on_disk(path.stat().st_size)
-            path.unlink()
-            self._used -= size
-        except FileNotFoundError:  # Somebody has been clearing up.
-            self._count_again()
-
-    def _list_oldest_hour(self) -> deque[Path]:
-        for hour in sorted(self._folder.glob("????-??-??/??")):
-            if files := sorted(path for path in hour.glob("*") if path.is_file()):
-                return deque(files)
-            with contextlib.suppress(OSError):
-                hour.rmdir()
-                hour.parent.rmdir()
-        return deque()
-
-    def _count_again(self) -> None:
-        self._oldest.clear()
-        files = self._folder.glob("????-??-??/??/*")
-        self._used = sum(_on_disk(path.stat().st_size) for path in files)
-
-
-def _on_disk(size: int) -> int:
-    return -(-size // _BLOCK_BYTES) * _BLOCK_BYTES
 
 
 def _suffix_for(frame: Frame, file: bytes | None) -> str | None:
