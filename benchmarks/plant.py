@@ -26,7 +26,7 @@ from benchmarks.resources import DATA
 from benchmarks.timing import duration
 from boxwright.cli.model_options import ModelFlags
 from boxwright.models.detect_run import run_detection
-from boxwright.models.tiling import tiles_over
+from boxwright.models.tiling import cut_into, tiles_over
 from boxwright.progress import silent
 from boxwright.sources.files import Source
 from boxwright.storage.run_records import FILE_NAME, read_frame_records
@@ -111,11 +111,12 @@ def _network_alone(model, runs, threads, batch=1):
     return job
 
 
-def _confidence_for(model, image):
-    """Random weights get a threshold that leaves about ten boxes in an image."""
+def _confidence_for(model, images):
+    """Random weights get a threshold that leaves about ten boxes in the busiest image."""
     if model.stem == "pcb":
         return 0.5
-    return float(bw.load_model(model, confidence=0.01)(image).confidence[:10].min())
+    detector = bw.load_model(model, confidence=0.01, threads=1)
+    return max(float(detector(image).confidence[:10].min()) for image in images)
 
 
 def _compared(case, ours, others, per=1):
@@ -136,7 +137,7 @@ def _compared(case, ours, others, per=1):
 
 def video_rows(model, video, ask):
     count, output = plant_inputs.VIDEO_FRAMES, video.with_name("run")
-    confidence = _confidence_for(model, next(bw.read_frames(video)).image)
+    confidence = _confidence_for(model, [next(bw.read_frames(video)).image])
     detector = ModelFlags().open(model, confidence)
     side_by_side, one_by_one = (_network_alone(model, count, threads) for threads in (1, CORES))
 
@@ -173,9 +174,9 @@ def video_rows(model, video, ask):
 
 def tile_rows(model, frame_file, ask):
     frame, recipe = np.load(frame_file), frame_file.with_name("recipe.toml")
-    confidence = _confidence_for(model, frame[:640, :640])
+    tiles = cut_into(frame, tiles_over(frame, (640, 640), 64))
+    confidence, count = _confidence_for(model, tiles[::6]), len(tiles)
     recipe.write_text(f"version = 1\nthreshold = {confidence}\n[model]\ntile = [640, 640]\n")
-    count = len(tiles_over(frame, (640, 640), 64))
     others = {ALONE: [partial(_timed, _network_alone(model, count, n)) for n in (1, CORES)]}
     with bw.Inspector(recipe, model) as inspector:
         boxes = np.array([defect.xyxy for defect in inspector.inspect(frame).defects])
