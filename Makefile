@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native
 WITHOUT_DEPS_test := trackeval
 WITHOUT_DEPS_bench := trackers
 
-.PHONY: demo demo-station test lint bench sanitize test-frameworks test-lowest
+.PHONY: demo demo-station test lint docs bench sanitize test-frameworks test-lowest
 
 demo: $(VENV)/.with-detect
 	$(BIN)/boxwright demo
@@ -24,6 +24,10 @@ lint: $(VENV)/.with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Open build/manual/index.html. Its search needs a server: python -m http.server -d build/manual
+docs: $(VENV)/.with-docs
+	$(BIN)/mkdocs build
+
 # One topic alone: make bench ONLY=nms
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -33,6 +37,7 @@ bench: $(VENV)/.with-bench
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.py \
 	tests/detectors/test_prepare.py tests/analysis/test_evaluate.py tests/datasets/test_coco_json.py \
+	tests/analysis/test_mask_overlaps.py tests/media/test_image_sizes.py \
 	tests/detectors/test_map_models.py \
 	tests/detectors/test_oriented_models.py tests/datasets/test_oriented_labels.py
 FUZZ_ROUNDS ?= 500000

@@ -146,7 +146,7 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
             hashing = pool.submit(pixel_hash, frame.image)
             image = _through_stages(stages, image, timings)
             sha256 = hashing.result()
-    return replace(image, frame=replace(image.frame, sha256=sha256))
+    return replace(image, frame=replace(image.frame, sha256=sha256), pixels_sha256=sha256)
 
 
 def _through_stages(
