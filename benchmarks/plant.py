@@ -26,7 +26,7 @@ from benchmarks.resources import DATA
 from benchmarks.timing import duration
 from boxwright.cli.model_options import ModelFlags
 from boxwright.models.detect_run import run_detection
-from boxwright.models.tiling import cut_into, tiles_over
+from boxwright.models.tiling import tiles_over
 from boxwright.progress import silent
 from boxwright.sources.files import Source
 from boxwright.storage.run_records import FILE_NAME, read_frame_records
@@ -38,6 +38,7 @@ PEERS = Path(
     os.environ.get("BOXWRIGHT_PEERS", Path(__file__).parents[1] / ".venv-frameworks/bin/python")
 )
 ROUNDS = 2
+CONFIDENCE = 0.5
 ALONE = "the network alone"
 
 
@@ -56,12 +57,12 @@ def rows():
         models = [plant_inputs.write_pcb_as_yolov8(folder / "pcb.onnx")]
         if ask:
             models.append(folder / "YOLO11n.onnx")
-            ask("export", models[-1], frame, False)
+            ask("export", models[-1], False)
         for model in models:
             yield from video_rows(model, video, ask)
             yield from tile_rows(model, frame, ask)
         if ask:
-            ask("export", folder / "open.onnx", frame, True)
+            ask("export", folder / "open.onnx", True)
             yield from batch_rows(folder / "open.onnx")
 
 
@@ -111,14 +112,6 @@ def _network_alone(model, runs, threads, batch=1):
     return job
 
 
-def _confidence_for(model, images):
-    """Random weights get a threshold that leaves about ten boxes in the busiest image."""
-    if model.stem == "pcb":
-        return 0.5
-    detector = bw.load_model(model, confidence=0.01, threads=1)
-    return max(float(detector(image).confidence[:10].min()) for image in images)
-
-
 def _compared(case, ours, others, per=1):
     """Rows for contenders that take turns. Each is a list of ways, of which the best counts."""
     spent = {name: [] for name in ("ours", *others)}
@@ -137,8 +130,7 @@ def _compared(case, ours, others, per=1):
 
 def video_rows(model, video, ask):
     count, output = plant_inputs.VIDEO_FRAMES, video.with_name("run")
-    confidence = _confidence_for(model, [next(bw.read_frames(video)).image])
-    detector = ModelFlags().open(model, confidence)
+    detector = ModelFlags().open(model, CONFIDENCE)
     side_by_side, one_by_one = (_network_alone(model, count, threads) for threads in (1, CORES))
 
     def ours():
@@ -163,10 +155,10 @@ def video_rows(model, video, ask):
         found = [record.detections for record in read_frame_records(output / FILE_NAME)]
         best = [boxes.confidence.max() if boxes else 0 for boxes in found]
         # The two decoders round colours differently.
-        theirs, _ = ask("video", model, video, confidence)
+        theirs, _ = ask("video", model, video, CONFIDENCE)
         assert np.median(np.abs(np.subtract(theirs, best))) < 0.02
-        assert np.median(best) >= confidence
-        others["Ultralytics"] = [lambda: ask("video", model, video, confidence)[1]]
+        assert any(best) == any(theirs) == (model.stem == "pcb")
+        others["Ultralytics"] = [lambda: ask("video", model, video, CONFIDENCE)[1]]
     yield from _compared(
         f"1080p video, a frame: {model.stem}", partial(_timed, ours), others, count
     )
@@ -174,18 +166,17 @@ def video_rows(model, video, ask):
 
 def tile_rows(model, frame_file, ask):
     frame, recipe = np.load(frame_file), frame_file.with_name("recipe.toml")
-    tiles = cut_into(frame, tiles_over(frame, (640, 640), 64))
-    confidence, count = _confidence_for(model, tiles[::6]), len(tiles)
-    recipe.write_text(f"version = 1\nthreshold = {confidence}\n[model]\ntile = [640, 640]\n")
+    count = len(tiles_over(frame, (640, 640), 64))
+    recipe.write_text(f"version = 1\nthreshold = {CONFIDENCE}\n[model]\ntile = [640, 640]\n")
     others = {ALONE: [partial(_timed, _network_alone(model, count, n)) for n in (1, CORES)]}
     with bw.Inspector(recipe, model) as inspector:
         boxes = np.array([defect.xyxy for defect in inspector.inspect(frame).defects])
         if ask:
-            theirs = np.array(ask("tiles", model, frame_file, confidence)[0])
-            # The two lay their tiles differently, and only trained weights see the same in both.
-            if model.stem == "pcb":
+            theirs = np.array(ask("tiles", model, frame_file, CONFIDENCE)[0])
+            assert bool(len(theirs)) == bool(len(boxes)) == (model.stem == "pcb")
+            if len(theirs):  # The two join boxes by different rules.
                 assert (bw.box_iou(theirs, boxes).max(axis=1) > 0.5).mean() > 0.75
-            others["SAHI"] = [lambda: ask("tiles", model, frame_file, confidence)[1]]
+            others["SAHI"] = [lambda: ask("tiles", model, frame_file, CONFIDENCE)[1]]
         case = f"20 MP, {count} tiles, {len(boxes):,} defects: {model.stem}"
         yield from _compared(case, partial(_timed, inspector.inspect, frame), others)
 

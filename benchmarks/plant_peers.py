@@ -9,15 +9,11 @@ import json
 import shutil
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from sahi import AutoDetectionModel
 from sahi.predict import get_sliced_prediction
 from ultralytics import YOLO
-
-sys.path.append(str(Path(__file__).parents[1] / "tests/frameworks/makers"))
-from samples import enliven
 
 _frame = functools.cache(np.load)
 
@@ -34,10 +30,9 @@ def _sahi(model, confidence):
     )
 
 
-def export(path, frame, open_batch):
-    """YOLO11n with random weights."""
+def export(path, open_batch):
+    """YOLO11n untrained. It finds nothing, as on good parts."""
     yolo = YOLO("yolo11n.yaml")
-    enliven(yolo.model, _frame(frame)[:640, :640])
     shutil.move(yolo.export(format="onnx", simplify=False, dynamic=open_batch), path)
 
 
