@@ -12,6 +12,7 @@ from waiting import WAIT, wait_until
 import boxwright as bw
 
 SETTINGS = """version = 1
+trigger_window = 60
 output = "out"
 deadline = {deadline}
 jobs = [{{ number = 1, recipe = "r.toml", model = '{model}' }}]

@@ -35,6 +35,7 @@ class TrackingFeed(Feed):
         self._is_stopping_camera = self._is_closing = False
         self._arrived_at = self._seen_at = time.monotonic()
         self._interruption: Fault | None = None
+        self._cut: Fault | None = None  # What cut off a part that may still be in view.
         self._repeats = RepeatedFrames()
         self._tracker = Worker("the detector", self._track_all)
 
@@ -101,12 +102,18 @@ class TrackingFeed(Feed):
         """Track until something interrupts. The time in the parts' names keeps them unique."""
         self._interruption = None
         stretch = f"{self._camera.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
-        for name, images, fault in follow_parts(job.rules, stretch, self._examined(job)):
+        parts = follow_parts(job.rules, stretch, self._examined(job), self._cut)
+        for name, images, fault in parts:
+            self._cut = self._interruption or self._cut
             outcome = job.engine.conclude(name, images, self._interruption or fault)
             self.intake.take_judged(job, outcome, self._seen_at)
 
     def _examined(self, job: Job) -> Iterator[InspectedImage]:
+        frames = 0
         while arrival := self._next_frame(job):
+            frames += 1
+            if frames > job.rules.parts.patience:
+                self._cut = None
             self._seen_at, frame, cause = arrival
             frame = replace(frame, name=f"{frame.name}#{frame.index}")
             with self._tracker.busy(self.intake.settings.deadline):
