@@ -84,10 +84,16 @@ def review(
             progress=progress,
             **which,
         )
-        show_json(project.as_json()) if as_json else _show_project(project)
+        if as_json:
+            show_json(project.as_json())
+        else:
+            _show_project(project)
     elif rate:
         found = false_reject_rate(folder, **which)
-        show_json(found.as_json()) if as_json else _show_rate(found)
+        if as_json:
+            show_json(found.as_json())
+        else:
+            _show_rate(found)
     else:
         _serve(Selection.find(folder, wanted), images, port, show=show, as_json=as_json)
 

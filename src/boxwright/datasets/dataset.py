@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from boxwright.errors import InputError, did_you_mean
 from boxwright.masks.coco_segmentation import from_segmentations
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.media.images import decode_image, read_image
+
+D = TypeVar("D", bound="Dataset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,9 @@ class Dataset:
         if isinstance(index, int | np.integer):
             return self._sample(int(picked[0]))
         rows, _ = gather_ranges(self.batch.offsets, picked)
-        return replace(self._with_rows(self.batch[picked], rows), images=self.images.take(picked))
+        return replace(
+            with_box_rows(self, self.batch[picked], rows), images=self.images.take(picked)
+        )
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self._sample, range(len(self)))
@@ -167,7 +171,7 @@ class Dataset:
             >>> len(large) == len(dataset)
             True
         """
-        return self._with_rows(self.batch.filter(keep), keep)
+        return with_box_rows(self, self.batch.filter(keep), keep)
 
     def drop_classes(self, classes: Iterable[str | int] | str | int) -> Self:
         """Remove some classes and their boxes. The other ids stay, and so do all images.
@@ -249,19 +253,6 @@ class Dataset:
             else None,
         )
 
-    def _masks_of(self, image: int) -> CompactMask | None:
-        """One image's masks. A box without a segmentation, among boxes that have one, is filled."""
-        if self.segmentations is None:
-            return None
-        rows = slice(*self.batch.offsets[image : image + 2])
-        width, height = self.images.size_wh[image].tolist()
-        xyxy = self.batch.detections.xyxy[rows]
-        return from_segmentations(self.segmentations[rows].tolist(), xyxy, (height, width))
-
-    def _with_rows(self, batch: DetectionsBatch, rows: Array) -> Self:
-        shapes = None if self.segmentations is None else self.segmentations[rows]
-        return replace(self, batch=batch, lines=self.lines[rows], segmentations=shapes)
-
     def _class_ids(self, classes: Iterable[str | int] | str | int) -> list[int]:
         """The ids of classes given by name or id. A name wins over an id spelt the same."""
         known, ids = self.classes, []
@@ -277,7 +268,7 @@ class Dataset:
         detections = self.batch[image]
         start, stop = self.batch.offsets[image : image + 2]
         detections.data |= named(self.class_id[start:stop], self.class_names)
-        detections.mask = self._masks_of(image)
+        detections.mask = image_masks(self, image)
         images = self.images
         width, height = images.size_wh[image].tolist()
         return Sample(
@@ -289,6 +280,22 @@ class Dataset:
             detections=detections,
             _label_path=images.label_path[image],
         )
+
+
+def image_masks(dataset: Dataset, image: int) -> CompactMask | None:
+    """One image's masks. A box without a segmentation, among boxes that have one, is filled."""
+    if dataset.segmentations is None:
+        return None
+    rows = slice(*dataset.batch.offsets[image : image + 2])
+    width, height = dataset.images.size_wh[image].tolist()
+    xyxy = dataset.batch.detections.xyxy[rows]
+    return from_segmentations(dataset.segmentations[rows].tolist(), xyxy, (height, width))
+
+
+def with_box_rows(dataset: D, batch: DetectionsBatch, rows: Array) -> D:
+    """The dataset with `batch`, which holds these rows of its boxes. Other columns follow suit."""
+    shapes = None if dataset.segmentations is None else dataset.segmentations[rows]
+    return replace(dataset, batch=batch, lines=dataset.lines[rows], segmentations=shapes)
 
 
 def _merged(parts: list[Detections]) -> Detections:

@@ -11,6 +11,7 @@ from boxwright.detections.container import Detections
 from boxwright.drawing.oriented import outline_masks
 from boxwright.drawing.text import Color, label_tile
 from boxwright.errors import InputError
+from boxwright.masks.compact_mask import runs_of
 from boxwright.media.images import checked_image, to_8bit
 
 
@@ -62,7 +63,7 @@ def draw_detections(
         _native.draw_frames(corners, _as_bytes(colors, bgr), thickness, canvas)
     else:
         lines = outline_masks(detections.corners, thickness, (canvas.shape[0], canvas.shape[1]))
-        _native.blend_masks(*lines._runs, _as_bytes(colors, bgr), 256, canvas)
+        _native.blend_masks(*runs_of(lines), _as_bytes(colors, bgr), 256, canvas)
         # A label goes to the highest corner, since that of the extent may be far from the box.
         highest = detections.corners[np.arange(len(corners)), detections.corners[..., 1].argmin(1)]
         corners[:, 0] = np.maximum(np.minimum(highest[:, 0], canvas.shape[1]), corners[:, 0])
@@ -108,7 +109,7 @@ def draw_masks(
                 f"the masks are for an image of shape {masks.image_shape}, not {canvas.shape[:2]}"
             )
         colors = _as_bytes(colors_of(detections), bgr)
-        _native.blend_masks(*masks._runs, colors, round(opacity * 256), canvas)
+        _native.blend_masks(*runs_of(masks), colors, round(opacity * 256), canvas)
     return canvas
 
 

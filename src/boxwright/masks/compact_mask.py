@@ -524,3 +524,8 @@ class CompactMask:
 def masks_from_runs(runs: Runs, image_shape: tuple[int, int]) -> CompactMask:
     """Wrap runs that keep the invariants, and lie within the image."""
     return CompactMask._of(runs, checked_shape(image_shape))
+
+
+def runs_of(masks: CompactMask) -> Runs:
+    """The masks' own runs, for a kernel to read."""
+    return masks._runs

@@ -11,7 +11,7 @@ import numpy as np
 from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.boxes.oriented import oriented_area, oriented_box_iou
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, image_masks
 from boxwright.errors import InputError
 from boxwright.masks.coco_rle import native_counts
 
@@ -39,7 +39,7 @@ def _kernel_shapes(dataset: Dataset) -> list[Any]:
     shapes = list(map(_plain_shape, dataset.segmentations.tolist(), heights, widths))
     unusual = [row for row, shape in enumerate(shapes) if shape is None]
     for image in np.unique(dataset.batch.frame_index[unusual]).tolist():
-        masks = dataset._masks_of(image)
+        masks = image_masks(dataset, image)
         assert masks is not None
         shapes[_rows_of(dataset, image)] = [rle["counts"].encode() for rle in masks.to_coco_rle()]
     return shapes

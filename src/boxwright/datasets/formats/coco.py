@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, image_masks
 from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.formats.coco_images import read_images
 from boxwright.datasets.formats.coco_json import BoxColumns
@@ -117,7 +117,7 @@ def write(export: Export) -> None:
 def _annotations(dataset: Dataset, image: int, image_id: Any) -> list[dict[str, Any]]:
     found = dataset.batch.detections
     start, stop = dataset.batch.offsets[image : image + 2].tolist()
-    masks = None if "area" in found.data else dataset._masks_of(image)
+    masks = None if "area" in found.data else image_masks(dataset, image)
     areas = None if masks is None else masks.area.tolist()
     records = []
     for row in range(start, stop):

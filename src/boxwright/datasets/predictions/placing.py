@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from boxwright.arrays import Array, gather_ranges, offsets_of
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, with_box_rows
 from boxwright.datasets.discovery.class_names import listed_by_id
 from boxwright.datasets.formats.reading import PixelBoxes
 from boxwright.datasets.formats.records import add_detections
@@ -76,7 +76,7 @@ def placed(
     counts[matches] = found.batch.counts
     rows, _ = gather_ranges(found.batch.offsets, np.argsort(matches))
     batch = DetectionsBatch(found.batch.detections[rows], offsets_of(counts))
-    on_images = replace(found._with_rows(batch, rows), root=truth.root, images=images)
+    on_images = replace(with_box_rows(found, batch, rows), root=truth.root, images=images)
     return _with_classes_of(truth, on_images, source)
 
 
