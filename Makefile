@@ -7,13 +7,19 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native
 WITHOUT_DEPS_test := trackeval
 WITHOUT_DEPS_bench := trackers
 
-.PHONY: demo demo-station test lint docs bench sanitize test-frameworks test-lowest
+.PHONY: setup demo demo-station test lint docs bench sanitize test-frameworks test-lowest
 
 demo: $(VENV)/.with-detect
 	$(BIN)/boxwright demo
 
 demo-station: $(VENV)/.with-plc
 	$(BIN)/boxwright station --demo
+
+# Sets up for test, lint and docs at once, so that the extension is compiled only once.
+setup: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
+	$(BIN)/python -m pip install --quiet --no-deps $(WITHOUT_DEPS_test)
+	touch $(VENV)/.with-test $(VENV)/.with-lint $(VENV)/.with-docs
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest -n auto

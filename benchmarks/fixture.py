@@ -127,7 +127,7 @@ def _share_rows(case, errors):
 
 def _share_row(case, shares, target, met):
     verdict = target if met else f"{target} **missed**"
-    return f"| {case} | {shares[0]:.1%} | ORB {shares[1]:.1%} | | {verdict} | | | |"
+    return f"| {case} | {shares[0]:.1%} | ORB {shares[1]:.1%} | | {verdict} | |"
 
 
 def _speed(references):

@@ -153,4 +153,4 @@ def share_row(case, count, total, most=None):
 
 
 def plain_row(case, result, target):
-    return f"| {case} | {result} | | | {target} | | | |"
+    return f"| {case} | {result} | | | {target} | |"
