@@ -192,6 +192,7 @@ private:
 
     // The next character that is not white space; 0 at the end.
     char next() {
+        if (at_ < end_ && *at_ > ' ') return *at_;
         while (at_ < end_ && (*at_ == ' ' || *at_ == '\n' || *at_ == '\r' || *at_ == '\t')) ++at_;
         return at_ < end_ ? *at_ : 0;
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from boxwright.datasets.checks.basic import basic_problems
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, with_fields
 from boxwright.datasets.discovery.class_names import ClassNames
 from boxwright.datasets.discovery.layouts import read_any
 from boxwright.datasets.formats.reading import LabelFormat, Reading
@@ -131,7 +131,7 @@ def _finished(dataset: Dataset, more: list[Problem], strict: bool) -> Dataset:
     problems = worst_first(dataset.problems + more)
     if strict and problems and problems[0].severity == "error":
         raise problems[0].as_error()
-    return dataset._with(problems=problems)
+    return with_fields(dataset, problems=problems)
 
 
 def _given_names(names: StrPath | Sequence[str] | None) -> ClassNames | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, with_fields
 from boxwright.datasets.groups import in_split
 from boxwright.datasets.load import as_dataset, load_predictions
 from boxwright.datasets.predictions.placing import aligned, from_frames, problems_for
@@ -83,7 +83,7 @@ def has_no_scores(found: Dataset) -> bool:
 def _only_split(truth: Dataset, found: Dataset, split: str) -> tuple[Dataset, Dataset]:
     keep = in_split(truth, split)
     problems = problems_for(found, truth.images.clip[keep])
-    return truth[keep], found[keep]._with(problems=problems)
+    return truth[keep], with_fields(found[keep], problems=problems)
 
 
 def _warnings(truth: Dataset, found: Dataset) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from boxwright.arrays import objects
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, with_fields
 from boxwright.datasets.discovery.folders import MANIFEST, SPLITS, Folder, stem
 from boxwright.datasets.discovery.leftovers import left_behind
 from boxwright.datasets.discovery.mask_layouts import find_masks
@@ -256,4 +256,6 @@ def _with_clips(dataset: Dataset) -> Dataset:
         if isinstance(recorded, dict) and recorded:
             pairs = zip(images.path, clip_names, strict=True)
             clip_names = [str(recorded.get(Path(path).stem, clip)) for path, clip in pairs]
-    return dataset._with(images=replace(images, clip=objects(clip_names), split=objects(splits)))
+    return with_fields(
+        dataset, images=replace(images, clip=objects(clip_names), split=objects(splits))
+    )

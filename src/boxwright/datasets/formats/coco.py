@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, image_masks, with_fields
 from boxwright.datasets.discovery.class_names import MAX_CLASSES, listed_by_id
 from boxwright.datasets.formats.coco_images import read_images
 from boxwright.datasets.formats.coco_json import BoxColumns
@@ -66,7 +66,7 @@ def _without_idle_namesakes(dataset: Dataset, content: Mapping[str, Any]) -> Dat
         "" if name in real_names and class_id not in real else name
         for class_id, name in enumerate(dataset.class_names)
     ]
-    return dataset._with(class_names=names)
+    return with_fields(dataset, class_names=names)
 
 
 def _class_names(file: Path, content: Mapping[str, Any], reading: Reading) -> list[str]:
@@ -116,7 +116,7 @@ def write(export: Export) -> None:
 def _annotations(dataset: Dataset, image: int, image_id: Any) -> list[dict[str, Any]]:
     found = dataset.batch.detections
     start, stop = dataset.batch.offsets[image : image + 2].tolist()
-    masks = None if "area" in found.data else dataset._masks_of(image)
+    masks = None if "area" in found.data else image_masks(dataset, image)
     areas = None if masks is None else masks.area.tolist()
     records = []
     for row in range(start, stop):
