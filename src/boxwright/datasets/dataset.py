@@ -81,7 +81,7 @@ class Dataset:
     batch: DetectionsBatch
     lines: Array
     problems: list[Problem] = field(default_factory=list)
-    segmentations: ShapeColumn = ShapeColumn()
+    segmentations: ShapeColumn = ShapeColumn()  # noqa: RUF009 (a descriptor, and no shared value)
 
     def __len__(self) -> int:
         return len(self.batch)
