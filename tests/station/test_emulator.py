@@ -86,3 +86,24 @@ def test_a_lost_trigger_does_not_shift_the_frames_that_follow(boards, data, tmp_
         scene.show(in_colour(bad))
         wait_until(lambda: station.is_ready)
         assert not station.trigger().result(WAIT).passed
+
+
+def one_job(scene, folder, recipe, features=None):
+    (folder / "r.toml").write_text(f"version = 1\nthreshold = 0.5\n{recipe}")
+    text = SETTINGS.format(deadline=WAIT, model="", cameras=scene.toml(features))
+    (folder / "station.toml").write_text(text.replace(", model = ''", ""))
+    return bw.Station(folder / "station.toml", models={1: lambda image: bw.Detections.empty()})
+
+
+@pytest.mark.parametrize(
+    ("recipe", "cure"),
+    [
+        ('[model]\nbayer = "RGGB"', "Remove its model.bayer"),
+        ('[[regions]]\nmode = "ignore"\nbox = [0, 0, 9, 9]\nviews = "tpo"', "none of the cameras"),
+    ],
+)
+def test_a_recipe_that_does_not_fit_the_camera_is_refused_with_the_cure(tmp_path, recipe, cure):
+    with emulator(tmp_path, np.zeros((64, 64, 3), np.uint8)) as scene:
+        station = one_job(scene, tmp_path, recipe, {"PixelFormat": "BayerRG8"})
+        with pytest.raises(bw.BoxwrightError, match=cure), station:
+            pass

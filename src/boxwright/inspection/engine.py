@@ -15,6 +15,7 @@ from boxwright.inspection.causes import Cause, Fault, FaultError
 from boxwright.inspection.detectors import Detecting, ModelIdentity
 from boxwright.inspection.locating.pose import Pose
 from boxwright.inspection.parts import Part, View, image_count_fault
+from boxwright.inspection.recipe.regions import absent_view, regions_of_view
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.inspection.repeated_frames import RepeatedFrames
 from boxwright.inspection.result import ImageRecord, PartResult
@@ -101,10 +102,16 @@ class Engine:
         images = _keeping_few_pixels(examined)
         started = time.perf_counter()
         fault = fault or image_count_fault(self.rules.parts, len(images))
+        views = [(image.view, image.frame.name) for image in images]
+        # A misspelt view would leave the area of a region to inspect unseen.
+        if fault is None and (absent := absent_view(self.rules.regions, "inspect", views)):
+            fault = Fault(Cause.WRONG_IMAGE_COUNT, absent)
         judgement = judge(self.rules, images, fault)
         defects = [defect for image in images for defect in defects_in(self.rules, image)]
         near_miss = near_miss_of(self.rules, images) if judgement.verdict == "PASS" else None
         warnings = dict.fromkeys(warning for image in images for warning in image.warnings)
+        if judgement.fault is None and (absent := absent_view(self.rules.regions, "ignore", views)):
+            warnings[absent] = None
         now = datetime.now().astimezone()
         result = PartResult(
             id=uuid.uuid4().hex,
@@ -132,7 +139,8 @@ def examine(rules: Rules, stages: Sequence[Stage], view: View, number: int = 0) 
     """Take one image through the stages. Whatever goes wrong becomes its fault."""
     frame = view.read() if isinstance(view, Still) else view
     timings = {"read": frame.read_ms}
-    image = InspectedImage(frame, number, rules.regions, timings_ms=timings)
+    regions = regions_of_view(rules.regions, number, frame.name)
+    image = InspectedImage(frame, number, regions, timings_ms=timings)
     if frame.image is None:
         fault = Fault(Cause.UNREADABLE_IMAGE, frame.error or "there is no image")
         return replace(image, fault=fault)

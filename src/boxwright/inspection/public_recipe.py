@@ -10,6 +10,7 @@ from boxwright.errors import BoxwrightWarning, InputError
 from boxwright.inspection.causes import Cause, FaultError
 from boxwright.inspection.detectors import open_model
 from boxwright.inspection.engine import examine, stages_for
+from boxwright.inspection.recipe.regions import regions_of_view
 from boxwright.inspection.recipe.rules import Rules
 from boxwright.inspection.stages.coverage import coverage_doubt
 from boxwright.inspection.stages.judging import judge
@@ -20,6 +21,7 @@ from boxwright.media.images import checked_image
 from boxwright.models.darknet_model import Names
 from boxwright.models.detector import ModelDetector, ModelFile
 from boxwright.models.model import Model
+from boxwright.sources.files import Still
 from boxwright.sources.frame import Frame
 from boxwright.sources.given import given_view
 from boxwright.storage.files import StrPath
@@ -63,7 +65,9 @@ class RecipeModel:
         pixels = checked_image(image)
         rules = self._rules
         # Under a fixture the regions have no place until `judge` has located the part.
-        if rules.reference is None and (doubt := coverage_doubt(rules.regions, pixels.shape)):
+        # Which view this is, is not known until then either.
+        shared = [region for region in rules.regions if not region.views]
+        if rules.reference is None and (doubt := coverage_doubt(shared, pixels.shape)):
             warnings.warn(doubt, BoxwrightWarning, stacklevel=2)
         if rules.model.bayer is not None:
             return self._detector(demosaic(pixels, rules.model.bayer))
@@ -127,7 +131,7 @@ class Recipe:
         file = ModelFile(path, weights, names, layout, provider, threads)
         return RecipeModel(self._rules, open_model(self._rules, file))
 
-    def judge(self, detections: Detections, image: Any = None, *, bgr: bool = False) -> Verdict:
+    def judge(self, detections: Detections, image: Any = None, *, bgr: bool = False, view: int | str | None = None) -> Verdict:
         """Judge a part from its one image. The result is true only for a PASS.
 
         What would be an ERROR in an `Inspector` raises here.
@@ -136,6 +140,8 @@ class Recipe:
             detections: what a detector found in the image.
             image: the image itself. With it, the recipe's checks on the image are made too.
             bgr: a colour array is in OpenCV's channel order.
+            view: which of a part's views this is: its position from 0, or the name of its file
+                or camera. It is needed if a region has `views`, and must be of the same kind.
 
         Returns:
             The verdict, with `passed`, the `rules` that were broken, and the `defects` that
@@ -152,13 +158,17 @@ class Recipe:
         if image is None and (rules.image is not None or rules.reference is not None):
             table = "[fixture]" if rules.image is None else "[image]"
             raise InputError(f"this recipe has {table}, so pass the image: judge(found, image)")
+        position, name = _position_and_name(rules, view)
         if image is None:
             no_frame = Frame(0, None, "", "", None, None)
-            unseen = InspectedImage(no_frame, regions=rules.regions, found=detections)
+            regions = regions_of_view(rules.regions, position, name or "")
+            unseen = InspectedImage(no_frame, regions=regions, found=detections)
             examined = Measure(rules)(unseen)
         else:
             stages = stages_for(rules, _GivenDetections(detections))
-            examined = examine(rules, stages, given_view(image, "image", bgr=bgr))
+            given = given_view(image, "image", bgr=bgr)
+            frame = given.read() if isinstance(given, Still) else given
+            examined = examine(rules, stages, replace(frame, name=name or frame.name), position)
         for doubt in examined.warnings:
             warnings.warn(doubt, BoxwrightWarning, stacklevel=2)
         judgement = judge(rules, [examined])
@@ -170,6 +180,27 @@ class Recipe:
             [rule.as_json() for rule in judgement.broken],
             examined.counted[are_defects(rules, examined.counted)],
         )
+
+
+def _position_and_name(rules: Rules, view: int | str | None) -> tuple[int, str | None]:
+    """Refuse to guess the view, since another view's regions could hide a defect."""
+    is_position = isinstance(view, int) and not isinstance(view, bool) and view >= 0
+    is_name = isinstance(view, str) and view != ""
+    if view is not None and not (is_position or is_name):
+        raise InputError(f"view must be a position from 0 or a name, not {view!r}")
+    kinds = {type(named) for named in rules.views_of_regions}
+    if kinds == {int, str}:
+        raise InputError(
+            "this recipe's regions name views both by position and by pattern, and judge takes "
+            "only one of the two. Name them in one way, or use bw.Inspector"
+        )
+    if (int in kinds and not is_position) or (str in kinds and not is_name):
+        example = "0" if int in kinds else '"7_top.png"'
+        raise InputError(
+            "this recipe has regions for some views only, so say which one this is: "
+            f"judge(found, image, view={example})"
+        )
+    return (0, view) if isinstance(view, str) else (view or 0, None)
 
 
 def rules_of(recipe: Recipe | Rules | StrPath) -> Rules:

@@ -11,6 +11,7 @@ from boxwright.inspection.engine import Engine
 from boxwright.inspection.parts import refuse_ignored_keys
 from boxwright.inspection.public_recipe import RecipeModel
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.view_names import names_view
 from boxwright.models.detector import Detector, ModelFile
 from boxwright.sources.cameras.camera import Camera
 from boxwright.station.settings import JobTable
@@ -79,6 +80,26 @@ class Job:
         for camera in cameras:
             if misfit := self.depth_misfit(camera):
                 raise InputError(f"{misfit}. Change the pixel format, or the recipe's model.bits")
+            if camera.gives_colour and self.rules.model.bayer is not None:
+                raise InputError(
+                    f"{recipe} is for raw Bayer frames, and camera {camera.name} gives colour. "
+                    "Remove its model.bayer: a Bayer pixel format is developed in the same way, so "
+                    "thresholds and limits hold. A fixture's reference must then be in colour too"
+                )
+        self._check_views_exist(cameras)
+
+    def _check_views_exist(self, cameras: Sequence[Camera]) -> None:
+        """The names of files, and of images that are handed in, are known only part by part."""
+        names = [camera.name for camera in cameras]
+        plays_files = any(camera.plays_files for camera in cameras)
+        for view in self.rules.views_of_regions:
+            if not cameras or (isinstance(view, str) and plays_files):
+                continue
+            if not any(names_view(view, position, name) for position, name in enumerate(names)):
+                raise InputError(
+                    f"{self.table.recipe} has a region for the view {view!r}, which is none of the "
+                    f"cameras ({', '.join(names)}). Give a camera's name, or its position from 0"
+                )
 
     def depth_misfit(self, camera: Camera) -> str | None:
         """Say so if the camera's depth is not the recipe's. The model would see too dark an image.

@@ -10,7 +10,7 @@ import tomlkit
 from boxwright.errors import InputError
 from boxwright.inspection.recipe.tables import Region
 
-_KEYS = ("name", "mode", "box", "polygon", "classes")
+_KEYS = ("name", "mode", "box", "polygon", "classes", "views")
 _ANY_HEADING = re.compile(r"""(?m)^[ \t]*\[+[ "']*[A-Za-z_].*""")
 _REGIONS_HEADING = re.compile(r"""(?m)^[ \t]*\[+[ "']*regions[ "']*\]""")
 
@@ -101,5 +101,11 @@ def _tables_text(before: str, wanted: list[dict[str, Any]]) -> str:
     return "\n\n".join(texts)
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _is_same_region(before: dict[str, Any], after: dict[str, Any]) -> bool:
+    if _listed(before.get("views", [])) != after.get("views", []):
+        return False
     return any(key in after and before.get(key) == after[key] for key in ("name", "box", "polygon"))

@@ -83,6 +83,7 @@ class LiveView:
         measures: its brightness, sharpness and so on, as in a record. Empty if it has none.
         nearness: for each measure with a limit, 0 at its usual value and 1 at the limit.
         refusal: why the recipe's image limits would refuse it, or None.
+        name: the frame's name, in which a recipe's patterns for views are looked for.
     """
 
     camera: str | None
@@ -90,6 +91,7 @@ class LiveView:
     measures: Mapping[str, float]
     nearness: Mapping[str, float]
     refusal: str | None
+    name: str = ""
 
     @classmethod
     def of(cls, camera: str | None, frame: Frame, view: int, rules: Rules | None) -> Self:
@@ -106,12 +108,12 @@ class LiveView:
         refusal = None if image.fault is None else image.fault.message
         if image.check is not None and image.check.measures:
             check = image.check
-            return cls(camera, image.pixels, check.measures_as_json(), check.nearness, refusal)
+            return cls(camera, image.pixels, check.measures_as_json(), check.nearness, refusal, frame.name)
         try:
             measures = measure_image(image.pixels, bits=bits).as_json()
         except InputError:
             measures = {}
-        return cls(camera, image.pixels, measures, {}, refusal)
+        return cls(camera, image.pixels, measures, {}, refusal, frame.name)
 
     @property
     def size_wh(self) -> tuple[int, int]:

@@ -1,8 +1,11 @@
 import numpy as np
+from lines import find_spots
 from PIL import Image
 from playwright.sync_api import expect
 from scipy.ndimage import gaussian_filter
-from web_bench import BAD, GOOD
+from web_bench import BAD, GOOD, write_settings
+
+import boxwright as bw
 
 
 def on_screen(page, x, y):
@@ -78,3 +81,36 @@ def test_edits_do_not_follow_a_change_of_job(serve, visit):
     client.put("/api/job", json={"number": 2})
     expect(page.locator("#notice")).to_contain_text("your edits were dropped")
     expect(page.locator("#regions li")).to_have_count(0)
+
+
+def test_each_camera_has_its_own_regions(visit, tmp_path):
+    of_side = '[[regions]]\nmode = "inspect"\nbox = [0, 0, 50, 50]\nviews = 1  # Agreed.\n'
+    settings = write_settings(tmp_path, recipe=of_side)
+    side = '[[cameras]]\nname = "side"\nkind = "replay"\npath = "samples"\nloop = true\n'
+    settings.write_text(settings.read_text() + side)
+    (tmp_path / "samples/1.png").unlink()
+    with bw.Station(settings, models=dict.fromkeys((1, 2, 3), find_spots)) as station:
+        station.trigger().result(60)
+        page = visit(station.url, "setup")
+        expect(page.locator("#regions-note")).to_contain_text("which are kept: 1")
+        expect(page.locator("#canvas polygon, #regions li")).to_have_count(0)
+        page.get_by_role("button", name="Draw a box").click()
+        drag(page, (40, 41), (1, 1))
+        page.get_by_label("Mode of region 2").select_option("ignore")
+        save(page)
+        page.screenshot(path="/tmp/views.png")
+        assert [region.views for region in station.regions()] == [[1], [0]]
+        assert "# Agreed.\n" in (tmp_path / "plates.toml").read_text()
+        defects = station.trigger().result(60).defects
+        assert [defect.image for defect in defects] == ["side/2.png"]
+
+        page.locator("#setup-source").select_option(label="Camera side")
+        expect(page.get_by_label("Camera of region 1")).to_have_value("[1]")
+        expect(page.locator("#regions li")).to_have_count(1)
+
+
+def test_the_header_keeps_to_one_line_on_a_small_panel(client, visit):
+    page = visit(client.station.url, "setup", width=1024)
+    expect(page.locator("#job")).to_contain_text("plates")
+    assert page.locator("header").bounding_box()["height"] < 70
+    assert page.evaluate("document.documentElement.scrollWidth") == 1024

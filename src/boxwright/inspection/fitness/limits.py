@@ -1,7 +1,5 @@
 """A recipe's `[image]` table, and checking an image against it."""
 
-import os
-import re
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -16,6 +14,7 @@ from boxwright.inspection.fitness.measures import (
     measure_image,
 )
 from boxwright.inspection.fitness.ranges import MeasureLimits
+from boxwright.inspection.view_names import check_pattern, names_view
 from boxwright.storage.tables import (
     ONE_OR_MANY,
     Box,
@@ -83,17 +82,13 @@ class ViewLimits(FrameLimits):
         """Whether the table is for this image. A pattern is looked for in the file's own name."""
         if self.pattern is None:
             return view == self.position
-        return re.search(self.pattern, os.path.basename(name)) is not None
+        return names_view(self.pattern, view, name)
 
     @model_validator(mode="after")
     def _check_choice(self) -> Self:
         if (self.position is None) == (self.pattern is None):
             raise SettingError("needs either a position or a pattern", "Give it one of the two")
-        try:
-            re.compile(self.pattern or "")
-        except re.error as error:
-            cause = f"is not a regular expression ({error})"
-            raise SettingError(cause, "Write one such as '_top'", "pattern") from None
+        check_pattern(self.pattern or "", "pattern")
         return self
 
 

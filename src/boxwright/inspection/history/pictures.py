@@ -16,7 +16,7 @@ from boxwright.errors import InputError
 from boxwright.inspection.engine import MAX_PICTURES, Outcome
 from boxwright.inspection.history.originals import HEAD_START_SECONDS, read_original
 from boxwright.inspection.history.picture_budget import PictureBudget
-from boxwright.inspection.recipe.regions import PlacedRegion
+from boxwright.inspection.recipe.regions import PlacedRegion, regions_of_view
 from boxwright.inspection.result import PartResult
 from boxwright.inspection.stages.stage import InspectedImage
 from boxwright.media.images import encode_picture
@@ -95,12 +95,12 @@ class PictureWriter:
     ) -> None:
         """Queue the pictures that an earlier record names and that a kill kept from being drawn."""
         by_content = {(frame.name, frame.sha256): frame for frame in frames}
-        for record in result.images:
+        for position, record in enumerate(result.images):
             frame = by_content.get((record.file, record.sha256))
             if record.picture and frame and not self.path_of(record.picture).exists():
                 placed = [
                     region if record.pose is None else region.moved_to(record.pose)
-                    for region in regions
+                    for region in regions_of_view(regions, position, frame.name)
                 ]
                 counted = _recorded_defects(result, record.file)
                 image = InspectedImage(frame, regions=tuple(placed), counted=counted)

@@ -11,6 +11,7 @@ from boxwright.boxes.oriented import grown
 from boxwright.detections.container import Detections
 from boxwright.errors import InputError
 from boxwright.inspection.locating.pose import Pose
+from boxwright.inspection.view_names import ViewName, names_view
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
 
@@ -21,11 +22,12 @@ _TO_PIXEL_CENTRE = 0.5**0.5
 
 @dataclass(frozen=True, eq=False)
 class PlacedRegion:
-    """An outline in the pixels of one image. With no `classes`, it is for all of them."""
+    """An outline in the pixels of one image. With no `classes` or `views`, it is for all."""
 
     mode: Literal["inspect", "ignore"]
     points: Array
     classes: tuple[str, ...] = ()
+    views: tuple[ViewName, ...] = ()
 
     def applies_to(self, class_name: str) -> bool:
         """Whether the region is for this class."""
@@ -46,6 +48,30 @@ class PlacedRegion:
         """Whether no pixel of the region is in the image."""
         height, width = image_shape[:2]
         return not CompactMask.from_polygons([self.points], (height, width)).area[0]
+
+
+def regions_of_view(
+    regions: Sequence[PlacedRegion], position: int, name: str
+) -> tuple[PlacedRegion, ...]:
+    """Return the regions that apply to the image with this position in its part, and this name."""
+    return tuple(
+        region
+        for region in regions
+        if not region.views or any(names_view(view, position, name) for view in region.views)
+    )
+
+
+def absent_view(
+    regions: Sequence[PlacedRegion], mode: str, images: Sequence[tuple[int, str]]
+) -> str | None:
+    """Say so if a region of this mode names a view that is none of these positions and names."""
+    for view in (view for region in regions if region.mode == mode for view in region.views):
+        if not any(names_view(view, position, name) for position, name in images):
+            return (
+                f"a region to {mode} is for the view {view!r}, and the part has no such image. "
+                "Correct the region's views, or supply the image"
+            )
+    return None
 
 
 def are_inspected(found: Detections, regions: Sequence[PlacedRegion]) -> Array:

@@ -13,6 +13,7 @@ from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.inspection.recipe.reference import Reference
 from boxwright.inspection.recipe.regions import PlacedRegion
 from boxwright.inspection.recipe.tables import VERSION, ClassTable, ModelTable, Parts, RecipeTable
+from boxwright.inspection.view_names import ViewName
 from boxwright.models.settings import DetectorSettings
 from boxwright.storage.files import StrPath
 from boxwright.storage.toml_file import TomlFile
@@ -67,7 +68,7 @@ class Rules:
             mm_per_pixel=recipe.mm_per_pixel,
             classes={name: _class_rule(table, recipe) for name, table in recipe.classes.items()},
             regions=tuple(
-                PlacedRegion(region.mode, np.array(region.points), tuple(region.classes))
+                PlacedRegion(region.mode, np.array(region.points), tuple(region.classes), tuple(region.views))
                 for region in recipe.regions
             ),
             model=recipe.model,
@@ -99,6 +100,11 @@ class Rules:
         if self.model.every_class is not None:
             return self.model.every_class
         return len({rule.threshold for rule in rules}) > 1
+
+    @property
+    def views_of_regions(self) -> list[ViewName]:
+        """The positions and patterns that regions are limited to."""
+        return list(dict.fromkeys(view for region in self.regions for view in region.views))
 
     @property
     def states_frame_size(self) -> bool:

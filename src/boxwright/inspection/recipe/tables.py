@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from boxwright.errors import did_you_mean
 from boxwright.inspection.fitness.limits import ImageLimits
 from boxwright.inspection.locating.table import FixtureTable
+from boxwright.inspection.view_names import ViewName, check_pattern
 from boxwright.masks.compact_mask import CompactMask
 from boxwright.masks.runs import MAX_SIDE
 from boxwright.models.settings import DetectorSettings
@@ -23,9 +24,12 @@ from boxwright.storage.tables import (
     Text,
     between,
     one_of,
+    with_cure,
 )
 
 VERSION = 1
+
+_VIEWS_CURE = "Write positions from 0, or patterns in quotes, such as [0] or ['_top']"
 
 # Just over 1 is how a threshold says that no score rejects.
 Threshold: TypeAlias = Annotated[float, between(0, 1.001)]
@@ -86,11 +90,23 @@ class Outline(Table):
 
 
 class Region(Outline):
-    """`[[regions]]`: an outline that is inspected or ignored, for some classes or for all."""
+    """`[[regions]]`: an outline that is inspected or ignored, for some classes and views."""
 
     mode: Annotated[Literal["inspect", "ignore"], one_of("inspect", "ignore")]
     classes: Annotated[list[Text], ONE_OR_MANY] = Field(default_factory=list)
+    views: Annotated[list[ViewName], ONE_OR_MANY, with_cure(_VIEWS_CURE)] = Field(
+        default_factory=list
+    )
     name: object = None  # A note for the reader, of any type.
+
+    @model_validator(mode="after")
+    def _check_views(self) -> Self:
+        for view in self.views:
+            if view == "" or (isinstance(view, int) and view < 0):
+                raise SettingError(f"has {view!r}, which names no view", _VIEWS_CURE, "views")
+            if isinstance(view, str):
+                check_pattern(view, "views")
+        return self
 
 
 class Parts(Table):
@@ -160,6 +176,19 @@ class RecipeTable(Table):
         if self.fixture is not None and self.parts.track_class:
             cure = "A fixture locates one part in each image, so remove one of the two"
             raise SettingError("cannot be used with track_class", cure, "fixture")
+        return self
+
+    @model_validator(mode="after")
+    def _check_views_of_regions(self) -> Self:
+        for number, region in enumerate(self.regions):
+            place = "regions", number, "views"
+            if region.views and self.parts.track_class:
+                cure = "A tracked part is seen by one camera, so remove one of the two"
+                raise SettingError("cannot be used with track_class", cure, *place)
+            for view in region.views:
+                if isinstance(view, int) and self.parts.images and view >= self.parts.images:
+                    cause = f"has {view}, and a part has {self.parts.images} image(s)"
+                    raise SettingError(cause, "Count the positions from 0", *place)
         return self
 
     def _check_is_class(self, name: str, *place: str | int) -> None:

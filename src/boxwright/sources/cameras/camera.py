@@ -51,6 +51,8 @@ class Camera(ABC):
             `next_frame` gives one frame for each part, and with "free" a steady flow of them.
         bits: the depth of the pixels, if the open camera states one. Values are never scaled: 12
             bits come as uint16 from 0 to 4095, so the recipe's `bits` must be the same.
+        gives_colour: whether the open camera is known to give RGB, as it does for a Bayer format.
+        plays_files: whether its frames are named after files, and not after the camera.
         warning: something that the operator should know, though the camera works.
         Error: raise `bw.Camera.Error` when one frame fails. Its part gets an ERROR.
         Lost: raise `bw.Camera.Lost` when the camera is gone. The station is then not ready, and
@@ -74,6 +76,8 @@ class Camera(ABC):
     name: str = "camera"
     trigger: Trigger = "software"
     bits: int | None = None
+    gives_colour = False
+    plays_files = False
     warning: str | None = None
 
     @property

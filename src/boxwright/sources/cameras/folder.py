@@ -21,6 +21,8 @@ class FolderCamera(Camera):
     that is begun after the station's trigger.
     """
 
+    plays_files = True
+
     def __init__(
         self, name: str, path: Path, *, trigger: Trigger = "hardware", poll: bool = False
     ) -> None:

@@ -17,6 +17,8 @@ class ReplayCamera(Camera):
     nothing more comes by itself, and `warning` says so. Opening it again keeps its place.
     """
 
+    plays_files = True
+
     def __init__(
         self,
         name: str,

@@ -11,7 +11,7 @@ from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
 from boxwright.sources.cameras.industrial import features
 from boxwright.sources.cameras.industrial.counting import FrameIds, TriggerCounter
 from boxwright.sources.cameras.industrial.device import Device, RawFrame, plain_words
-from boxwright.sources.cameras.industrial.pixel_formats import FORMATS, format_named, pixels_of
+from boxwright.sources.cameras.industrial.pixel_formats import FORMATS, PixelFormat, format_named, pixels_of
 from boxwright.sources.cameras.tables import CameraTable
 from boxwright.sources.frame import Frame
 
@@ -111,7 +111,8 @@ class IndustrialCamera(Camera):
         if self.trigger == "hardware":
             source = self._table.trigger_source or "Line1"
         features.set_up(device, self._table.features, source)
-        self.bits = _bits_of(device)
+        pixel_format = _format_of(device)
+        self.bits, self.gives_colour = pixel_format.bits, pixel_format.colours != "Mono"
         self.warning, self._unanswered, self._silent_for = None, 0, 0.0
         self._ids = FrameIds()
         if source is not None or not wants_software:
@@ -201,10 +202,10 @@ class IndustrialCamera(Camera):
             raise CameraLost(f"camera {self.name}: {plain_words(error)}") from error
 
 
-def _bits_of(device: Device) -> int:
+def _format_of(device: Device) -> PixelFormat:
     name = str(device.read("PixelFormat"))
     if pixel_format := format_named(name):
-        return pixel_format.bits
+        return pixel_format
     usable = ", ".join(filter(format_named, device.choices("PixelFormat"))) or "it has none"
     raise InputError(f"its PixelFormat is {name}. Set one that can be read: {usable}")
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from boxwright.inspection.fitness.ranges import Range
 from boxwright.inspection.recipe.rules import Rules
+from boxwright.inspection.view_names import names_view
 from boxwright.media.images import decode_image
 from boxwright.sources.frame import Frame
 from boxwright.station.jobs import Job
@@ -38,8 +39,10 @@ async def get_live_image(web: Web, camera: str | None = None) -> MeasuredImage:
         if view is None:
             raise RefusedError(Reason.NOT_FOUND, "there is no image yet. Inspect a part to get one")
         position = 0 if camera is None else names.index(camera)
-        ranges = {} if job is None else _ranges(job.rules, position, view.camera or "")
-        return MeasuredImage.of(view, ranges)
+        ranges = {} if job is None else _ranges(job.rules, position, view.name)
+        named = [] if job is None else job.rules.views_of_regions
+        fitting = [one for one in named if one != position and names_view(one, position, view.name)]
+        return MeasuredImage.of(view, ranges, [position, *fitting])
 
     return await web.live_images.run(measure)
 

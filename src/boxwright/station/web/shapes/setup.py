@@ -1,10 +1,10 @@
 """What the set-up view shows and saves: images with their measures, and regions."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt
 
 from boxwright.inspection.fitness.measures import MEASURES
 from boxwright.inspection.fitness.ranges import Range
@@ -25,6 +25,10 @@ class Region(Request):
     box: _Box | None = Field(None, description="Its left, top, right and bottom.")
     polygon: list[_Point] | None = Field(None, description="The x and y of each corner.")
     classes: list[str] = Field(default_factory=list, description="If empty, it is for all.")
+    views: list[StrictInt | str] = Field(
+        default_factory=list,
+        description="Positions from 0, or patterns in an image's name. If empty, it is for all.",
+    )
     name: str | None = None
 
     @classmethod
@@ -83,9 +87,12 @@ class MeasuredImage(BaseModel):
     jpeg: str = Field(description="In Base64, so that it arrives together with its measures.")
     measures: list[Measure]
     problem: str | None = Field(description="Why the recipe's image limits would refuse it.")
+    views: list[int | str] = Field(
+        description="The camera's position, and the regions' patterns that fit this image."
+    )
 
     @classmethod
-    def of(cls, view: LiveView, ranges: Mapping[str, Range]) -> Self:
+    def of(cls, view: LiveView, ranges: Mapping[str, Range], views: Sequence[int | str] = ()) -> Self:
         """Encode an image, and put each of its measures beside its range."""
         measures = []
         for name in MEASURES:
@@ -95,4 +102,4 @@ class MeasuredImage(BaseModel):
                 measures.append(Measure(name=name, value=view.measures[name], min=least, max=most))
         width, height = view.size_wh
         jpeg = base64.b64encode(view.jpeg()).decode()
-        return cls(width=width, height=height, jpeg=jpeg, measures=measures, problem=view.refusal)
+        return cls(width=width, height=height, jpeg=jpeg, measures=measures, problem=view.refusal, views=list(views))

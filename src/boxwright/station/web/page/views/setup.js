@@ -22,6 +22,7 @@ export function setupView(link) {
 
   function use(newSetup) {
     setup = newSetup;
+    editor.cameras = link.status.cameras.map(({ name }) => name);
     editor.load(setup);
     offerSources(source, setup, link.status.cameras);
     shown = null;
@@ -57,6 +58,7 @@ export function setupView(link) {
     const regionsFit = !setup?.has_reference || shown === REFERENCE;
     byId("canvas").querySelector("g").toggleAttribute("hidden", !regionsFit);
     editor.canvas.showImage(image);
+    if (image) editor.showViews(shown === REFERENCE ? null : image.views);
     editor.lock(whyLocked(link, image, regionsFit));
     byId("measures").replaceChildren(...(image?.measures ?? []).map(measureRow));
     setText(byId("image-problem"), sentence(problem || (image.problem ?? "")));

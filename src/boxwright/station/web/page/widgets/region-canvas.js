@@ -1,5 +1,5 @@
 // Drawing regions on an image with a mouse, a pen or a finger.
-// A region is as in the recipe: { mode, box or polygon, classes, name }, in the image's pixels.
+// A region is as in the recipe: { mode, box or polygon, classes, views, name }, in the image's pixels.
 
 import { svgElement } from "../dom.js";
 
@@ -11,6 +11,8 @@ const LABEL_SIZE = 15;
 export class RegionCanvas {
   regions = [];
   selected = null;
+  /** The names of the view on screen, its position first. With null, all regions are shown. */
+  views = null;
   #tool = "none";
   #size = null;
   #draft = [];
@@ -49,8 +51,16 @@ export class RegionCanvas {
     if (!this.#drag) this.draw();
   }
 
+  /** Whether a region applies to the view on screen. */
+  shows(region) {
+    if (this.views === null || region.views.length === 0) return true;
+    return region.views.some((view) => this.views.includes(view));
+  }
+
   draw() {
-    const shapes = this.#size ? this.regions.map((region, index) => this.#shape(region, index)) : [];
+    const shapes = this.regions.flatMap((region, index) =>
+      this.#size && this.shows(region) ? [this.#shape(region, index)] : [],
+    );
     if (this.#draft.length) {
       const line = svgElement("polyline", { points: this.#draft.join(" ") });
       shapes.push(svgElement("g", { "data-mode": "inspect" }, line, this.#handles(this.#draft)));
@@ -142,7 +152,8 @@ export class RegionCanvas {
   }
 
   #add(outline) {
-    this.selected = { mode: "inspect", classes: [], name: null, ...outline };
+    const views = this.views?.slice(0, 1) ?? [];
+    this.selected = { mode: "inspect", classes: [], views, name: null, ...outline };
     this.regions.push(this.selected);
     this.onChange({ isNew: true });
   }

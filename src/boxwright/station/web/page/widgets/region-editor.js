@@ -13,6 +13,8 @@ const HINTS = {
 };
 
 export class RegionEditor {
+  /** The names of the station's cameras, in order. */
+  cameras = [];
   #setup = null;
   #tool = "move";
   #lock = "";
@@ -49,6 +51,15 @@ export class RegionEditor {
     this.#draw();
   }
 
+  /** With several cameras, show only the regions of these views. The others are kept. */
+  showViews(views) {
+    const shown = this.cameras.length > 1 ? views : null;
+    if (JSON.stringify(shown) === JSON.stringify(this.canvas.views)) return;
+    this.canvas.views = shown;
+    this.canvas.selected = null;
+    this.#draw();
+  }
+
   /** Say why nothing can be edited now. An empty text allows editing again. */
   lock(reason) {
     if (reason === this.#lock) return;
@@ -68,22 +79,28 @@ export class RegionEditor {
     const rows = this.canvas.regions.map((region, index) =>
       regionRow(region, index + 1, {
         classes: this.#setup.classes,
+        cameras: this.cameras,
         isSelected: region === this.canvas.selected,
         mayEdit: !this.#lock,
         onEdit: () => this.#showEdits(),
+        onViews: () => this.#draw(),
         onDelete: () => {
           this.canvas.regions.splice(index, 1);
           this.#draw();
         },
       }),
     );
-    byId("regions").replaceChildren(...rows);
+    const shown = rows.filter((_, index) => this.canvas.shows(this.canvas.regions[index]));
+    byId("regions").replaceChildren(...shown);
     this.#showEdits();
   }
 
   #showEdits() {
     this.canvas.draw();
-    setText(byId("regions-note"), consequence(this.canvas.regions));
+    const shown = this.canvas.regions.filter((region) => this.canvas.shows(region));
+    const others = this.canvas.regions.length - shown.length;
+    const kept = others ? ` Regions of other cameras, which are kept: ${others}.` : "";
+    setText(byId("regions-note"), consequence(shown) + kept);
     byId("discard-regions").disabled = !this.isEdited;
     byId("save-regions").disabled = !this.isEdited || Boolean(this.#lock);
   }

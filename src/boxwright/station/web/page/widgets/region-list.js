@@ -1,9 +1,10 @@
-// The regions as a list, where each gets its name, its mode and its classes.
+// The regions as a list, where each gets its name, its mode, its classes and its camera.
 
 import { element } from "../dom.js";
 
 /** Make the row of one region. It edits the region in place, and then calls `onEdit`. */
-export function regionRow(region, number, { classes, isSelected, mayEdit, onEdit, onDelete }) {
+export function regionRow(region, number, options) {
+  const { classes, cameras, isSelected, mayEdit, onEdit, onViews, onDelete } = options;
   const disabled = !mayEdit;
   const row = element("li", { "data-mode": region.mode, class: isSelected ? "selected" : null });
   const summary = element("summary", {}, classesInWords(region));
@@ -39,7 +40,24 @@ export function regionRow(region, number, { classes, isSelected, mayEdit, onEdit
     element("button", { ...remove, "aria-label": `Delete region ${number}` }, "Delete"),
     element("details", {}, summary, ticks.length ? ticks : "The recipe names no classes."),
   );
+  if (cameras.length > 1 || region.views.length > 0) {
+    const onchange = (event) => {
+      region.views = JSON.parse(event.target.value);
+      onViews();
+    };
+    const state = { class: "views", onchange, disabled, "aria-label": `Camera of region ${number}` };
+    row.lastChild.before(element("select", state, viewChoices(region, cameras)));
+  }
   return row;
+}
+
+/** Offer every camera, each one alone, and whatever else the recipe has for this region. */
+function viewChoices(region, cameras) {
+  const choices = new Map([["[]", "For every camera"]]);
+  cameras.forEach((name, position) => choices.set(`[${position}]`, `Only for camera ${name}`));
+  const chosen = JSON.stringify(region.views);
+  if (!choices.has(chosen)) choices.set(chosen, `Only for the views ${region.views.join(", ")}`);
+  return [...choices].map(([value, text]) => element("option", { value, selected: value === chosen }, text));
 }
 
 function classesInWords(region) {
