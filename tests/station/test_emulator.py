@@ -95,15 +95,20 @@ def one_job(scene, folder, recipe, features=None):
     return bw.Station(folder / "station.toml", models={1: lambda image: bw.Detections.empty()})
 
 
-@pytest.mark.parametrize(
-    ("recipe", "cure"),
-    [
-        ('[model]\nbayer = "RGGB"', "Remove its model.bayer"),
-        ('[[regions]]\nmode = "ignore"\nbox = [0, 0, 9, 9]\nviews = "tpo"', "none of the cameras"),
-    ],
-)
-def test_a_recipe_that_does_not_fit_the_camera_is_refused_with_the_cure(tmp_path, recipe, cure):
-    with emulator(tmp_path, np.zeros((64, 64, 3), np.uint8)) as scene:
-        station = one_job(scene, tmp_path, recipe, {"PixelFormat": "BayerRG8"})
-        with pytest.raises(bw.BoxwrightError, match=cure), station:
-            pass
+def test_a_recipe_for_raw_frames_keeps_a_colour_camera_from_being_ready(tmp_path):
+    with (
+        emulator(tmp_path, np.zeros((64, 64, 3), np.uint8)) as scene,
+        one_job(scene, tmp_path, '[model]\nbayer = "RGGB"', {"PixelFormat": "BayerRG8"}) as station,
+    ):
+        wait_until(lambda: "Remove the recipe's model.bayer" in str(station.status().alarms))
+        assert "camera top gives colour" in station.status().why_not_ready
+
+
+def test_a_region_for_a_camera_that_the_station_lacks_is_refused(tmp_path):
+    region = '[[regions]]\nmode = "ignore"\nbox = [0, 0, 9, 9]\nviews = "tpo"'
+    with (
+        emulator(tmp_path, np.zeros((64, 64), np.uint8)) as scene,
+        pytest.raises(bw.BoxwrightError, match="none of the cameras"),
+        one_job(scene, tmp_path, region),
+    ):
+        pass

@@ -131,7 +131,14 @@ class Recipe:
         file = ModelFile(path, weights, names, layout, provider, threads)
         return RecipeModel(self._rules, open_model(self._rules, file))
 
-    def judge(self, detections: Detections, image: Any = None, *, bgr: bool = False, view: int | str | None = None) -> Verdict:
+    def judge(
+        self,
+        detections: Detections,
+        image: Any = None,
+        *,
+        bgr: bool = False,
+        view: int | str | None = None,
+    ) -> Verdict:
         """Judge a part from its one image. The result is true only for a PASS.
 
         What would be an ERROR in an `Inspector` raises here.

@@ -16,6 +16,11 @@ from boxwright.models.detector import Detector, ModelFile
 from boxwright.sources.cameras.camera import Camera
 from boxwright.station.settings import JobTable
 
+BAYER_CURE = (
+    "Remove the recipe's model.bayer. A Bayer pixel format is developed in the same way, so "
+    "thresholds and limits hold. A fixture's reference must then be in colour too"
+)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -80,12 +85,8 @@ class Job:
         for camera in cameras:
             if misfit := self.depth_misfit(camera):
                 raise InputError(f"{misfit}. Change the pixel format, or the recipe's model.bits")
-            if camera.gives_colour and self.rules.model.bayer is not None:
-                raise InputError(
-                    f"{recipe} is for raw Bayer frames, and camera {camera.name} gives colour. "
-                    "Remove its model.bayer: a Bayer pixel format is developed in the same way, so "
-                    "thresholds and limits hold. A fixture's reference must then be in colour too"
-                )
+            if misfit := self.colour_misfit(camera):
+                raise InputError(f"{misfit}. {BAYER_CURE}")
         self._check_views_exist(cameras)
 
     def _check_views_exist(self, cameras: Sequence[Camera]) -> None:
@@ -100,6 +101,12 @@ class Job:
                     f"{self.table.recipe} has a region for the view {view!r}, which is none of the "
                     f"cameras ({', '.join(names)}). Give a camera's name, or its position from 0"
                 )
+
+    def colour_misfit(self, camera: Camera) -> str | None:
+        """Say so if the recipe would develop frames that are in colour already."""
+        if self.rules.model.bayer is None or not camera.gives_colour:
+            return None
+        return f"{self.table.recipe} is for raw Bayer frames, and camera {camera.name} gives colour"
 
     def depth_misfit(self, camera: Camera) -> str | None:
         """Say so if the camera's depth is not the recipe's. The model would see too dark an image.

@@ -16,6 +16,7 @@ from boxwright.station.feeds.hardware import HardwareFeed
 from boxwright.station.feeds.software import SoftwareFeed
 from boxwright.station.intake import Intake
 from boxwright.station.job_changer import JobChanger
+from boxwright.station.jobs import BAYER_CURE
 from boxwright.station.ledger import Ledger
 from boxwright.station.line import Line
 from boxwright.station.settings import Settings
@@ -87,6 +88,13 @@ class Run:
             return None
         return next(filter(None, (job.depth_misfit(c.camera) for c in self.feed.cameras)), None)
 
+    def colour_misfit(self) -> str | None:
+        """The first job is loaded before the cameras have told their pixel formats."""
+        job = self._jobs.job
+        if job is None:
+            return None
+        return next(filter(None, (job.colour_misfit(c.camera) for c in self.feed.cameras)), None)
+
     def update_alarms(self) -> None:
         """Raise and clear the alarms that follow from the state of the workers and cameras."""
         self.feed.tick()
@@ -94,6 +102,7 @@ class Run:
         self._set_or_clear("worker_hung", self.trouble, cure, stops_line=True)
         cure = "Change the camera's pixel format, or the recipe's model.bits"
         self._set_or_clear("wrong_bits", self.depth_misfit(), cure, stops_line=True)
+        self._set_or_clear("not_raw", self.colour_misfit(), BAYER_CURE, stops_line=True)
         for worker in self.feed.cameras:
             camera = worker.camera
             self._set_or_clear(f"camera_warning:{camera.name}", camera.warning, "See to the camera")

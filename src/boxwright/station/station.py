@@ -433,7 +433,9 @@ class Station:
         if self._jobs.is_changing:
             return "the job is being changed"
         alarm = self._alarms.stopping
-        return alarm.message if alarm else self._trouble() or self._run.depth_misfit()
+        if alarm:
+            return alarm.message
+        return self._trouble() or self._run.depth_misfit() or self._run.colour_misfit()
 
     def _own_status(self) -> Status:
         run, job, reason = self._run, self._jobs.job, self._why_not_ready()

@@ -108,7 +108,9 @@ class LiveView:
         refusal = None if image.fault is None else image.fault.message
         if image.check is not None and image.check.measures:
             check = image.check
-            return cls(camera, image.pixels, check.measures_as_json(), check.nearness, refusal, frame.name)
+            return cls(
+                camera, image.pixels, check.measures_as_json(), check.nearness, refusal, frame.name
+            )
         try:
             measures = measure_image(image.pixels, bits=bits).as_json()
         except InputError:

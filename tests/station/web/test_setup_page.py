@@ -98,7 +98,6 @@ def test_each_camera_has_its_own_regions(visit, tmp_path):
         drag(page, (40, 41), (1, 1))
         page.get_by_label("Mode of region 2").select_option("ignore")
         save(page)
-        page.screenshot(path="/tmp/views.png")
         assert [region.views for region in station.regions()] == [[1], [0]]
         assert "# Agreed.\n" in (tmp_path / "plates.toml").read_text()
         defects = station.trigger().result(60).defects
@@ -112,5 +111,6 @@ def test_each_camera_has_its_own_regions(visit, tmp_path):
 def test_the_header_keeps_to_one_line_on_a_small_panel(client, visit):
     page = visit(client.station.url, "setup", width=1024)
     expect(page.locator("#job")).to_contain_text("plates")
+    page.evaluate("document.querySelector('h1').textContent = 'Final inspection, line 12'")
     assert page.locator("header").bounding_box()["height"] < 70
     assert page.evaluate("document.documentElement.scrollWidth") == 1024

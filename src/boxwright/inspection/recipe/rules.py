@@ -68,7 +68,9 @@ class Rules:
             mm_per_pixel=recipe.mm_per_pixel,
             classes={name: _class_rule(table, recipe) for name, table in recipe.classes.items()},
             regions=tuple(
-                PlacedRegion(region.mode, np.array(region.points), tuple(region.classes), tuple(region.views))
+                PlacedRegion(
+                    region.mode, np.array(region.points), tuple(region.classes), tuple(region.views)
+                )
                 for region in recipe.regions
             ),
             model=recipe.model,

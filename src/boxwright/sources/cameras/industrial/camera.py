@@ -11,7 +11,12 @@ from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
 from boxwright.sources.cameras.industrial import features
 from boxwright.sources.cameras.industrial.counting import FrameIds, TriggerCounter
 from boxwright.sources.cameras.industrial.device import Device, RawFrame, plain_words
-from boxwright.sources.cameras.industrial.pixel_formats import FORMATS, PixelFormat, format_named, pixels_of
+from boxwright.sources.cameras.industrial.pixel_formats import (
+    FORMATS,
+    PixelFormat,
+    format_named,
+    pixels_of,
+)
 from boxwright.sources.cameras.tables import CameraTable
 from boxwright.sources.frame import Frame
 

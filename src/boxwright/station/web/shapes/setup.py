@@ -92,7 +92,9 @@ class MeasuredImage(BaseModel):
     )
 
     @classmethod
-    def of(cls, view: LiveView, ranges: Mapping[str, Range], views: Sequence[int | str] = ()) -> Self:
+    def of(
+        cls, view: LiveView, ranges: Mapping[str, Range], views: Sequence[int | str] = ()
+    ) -> Self:
         """Encode an image, and put each of its measures beside its range."""
         measures = []
         for name in MEASURES:
@@ -102,4 +104,11 @@ class MeasuredImage(BaseModel):
                 measures.append(Measure(name=name, value=view.measures[name], min=least, max=most))
         width, height = view.size_wh
         jpeg = base64.b64encode(view.jpeg()).decode()
-        return cls(width=width, height=height, jpeg=jpeg, measures=measures, problem=view.refusal, views=list(views))
+        return cls(
+            width=width,
+            height=height,
+            jpeg=jpeg,
+            measures=measures,
+            problem=view.refusal,
+            views=list(views),
+        )
