@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli import model_options, options
+from boxwright.cli import model_options, options, source_options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.stopping import stop_on_signal
 from boxwright.errors import InputError
@@ -15,7 +15,7 @@ from boxwright.inspection.detectors import Detecting
 from boxwright.inspection.history.history import Summary
 from boxwright.inspection.inspector import Inspector
 from boxwright.inspection.public_recipe import Recipe, rules_of
-from boxwright.inspection.result import PartResult
+from boxwright.inspection.result import VERDICTS, PartResult
 from boxwright.inspection.saved import detecting_from_saved
 from boxwright.models.detector import ModelFile
 from boxwright.render.verdicts_page import publish_verdicts
@@ -23,7 +23,7 @@ from boxwright.threads import threads_per_item
 
 
 def inspect(
-    source: model_options.Source,
+    source: source_options.Source,
     recipe: Annotated[
         Path, typer.Option("--recipe", metavar="FILE", help="The rules, as `tune` writes them.")
     ],
@@ -84,7 +84,7 @@ def inspect(
         raise InputError("--watch needs a folder and --model, and no --ray, --split or --images")
     if not watch and (idle_exit is not None or poll or rejudge):
         raise InputError("--idle-exit, --poll and --rejudge go with --watch")
-    frames = None if watch else model_options.open_source(source, split, images, label_format)
+    frames = None if watch else source_options.open_source(source, split, images, label_format)
     detector: ModelFile | Detecting
     if model and not detections:
         # A watched part has all cores to itself. In a batch, several frames share them.
@@ -150,9 +150,8 @@ def _announce(results: Iterable[PartResult], *, on_stdout: bool, on_stderr: bool
 
 
 def _counts(summary: Summary) -> str:
-    figures = summary.as_json()
-    counts = "{parts:,} parts: {pass:,} PASS, {fail:,} FAIL, {error:,} ERROR.".format(**figures)
-    return f"{counts} Yield {figures['yield'] or 0:.1%}."
+    counts = ", ".join(f"{summary.verdicts[verdict]:,} {verdict}" for verdict in VERDICTS)
+    return f"{summary.parts:,} parts: {counts}. Yield {summary.share_passed or 0:.1%}."
 
 
 def show_summary(summary: Summary, page: Path) -> None:
