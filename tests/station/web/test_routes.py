@@ -181,7 +181,7 @@ def save(client, setup, *regions):
 def test_saved_regions_judge_the_next_part(client, tmp_path):
     region = {"mode": "ignore", "box": [0, 0, 40, 40], "classes": ["spot"]}
     saved = save(client, client.get("/api/setup").json(), region).json()
-    assert saved["regions"] == [region | {"polygon": None, "name": None}]
+    assert saved["regions"] == [region | {"polygon": None, "name": None, "views": []}]
     assert [client.inspect(image).json()["verdict"] for image in (BAD, png((3, 3)))] == [
         "PASS",
         "FAIL",
