@@ -86,3 +86,29 @@ def test_a_lost_trigger_does_not_shift_the_frames_that_follow(boards, data, tmp_
         scene.show(in_colour(bad))
         wait_until(lambda: station.is_ready)
         assert not station.trigger().result(WAIT).passed
+
+
+def one_job(scene, folder, recipe, features=None):
+    (folder / "r.toml").write_text(f"version = 1\nthreshold = 0.5\n{recipe}")
+    text = SETTINGS.format(deadline=WAIT, model="", cameras=scene.toml(features))
+    (folder / "station.toml").write_text(text.replace(", model = ''", ""))
+    return bw.Station(folder / "station.toml", models={1: lambda image: bw.Detections.empty()})
+
+
+def test_a_recipe_for_raw_frames_keeps_a_colour_camera_from_being_ready(tmp_path):
+    with (
+        emulator(tmp_path, np.zeros((64, 64, 3), np.uint8)) as scene,
+        one_job(scene, tmp_path, '[model]\nbayer = "RGGB"', {"PixelFormat": "BayerRG8"}) as station,
+    ):
+        wait_until(lambda: "Remove the recipe's model.bayer" in str(station.status().alarms))
+        assert "camera top gives colour" in station.status().why_not_ready
+
+
+def test_a_region_for_a_camera_that_the_station_lacks_is_refused(tmp_path):
+    region = '[[regions]]\nmode = "ignore"\nbox = [0, 0, 9, 9]\nviews = "tpo"'
+    with (
+        emulator(tmp_path, np.zeros((64, 64), np.uint8)) as scene,
+        pytest.raises(bw.BoxwrightError, match="none of the cameras"),
+        one_job(scene, tmp_path, region),
+    ):
+        pass
