@@ -36,9 +36,9 @@ def median_times(folder, parts):
     direct, over_modbus = [], []
     with running_station(folder) as station, closing(Plc(station.port)) as plc:
         for number in range(parts):
-            time.sleep(0.005)  # Each part finds the station at rest, as on a line.
+            time.sleep(0.04)  # Each part finds the station at rest, as on a line.
             direct.append(station.time_a_part())
-            time.sleep(0.005)
+            time.sleep(0.04)
             plc.wait(plc_line.READY)
             plc.set_part(number)
             start = time.perf_counter()
