@@ -26,6 +26,12 @@ void prepare(nb::ndarray<const T, nb::ndim<3>, nb::device::cpu> image, In<float,
     prepare_input(picture, reinterpret_cast<const PlaneRule*>(rules.data()), planes);
 }
 
+void fill_from_grey(In<uint8_t, -1, -1> grey, Out<uint8_t, -1, -1, 3> image) {
+    require(grey.shape(0) == image.shape(0) && grey.shape(1) == image.shape(1),
+            "both images must have one size");
+    grey_to_color(grey.data(), grey.size(), image.data());
+}
+
 void draw_frames(In<int64_t, -1, 4> boxes, In<uint8_t, -1, 3> colors, size_t thickness,
                  Out<uint8_t, -1, -1, 3> image) {
     require(colors.shape(0) == boxes.shape(0), "each box needs a colour");
@@ -43,6 +49,7 @@ void bind_pixels(nb::module_& module) {
     const auto exact = nb::arg().noconvert();
     module.def("prepare_input", prepare<uint8_t>, exact, any, any, any, any, any, any, exact);
     module.def("prepare_input", prepare<uint16_t>, exact, any, any, any, any, any, any, exact);
+    module.def("fill_from_grey", fill_from_grey, any, exact);
     module.def("draw_frames", draw_frames, any, any, any, exact);
 }
 

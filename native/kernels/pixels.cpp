@@ -218,6 +218,10 @@ void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules, con
     prepare_bands(picture, rules, out);
 }
 
+BW_MULTIVERSION void grey_to_color(const uint8_t* grey, size_t count, uint8_t* color) {
+    for (size_t i = 0; i < count; ++i) color[3 * i] = color[3 * i + 1] = color[3 * i + 2] = grey[i];
+}
+
 void draw_frame(const int64_t* box, const uint8_t* color, int64_t thickness, int64_t width,
                 int64_t height, uint8_t* image) {
     if (box[2] < 0 || box[3] < 0 || box[0] > width || box[1] > height) return;

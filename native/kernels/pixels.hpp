@@ -32,6 +32,9 @@ struct Planes {
 void prepare_input(const Picture<uint8_t>& picture, const PlaneRule* rules, const Planes& out);
 void prepare_input(const Picture<uint16_t>& picture, const PlaneRule* rules, const Planes& out);
 
+// Writes each of `count` grey pixels three times over.
+void grey_to_color(const uint8_t* grey, size_t count, uint8_t* color);
+
 // Draws a frame just outside the box x1, y1, x2, y2 on a three-channel image. At the image's edge
 // there is no outside, and the frame moves in.
 void draw_frame(const int64_t* box, const uint8_t* color, int64_t thickness, int64_t width,

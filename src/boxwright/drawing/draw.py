@@ -122,7 +122,8 @@ def color_canvas(image: Array, out: Array | None = None) -> Array:
     elif out.shape != shape or out.dtype != np.uint8 or not out.flags.carray:
         raise InputError(f"out must be a writable, contiguous uint8 array of shape {shape}")
     if pixels.ndim == 2:
-        np.stack([pixels] * 3, axis=2, out=out)
+        # One channel of `out` may itself be the grey image. That is copied here.
+        _native.fill_from_grey(np.ascontiguousarray(pixels), out)
     elif out is not pixels:
         out[:] = pixels
     return out

@@ -11,6 +11,7 @@ from boxwright.media.images import encode_picture, read_preview
 from boxwright.render.html import MAX_TABLE_ROWS, render_page
 from boxwright.render.page_files import write_index
 from boxwright.render.pareto_chart import pareto_chart
+from boxwright.threads import map_ahead
 
 _THUMBNAIL_SIDE = 480
 _THUMBNAIL_QUALITY = 70
@@ -26,13 +27,14 @@ def publish_verdicts(folder: Path, title: str, notice: str = "") -> tuple[Summar
 
 def _verdicts_page(summary: Summary, folder: Path, title: str, notice: str) -> str:
     """Show the yield, a Pareto chart, and the latest parts that did not pass."""
+    thumbnails = map_ahead(lambda result: _thumbnail(result, folder), summary.recent)
     return render_page(
         "verdicts.html",
         title=title,
         notice=notice,
         figures=summary.as_json(),
         pareto=pareto_chart(summary.causes) if summary.causes else None,
-        recent=[(result, _thumbnail(result, folder)) for result in summary.recent],
+        recent=list(zip(summary.recent, thumbnails, strict=True)),
         max_rows=MAX_TABLE_ROWS,
     )
 
