@@ -59,7 +59,15 @@ private:
             return items('[', ']', [&] { return count < 4 && number(box.bbox[count++]); }) &&
                    count == 4;
         }
-        return key.find('\\') == key.npos && any_value(0);  // Escapes could spell one of the above.
+        // Escapes could spell one of the above.
+        return key.find('\\') == key.npos && value_of(key, 0);
+    }
+
+    // CVAT writes a turned box upright, with its angle under this key.
+    bool value_of(std::string_view key, int depth) {
+        if (key != "rotation") return any_value(depth);
+        double degrees;
+        return number(degrees) && degrees == 0;
     }
 
     bool segmentation() {
@@ -124,16 +132,17 @@ private:
     }
 
     bool any_value(int depth) {
-        std::string_view unused;
+        if (depth > kMaxDepth) return false;
+        std::string_view key, unused;
         double ignored;
-        const auto value = [&] { return depth < kMaxDepth && any_value(depth + 1); };
         switch (next()) {
             case '"':
                 return text(unused);
             case '[':
-                return items('[', ']', value);
+                return items('[', ']', [&] { return any_value(depth + 1); });
             case '{':
-                return items('{', '}', [&] { return text(unused) && take(':') && value(); });
+                return items('{', '}',
+                             [&] { return text(key) && take(':') && value_of(key, depth + 1); });
             default:
                 return word("true") || word("false") || word("null") || number(ignored);
         }

@@ -26,7 +26,8 @@ struct BoxList {
 
 // Reads the JSON list that `text` starts with. Other keys are passed over. It declines, with 0
 // bytes, anything unusual: bad JSON, text in place of a number, a missing id, a ring of fewer than
-// three points, an RLE with keys of its own. Only a record with an RLE may lack its bbox.
+// three points, an RLE with keys of its own, a turned box. Only a record with an RLE may lack its
+// bbox.
 BoxList read_coco_boxes(std::string_view text, BoxRecord* out, size_t capacity);
 
 }  // namespace bw

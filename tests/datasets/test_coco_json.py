@@ -101,6 +101,8 @@ def test_bad_json_is_refused(tmp_path, text):
                 ', "counts": "8", "mine": 1',
             )
         ),
+        f'[{{{BOX}, "score": 1, "rotation": 0.5}}]',
+        f'[{{{BOX}, "score": 1, "attributes": {{"rotation": "90"}}}}]',
         f'[{{{BOX}, "score": 1, "deep": {"[" * 50}{"]" * 50}}}]',
         f'{{"info": {{"annotations": [{{{BOX}}}]}}, "annotations": []}}',
         f'{{"annotations": [{{{BOX}}}], "annotations": []}}',
@@ -108,6 +110,11 @@ def test_bad_json_is_refused(tmp_path, text):
 )
 def test_anything_unusual_is_read_the_general_way(tmp_path, text):
     assert read_coco_json(write(tmp_path, {"c.json": text}) / "c.json") == json.loads(text)
+
+
+def test_cvats_upright_boxes_are_read_the_quick_way(tmp_path):
+    text = f'[{{{BOX}, "score": 1, "attributes": {{"occluded": false, "rotation": 0.0}}}}]'
+    assert isinstance(read_coco_json(write(tmp_path, {"c.json": text}) / "c.json"), BoxColumns)
 
 
 @pytest.mark.parametrize(

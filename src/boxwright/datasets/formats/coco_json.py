@@ -22,7 +22,6 @@ MAX_JSON_BYTES = 1000 * MB
 
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
 _OPTIONAL = ("confidence", "area", "iscrowd")
-_TURNED_BOX = re.compile(rb'"rotation"\s*:\s*"?-?[0.]*[1-9]')
 
 
 class BoxColumns(NamedTuple):
@@ -64,7 +63,7 @@ def _results(text: bytes, general: Callable[[], Any]) -> BoxColumns | None:
 def _annotation_file(text: bytes, general: Callable[[], Any]) -> dict[str, Any] | None:
     """The rest of the file is parsed with a marker in the list's place, to prove the place."""
     key = re.search(rb'"annotations"\s*:', text)
-    if not key or _TURNED_BOX.search(text):
+    if not key:
         return None
     boxes, end = _box_list(text, key.end(), lambda: general()["annotations"])
     if boxes is None:
