@@ -9,7 +9,8 @@ WITHOUT_DEPS_bench := trackers
 
 .PHONY: setup demo demo-station test lint docs bench sanitize test-frameworks test-lowest
 
-demo: $(VENV)/.with-detect
+# Both demos have the same set-up, so that the extension is compiled only once.
+demo: $(VENV)/.with-plc
 	$(BIN)/boxwright demo
 
 demo-station: $(VENV)/.with-plc
