@@ -41,7 +41,7 @@ class ReplayCamera(Camera):
         """List the images, once."""
         if not self._stills:
             if not self._path.is_dir():
-                raise NotFoundError(f"{self._path}: no such folder, for camera {self.name}")
+                raise NotFoundError(f"{self._path}: no such folder")
             self._stills = stills_under(self._path)
         if not self._stills:
             raise FileError(self._path, "holds no images", f"Give camera {self.name} some")
