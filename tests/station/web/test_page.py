@@ -166,6 +166,15 @@ def test_the_plcs_signals_are_live(client, visit):
     expect(page.locator(".changes td")).to_have_text([re.compile(r"\.125$"), "trigger", "On"])
 
 
+def test_the_jobs_name_is_shown_whole_on_a_panel(client, visit):
+    page = visit(client.station.url, width=1280, height=800)
+    job = page.locator("#job")
+    job.locator("option").first.evaluate("option => { option.text = '1 · Circuit boards'; }")
+    width = job.bounding_box()["width"]
+    job.evaluate("select => { select.style.maxWidth = 'none'; }")
+    assert job.bounding_box()["width"] == width
+
+
 def test_the_verdict_fits_screens_from_a_phone_to_a_wall(client, visit):
     client.inspect(b"", "W" * 200)
     page = visit(client.station.url)
