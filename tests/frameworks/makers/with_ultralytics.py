@@ -24,6 +24,7 @@ enliven(source.model, letterboxed(image))
 if "26" in name and source.task != "semantic":
     # Its distances to a box's sides are plain outputs, which training makes positive.
     for branch in source.model.model[-1].one2one_cv2:
+        branch[-1].weight.data *= 0.01
         branch[-1].bias.data += 5
 shutil.move(source.export(format="onnx", imgsz=160, simplify=False, **options), "model.onnx")
 
