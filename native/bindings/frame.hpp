@@ -3,22 +3,41 @@
 
 #include "bindings/arrays.hpp"
 #include "kernels/box.hpp"
+#include "kernels/machine.hpp"
 
 namespace bw {
 
 // Rows are numbered in 32 bits, with room for an index's several links to each.
 constexpr size_t kMaxRows = 100'000'000;
 
+// Copies the values, and says whether each could be a coordinate.
+template <class T>
+bool copy_coordinates(const T* values, size_t count, double* out) {
+    int unsound = 0;
+    for (size_t i = 0; i < count; ++i) {
+        out[i] = values[i];
+        unsound |= !(std::abs(values[i]) <= T(kMaxCoordinate));
+    }
+    return !unsound;
+}
+
+// Boxes that lie side by side are copied in one go, which is several times as quick.
+template <class T>
+BW_MULTIVERSION bool copy_boxes(const T* values, size_t count, size_t stride, double* out) {
+    if (stride == 4) return copy_coordinates(values, 4 * count, out);
+    bool is_sound = true;
+    for (size_t row = 0; row < count; ++row) {
+        is_sound &= copy_coordinates(values + row * stride, 4, out + 4 * row);
+    }
+    return is_sound;
+}
+
 template <class T>
 std::unique_ptr<Box[]> load_boxes(const T* values, size_t count, size_t stride = 4) {
     require(count <= kMaxRows, "more than 100,000,000 boxes in one call: pass them in parts");
     auto boxes = uninitialised<Box>(count);
-    int unsound = 0;
-    for (size_t row = 0; row < count; ++row, values += stride) {
-        boxes[row] = {values[0], values[1], values[2], values[3]};
-        for (int i = 0; i < 4; ++i) unsound |= !(std::abs(values[i]) <= T(kMaxCoordinate));
-    }
-    require(!unsound, "a box has a coordinate that is NaN, infinite or beyond 1e15");
+    require(copy_boxes(values, count, stride, reinterpret_cast<double*>(boxes.get())),
+            "a box has a coordinate that is NaN, infinite or beyond 1e15");
     return boxes;
 }
 

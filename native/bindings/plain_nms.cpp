@@ -1,50 +1,38 @@
 // NMS from a detector's three columns to the three that survive, in one call. On a hundred boxes,
 // converting arguments and indexing in Python would take twice as long as the suppression.
+// Arrays are read and made through NumPy's C interface, which is the quickest way to them.
 #include <cstring>
 
 #include "bindings/frame.hpp"
 #include "kernels/boxes.hpp"
 
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
 namespace bw {
 namespace {
 
-// Looked up when the module is loaded, and never released.
-nb::handle numpy_empty, dtype_name;
+// The array, if it has this many axes and is contiguous, aligned and in the machine's byte order.
+PyArrayObject* plain_array(nb::handle given, int axes) {
+    if (!PyArray_CheckExact(given.ptr())) return nullptr;
+    auto* array = reinterpret_cast<PyArrayObject*>(given.ptr());
+    return PyArray_NDIM(array) == axes && PyArray_ISCARRAY_RO(array) ? array : nullptr;
+}
 
-// An array's memory, through the buffer protocol, which is the quickest way to it.
-class Buffer {
-public:
-    explicit Buffer(nb::handle array, int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
-        : is_open_(PyObject_GetBuffer(array.ptr(), &view_, flags) == 0) {
-        if (!is_open_) PyErr_Clear();
-    }
-    Buffer(const Buffer&) = delete;
-    ~Buffer() {
-        if (is_open_) PyBuffer_Release(&view_);
-    }
+bool is_wide(PyArrayObject* array) { return PyArray_ITEMSIZE(array) == 8; }
 
-    // Whether it is contiguous and aligned, with this many axes, and one of these struct codes.
-    template <class T>
-    bool holds(int axes, const char* codes) const {
-        return is_open_ && view_.ndim == axes && size_t(view_.itemsize) == sizeof(T) &&
-               std::strchr(codes, view_.format[0]);
-    }
-    bool holds_floats(int axes) const {
-        return holds<float>(axes, "f") || holds<double>(axes, "d");
-    }
-    bool is_wide() const { return view_.itemsize == 8; }
-    size_t length(int axis) const { return size_t(view_.shape[axis]); }
+bool holds_floats(PyArrayObject* array) {
+    return array && (PyArray_TYPE(array) == NPY_FLOAT || PyArray_TYPE(array) == NPY_DOUBLE);
+}
 
-    template <class T>
-    T* data() const {
-        require(is_open_, "an array has no memory to read");
-        return static_cast<T*>(view_.buf);
-    }
+bool holds_int64(PyArrayObject* array) {
+    return array && PyArray_ISSIGNED(array) && is_wide(array);
+}
 
-private:
-    Py_buffer view_;
-    bool is_open_;
-};
+template <class T>
+T* values_of(PyArrayObject* array) {
+    return static_cast<T*>(PyArray_DATA(array));
+}
 
 struct Kept {
     const uint32_t* rows;
@@ -53,13 +41,13 @@ struct Kept {
 
 // A new array of the kept rows, each of `kWidth` values.
 template <class T, size_t kWidth>
-nb::object taken(nb::handle array, const Buffer& values, Kept kept) {
-    const nb::object type = nb::getattr(array, dtype_name);
-    nb::object result = kWidth == 1 ? numpy_empty(kept.count, type)
-                                    : numpy_empty(nb::make_tuple(kept.count, kWidth), type);
-    const Buffer out(result, PyBUF_WRITABLE);
-    const T* from = values.data<T>();
-    T* to = out.data<T>();
+nb::object taken(PyArrayObject* array, Kept kept) {
+    const npy_intp shape[2] = {npy_intp(kept.count), kWidth};
+    const int axes = PyArray_NDIM(array);
+    nb::object result = nb::steal(PyArray_SimpleNew(axes, shape, PyArray_TYPE(array)));
+    if (!result.is_valid()) throw nb::python_error();
+    const T* from = values_of<T>(array);
+    T* to = values_of<T>(reinterpret_cast<PyArrayObject*>(result.ptr()));
     for (size_t i = 0; i < kept.count; ++i) {
         std::memcpy(to + i * kWidth, from + kept.rows[i] * kWidth, kWidth * sizeof(T));
     }
@@ -67,19 +55,20 @@ nb::object taken(nb::handle array, const Buffer& values, Kept kept) {
 }
 
 template <size_t kWidth>
-nb::object taken_floats(nb::handle array, const Buffer& values, Kept kept) {
-    return (values.is_wide() ? taken<double, kWidth> : taken<float, kWidth>)(array, values, kept);
+nb::object taken_floats(PyArrayObject* array, Kept kept) {
+    return (is_wide(array) ? taken<double, kWidth> : taken<float, kWidth>)(array, kept);
 }
 
 // Returns None unless the columns are floats, floats and int64, contiguous and of one length.
 nb::object plain_nms(nb::handle xyxy, nb::handle confidence, nb::handle class_id,
                      double threshold) {
-    const Buffer boxes(xyxy), scores(confidence), classes(class_id);
-    if (!boxes.holds_floats(2) || !scores.holds_floats(1) || !classes.holds<int64_t>(1, "lq")) {
-        return nb::none();
-    }
-    const size_t count = boxes.length(0);
-    if (boxes.length(1) != 4 || scores.length(0) != count || classes.length(0) != count) {
+    PyArrayObject* boxes = plain_array(xyxy, 2);
+    PyArrayObject* scores = plain_array(confidence, 1);
+    PyArrayObject* classes = plain_array(class_id, 1);
+    if (!holds_floats(boxes) || !holds_floats(scores) || !holds_int64(classes)) return nb::none();
+    const size_t count = PyArray_DIM(boxes, 0);
+    if (PyArray_DIM(boxes, 1) != 4 || size_t(PyArray_DIM(scores, 0)) != count ||
+        size_t(PyArray_DIM(classes, 0)) != count) {
         return nb::none();
     }
     require_threshold(threshold);
@@ -87,28 +76,26 @@ nb::object plain_nms(nb::handle xyxy, nb::handle confidence, nb::handle class_id
     Kept kept = {rows.get(), 0};
     {
         const ReleaseGilIfLarge released(count);
-        const auto wide_boxes = boxes.is_wide() ? load_boxes(boxes.data<double>(), count)
-                                                : load_boxes(boxes.data<float>(), count);
-        const auto wide_scores = scores.is_wide() ? load_scores(scores.data<double>(), count)
-                                                  : load_scores(scores.data<float>(), count);
+        const auto wide_boxes = is_wide(boxes) ? load_boxes(values_of<double>(boxes), count)
+                                               : load_boxes(values_of<float>(boxes), count);
+        const auto wide_scores = is_wide(scores) ? load_scores(values_of<double>(scores), count)
+                                                 : load_scores(values_of<float>(scores), count);
         const auto keep = uninitialised<bool>(count);
-        nms({wide_boxes.get(), wide_scores.get(), classes.data<int64_t>(), count}, threshold,
+        nms({wide_boxes.get(), wide_scores.get(), values_of<int64_t>(classes), count}, threshold,
             keep.get());
         for (uint32_t row = 0; row < count; ++row) {
             rows[kept.count] = row;
             kept.count += keep[row];
         }
     }
-    return nb::make_tuple(taken_floats<4>(xyxy, boxes, kept),
-                          taken_floats<1>(confidence, scores, kept),
-                          taken<int64_t, 1>(class_id, classes, kept));
+    return nb::make_tuple(taken_floats<4>(boxes, kept), taken_floats<1>(scores, kept),
+                          taken<int64_t, 1>(classes, kept));
 }
 
 }  // namespace
 
 void bind_plain_nms(nb::module_& module) {
-    numpy_empty = nb::getattr(nb::module_::import_("numpy"), "empty").release();
-    dtype_name = PyUnicode_InternFromString("dtype");
+    if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
     module.def("plain_nms", plain_nms);
 }
 

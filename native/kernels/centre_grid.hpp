@@ -119,10 +119,10 @@ private:
         }
     }
 
-    // There is about one cell for two boxes. Classes get planes of their own while cells last.
+    // There is about one cell for each box. Classes get planes of their own while cells last.
     // Strips are about twice as high as a search, and the remaining cells go into columns.
     void lay_out(uint64_t class_bits) {
-        const size_t cells = frame_.count / 2 + 1;
+        const size_t cells = frame_.count;
         for (planes_ = 1; uint64_t(planes_) <= class_bits && size_t(planes_) < cells;) planes_ *= 2;
 
         // A sample will do, since a centre outside the grid counts to the nearest cell.
@@ -139,7 +139,7 @@ private:
         }
         const double per_plane = double(std::max<size_t>(cells / planes_, 1));
         const double strip_height = larger(4 * reach_ * heights / sampled, 1e-9);
-        const double most_strips = larger(std::sqrt(per_plane) / 2, 1);
+        const double most_strips = larger(std::sqrt(per_plane) / 3, 1);
         const double strips = std::clamp(range.height() / strip_height, 1.0, most_strips);
         y_ = Axis(range.y1, range.y2, int32_t(strips));
         x_ = Axis(range.x1, range.x2, int32_t(per_plane / y_.cells));

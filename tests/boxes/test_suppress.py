@@ -103,6 +103,10 @@ def test_iou_exactly_at_the_threshold_keeps_both(tenths, dtype):
     assert not bw.non_max_suppression(rows, np.nextafter(tenths / 10, 0))[1]
 
 
+def unaligned(values):
+    return np.frombuffer(b"x" + values.tobytes(), values.dtype, offset=1).reshape(values.shape)
+
+
 @pytest.mark.parametrize("column", ["xyxy", "confidence", "class_id"])
 @pytest.mark.parametrize(
     "change",
@@ -111,6 +115,7 @@ def test_iou_exactly_at_the_threshold_keeps_both(tenths, dtype):
         lambda values: values.astype(values.dtype.newbyteorder()),
         lambda values: values.astype(np.int32 if values.dtype.kind == "i" else np.float32),
         lambda values: values.astype(np.uint64),
+        unaligned,
     ],
 )
 def test_with_nms_keeps_the_values_and_type_of_any_column(column, change):
