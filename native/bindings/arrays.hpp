@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "bindings/aligned.hpp"
 #include "kernels/box.hpp"
 
 namespace nb = nanobind;
@@ -15,7 +16,11 @@ namespace bw {
 
 // Contiguous input. nanobind converts an array of another type or layout.
 template <class T, nb::ssize_t... Shape>
-using In = nb::ndarray<const T, nb::shape<Shape...>, nb::c_contig, nb::device::cpu>;
+using In = Aligned<nb::ndarray<const T, nb::shape<Shape...>, nb::c_contig, nb::device::cpu>>;
+
+// An image of rows, columns and channels, with any strides.
+template <class T>
+using StridedImage = Aligned<nb::ndarray<const T, nb::ndim<3>, nb::device::cpu>>;
 
 // Contiguous output, made by the caller. Bind it with noconvert(), or a copy would be filled.
 template <class T, nb::ssize_t... Shape>

@@ -9,8 +9,7 @@ namespace {
 
 // `out` gets the fields of Fitness, in their order.
 template <class T>
-void measure(nb::ndarray<const T, nb::ndim<3>, nb::device::cpu> image, int white,
-             Out<double, sizeof(Fitness) / sizeof(double)> out) {
+void measure(StridedImage<T> image, int white, Out<double, sizeof(Fitness) / sizeof(double)> out) {
     const size_t channels = image.shape(2);
     require(image.shape(0) >= kPatchSide && image.shape(1) >= kPatchSide,
             "an image must be at least 16 pixels wide and high");

@@ -7,9 +7,8 @@ namespace {
 
 // `rules` has a row per plane: three weights, the offset and the padding.
 template <class T>
-void prepare(nb::ndarray<const T, nb::ndim<3>, nb::device::cpu> image, In<float, -1, 5> rules,
-             size_t left, size_t top, size_t width, size_t height, bool antialias,
-             Out<float, -1, -1, -1> out) {
+void prepare(StridedImage<T> image, In<float, -1, 5> rules, size_t left, size_t top, size_t width,
+             size_t height, bool antialias, Out<float, -1, -1, -1> out) {
     const size_t channels = image.shape(2);
     require(image.size() > 0 && (channels == 1 || (channels == 3 && image.stride(2) == 1)) &&
                 (image.shape(1) == 1 || image.stride(1) == int64_t(channels)),
