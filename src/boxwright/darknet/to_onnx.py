@@ -108,7 +108,8 @@ class _Graph:
         """Adds a node, and returns its output's name. Lists become int64 constants."""
         name = f"{operator}_{len(self.nodes)}"
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        self.nodes.append(self.helper.make_node(operator, names, [name], **attributes))
+        # Older releases of ONNX Runtime cannot fuse nodes that have no names.
+        self.nodes.append(self.helper.make_node(operator, names, [name], name, **attributes))
         return name
 
     def _constant(self, value: Any) -> str:
