@@ -29,6 +29,7 @@ sha256 = "{sha256}"
 _SETTINGS = """\
 version = 1
 output = "simulated-line"
+trigger_window = 10  # A simulated plate waits for its camera, however busy the computer is.
 
 [[jobs]]
 number = 1
