@@ -21,6 +21,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
+from boxwright.background import part_in_hand, quick_thread_switches
 from boxwright.errors import InputError, WrongTypeError, did_you_mean
 from boxwright.frozen_mapping import FrozenMapping
 from boxwright.inspection.causes import Cause, Fault
@@ -145,6 +146,7 @@ class StationCore(ServiceHost):
         """Start everything. At the close, the callbacks run from the last to the first."""
         start, at_close = self.supervisor.start, self._stack.callback
         check_timing(self.settings)
+        self._stack.enter_context(quick_thread_switches())
 
         # The output folder and the job.
         at_close(self._changes.close)
@@ -468,7 +470,7 @@ class StationCore(ServiceHost):
             outcome: Outcome | Fault | None
             repeats = self._camera_repeats if ticket.cameras else self._repeats
             try:
-                with current_worker().busy(self.settings.deadline):
+                with part_in_hand(), current_worker().busy(self.settings.deadline):
                     outcome = ticket.judged(repeats)
             except Exception as error:
                 logger.exception("%s could not be judged", ticket.part)
@@ -476,8 +478,9 @@ class StationCore(ServiceHost):
             self._line.judged(ticket, outcome)
 
     def _deliver_parts(self, ledger: Ledger) -> None:
+        seconds = max(self.settings.deadline, _RECORD_SECONDS)
         while ticket := self._line.next_settled(wait=True):
-            with current_worker().busy(max(self.settings.deadline, _RECORD_SECONDS)):
+            with part_in_hand(), current_worker().busy(seconds):
                 self._deliver(ledger, ticket)
 
     def _deliver(self, ledger: Ledger, ticket: Ticket) -> None:
