@@ -90,6 +90,7 @@ from .sources.frame import Frame as Frame
 from .station.errors import BusyError as BusyError
 from .station.errors import NotReadyError as NotReadyError
 from .station.status import Status as Status
+from .station.words import write_words as write_words
 from .tracking.smoother import DetectionsSmoother as DetectionsSmoother
 from .tracking.tracker import Tracker as Tracker
 from .tracking.zones import LineZone as LineZone

@@ -5,7 +5,7 @@ import pytest
 from web_bench import served
 
 from boxwright.records import history
-from boxwright.web.app import page_files
+from boxwright.web.page_files import page_files
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,8 @@ from boxwright.station.pairing import Delivery, check_timing, timing_of
 from boxwright.station.settings import JobTable, Settings
 from boxwright.station.shadow_process import check_can_shadow, depths_of
 from boxwright.station.station import StationCore
+from boxwright.station.words import FILE_NAME as WORDS_FILE
+from boxwright.station.words import Words
 from boxwright.storage.files import MB
 
 # A camera that waits for a wire gets this long to send a frame.
@@ -67,6 +69,8 @@ def check_station(station: StationCore) -> list[TrialFinding]:
             if table.shadow is not None:
                 attempt(f"the shadow of {table.title}", _try_shadow, table, settings)
     attempt("output", _try_output, settings)
+    if (settings.folder / WORDS_FILE).exists():
+        attempt("words", _try_words, settings)
     for protocol in _PROTOCOLS:
         if getattr(settings, protocol) is not None:
             attempt(protocol, _try_broker if protocol == "mqtt" else _try_listener, station)
@@ -171,6 +175,14 @@ def _try_output(subject: str, settings: Settings) -> Iterator[TrialFinding]:
         yield TrialFinding(subject, "warning", f"{message}, which is under disk.warn_mb")
     else:
         yield TrialFinding(subject, "ok", message)
+
+
+def _try_words(subject: str, settings: Settings) -> Iterator[TrialFinding]:
+    words = Words.read(settings.folder / WORDS_FILE)
+    for mistake in words.mistakes:
+        yield TrialFinding(subject, "warning", mistake)
+    share = f"{words.translated} of the page's {len(words.by_key)} words"
+    yield TrialFinding(subject, "ok", f"{WORDS_FILE} gives {share} in {words.language!r}")
 
 
 def _try_listener(protocol: str, station: StationCore) -> Iterator[TrialFinding]:

@@ -11,6 +11,8 @@ from boxwright.extras import require
 from boxwright.records.history import History
 from boxwright.records.selection import Selection
 from boxwright.station.service_tables import HttpTable
+from boxwright.station.words import FILE_NAME as WORDS_FILE
+from boxwright.station.words import Words
 from boxwright.workers import Supervisor
 
 if TYPE_CHECKING:
@@ -60,7 +62,8 @@ class WebService:
             stack.callback(station.subscribe(shared.metrics.count))
             events = shared.events
             stack.callback(station.subscribe(events.announce_result, events.announce_status))
-            self._server = WebServer(create_app(shared, reviews, table, tokens), table, tls)
+            app = create_app(shared, reviews, table, tokens, self._words())
+            self._server = WebServer(app, table, tls)
             self.url = self._server.start(station.supervisor)
             stack.callback(self._server.stop)
             # The server would otherwise wait for the streams, which never end by themselves.
@@ -71,6 +74,19 @@ class WebService:
         """Answer the requests in hand, and stop listening."""
         self.url = None
         self._stack.close()
+
+    def _words(self) -> Words:
+        """A translation that cannot be used is no reason to stop a line."""
+        path = self._station.settings.folder / WORDS_FILE
+        try:
+            words = Words.read(path) if path.exists() else Words.english()
+        except (OSError, BoxwrightError) as error:
+            cure = "The page is in English until the file is mended and the station started again"
+            self._station.raise_alarm("words", str(error), cure, needs_reset=True)
+            return Words.english()
+        for mistake in words.mistakes:
+            logger.warning("%s", mistake)
+        return words
 
     def _own_token(self) -> "Tokens":
         """Without the token nobody can change a recipe, which is no reason to stop a line."""
@@ -87,7 +103,9 @@ class WebService:
 
 
 @contextmanager
-def serving_review(selection: Selection, images: Path | None, port: int) -> Iterator[str]:
+def serving_review(
+    selection: Selection, images: Path | None, port: int, words: Words | None = None
+) -> Iterator[str]:
     """Yield the page's address, which only this computer can reach. Later records join in."""
     for package in _PACKAGES:
         require(package, "station")
@@ -101,7 +119,7 @@ def serving_review(selection: Selection, images: Path | None, port: int) -> Iter
         reviews = ReviewContext(folder, history, images, selection.query)
         stack.callback(reviews.work_queue.close)
         reviews.marks.latest()  # A damaged file is reported now, and not only on the page.
-        server = WebServer(create_review_app(reviews, table), table)
+        server = WebServer(create_review_app(reviews, table, words or Words.english()), table)
         try:
             url = server.start(Supervisor())
         except InputError:

@@ -1,4 +1,29 @@
-// Numbers, times and records in words.
+// The page's words, and numbers, times and records in them.
+//
+// Every text for a person stands in station/words.toml, which a plant can translate. A script asks
+// for one with `word("history.search")`, and HTML with {{history.search}}.
+
+// The station makes this module from the English table and the plant's translation.
+import table from "./word-table.js";
+
+const PLURALS = new Intl.PluralRules(table.language);
+
+/** The text under this key, with each {name} filled in from `values`. `count` chooses a plural. */
+export function word(key, values = {}) {
+  if (!hasWord(key)) throw new Error(`words.toml has no ${key}`);
+  const forms = table.words[key];
+  const text = typeof forms === "string" ? forms : (forms[PLURALS.select(values.count)] ?? forms.other);
+  return text.replace(/\{(\w+)\}/g, (_, name) => (name === "count" ? count(values.count) : values[name]));
+}
+
+export function hasWord(key) {
+  return Object.hasOwn(table.words, key);
+}
+
+/** The word for a name that the station gave, such as a cause. One that has none is shown as it is. */
+export function wordFor(section, name) {
+  return hasWord(`${section}.${name}`) ? word(`${section}.${name}`) : spaced(name);
+}
 
 export function count(number) {
   return number.toLocaleString();
