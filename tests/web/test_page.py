@@ -129,7 +129,7 @@ def test_an_operator_signs_in_and_runs_the_line(serve, visit):
         page.get_by_role("button", name="Change job").click()
         expect(page.locator("#notice")).to_contain_text("lids" if number == "2" else "caps.toml")
     expect(page.locator("#job")).to_have_value("2")
-    page.get_by_role("button", name="Reset alarms").click()
+    page.get_by_role("button", name="Reset faults").click()
     expect(page.locator("[data-code=job_failed]")).to_have_count(0)
 
     page.locator("#lot").click()
@@ -180,7 +180,7 @@ def test_the_plcs_signals_are_live(client, visit):
     change = {"time": "2026-03-02T06:00:00.125+00:00", "signal": "trigger", "value": True}
     link |= {"signals": {"trigger": True}, "changes": [change]}
     expect(page.locator("[data-signal=trigger] dd")).to_have_text("On")
-    expect(page.locator(".changes td")).to_have_text([re.compile(r"\.125$"), "trigger", "On"])
+    expect(page.locator(".changes td")).to_have_text([re.compile(r"\.125$"), "Trigger", "On"])
 
 
 def test_the_jobs_name_is_shown_whole_on_a_panel(client, visit):

@@ -217,6 +217,7 @@ class ImageRecord:
         view_name: which of the recipe's `[views]` it is, if the recipe has any.
         model: with views, the name of the model that it was given to.
         model_sha256: with views, that model's hash.
+        camera: the name of the station's camera that took it, if one did.
     """
 
     file: str
@@ -229,6 +230,7 @@ class ImageRecord:
     view_name: Annotated[str | None, _LEFT_OUT_IF_NONE] = None
     model: Annotated[str | None, _LEFT_OUT_IF_NONE] = None
     model_sha256: Annotated[str | None, _LEFT_OUT_IF_NONE] = None
+    camera: Annotated[str | None, _LEFT_OUT_IF_NONE] = None
 
 
 @dataclass(frozen=True)

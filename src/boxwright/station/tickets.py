@@ -141,6 +141,17 @@ class Ticket:
 
     def final_outcome(self) -> Outcome:
         """Return the outcome, or an ERROR with whatever evidence there is."""
+        result, images = self._outcome_or_error()
+        cameras = [
+            name for name, view in zip(self.cameras, self.views, strict=False) if view is not None
+        ]
+        if len(cameras) == len(result.images):
+            named = zip(result.images, cameras, strict=True)
+            records = tuple(replace(image, camera=camera) for image, camera in named)
+            result = replace(result, images=records)
+        return Outcome(result, images)
+
+    def _outcome_or_error(self) -> Outcome:
         if self.outcome is not None:
             result, images = self.outcome
             return Outcome(result if self.fault is None else as_error(result, self.fault), images)

@@ -1,5 +1,7 @@
 // Requests to the station, with the token if there is one.
 
+import { word } from "./words.js";
+
 const TOKEN_KEY = "boxwright-token";
 const PATIENCE_MS = 60_000;
 
@@ -42,7 +44,7 @@ export async function request(path, { method = "GET", query = {}, body, signal, 
   });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({}));
-  throw new Refused(refusal.refused, refusal.message ?? `the answer was ${response.status}`);
+  throw new Refused(refusal.refused, refusal.message ?? word("common.odd_answer", { status: response.status }));
 }
 
 export async function get(path, query) {
@@ -54,7 +56,7 @@ export async function send(method, path, body) {
 }
 
 export function inWords(error) {
-  return error instanceof Refused ? error.message : "the station did not answer";
+  return error instanceof Refused ? error.message : word("common.no_answer");
 }
 
 export function pause(milliseconds) {

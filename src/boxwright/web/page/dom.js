@@ -43,6 +43,6 @@ function filled(node, attributes, children) {
     else if (value === true) node.setAttribute(name, "");
     else if (value !== false && value != null) node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter((child) => child !== false && child != null));
+  node.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
   return node;
 }

@@ -12,7 +12,7 @@ import { closeDialogs } from "./widgets/dialogs.js";
 import { showHeader } from "./widgets/header.js";
 import { offerSignIn } from "./widgets/sign-in.js";
 import { showTabs } from "./widgets/tabs.js";
-import { clock } from "./words.js";
+import { clock, learnJobNames, word } from "./words.js";
 
 // Each is a function of the link that returns { name, label, isOffered?, onOpen? }.
 const VIEWS = [lineView, historyView, reviewView, plcView, setupView];
@@ -21,8 +21,9 @@ const link = new Link();
 link.on("state", (state) => {
   if (state === "live") return;
   closeDialogs();
-  setText(byId("lost-since"), `Lost at ${clock(Date.now())}. The page keeps trying by itself.`);
+  setText(byId("lost-since"), word("page.lost_since", { time: clock(Date.now()) }));
 });
+link.on("status", (status) => learnJobNames(status.jobs));
 showHeader(link);
 showAlarms(link);
 offerSignIn(link);

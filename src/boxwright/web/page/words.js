@@ -7,6 +7,9 @@
 import table from "./word-table.js";
 
 const PLURALS = new Intl.PluralRules(table.language);
+// English is written in many ways, and the browser knows which one its user reads.
+const LOCALE = table.language === "en" ? [] : table.language;
+const jobNames = new Map();
 
 /** The text under this key, with each {name} filled in from `values`. `count` chooses a plural. */
 export function word(key, values = {}) {
@@ -21,56 +24,86 @@ export function hasWord(key) {
 }
 
 /** The word for a name that the station gave, such as a cause. One that has none is shown as it is. */
-export function wordFor(section, name) {
-  return hasWord(`${section}.${name}`) ? word(`${section}.${name}`) : spaced(name);
+export function wordFor(section, name, otherwise = name) {
+  return hasWord(`${section}.${name}`) ? word(`${section}.${name}`) : spaced(otherwise);
 }
 
 export function count(number) {
-  return number.toLocaleString();
+  return number.toLocaleString(LOCALE);
+}
+
+export function decimal(number, digits) {
+  return number.toLocaleString(LOCALE, { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
 /** Rounded down, so that 100% means that every part passed. */
 export function percent(part, whole) {
   if (!whole) return "–";
-  return part === whole ? "100%" : `${(Math.floor((1000 * part) / whole) / 10).toFixed(1)}%`;
+  return part === whole ? "100%" : `${decimal(Math.floor((1000 * part) / whole) / 10, 1)}%`;
+}
+
+/** The station's counts of some parts, as the words about them take them. */
+export function figuresOf({ parts, pass, fail, error }) {
+  return { count: parts, passed: count(pass), failed: count(fail), errors: count(error), yield: percent(pass, parts) };
+}
+
+/** A share of faults. Two digits count, so that a small one is never shown as none. */
+export function share(value) {
+  const digits = value >= 0.1 ? 3 : 2;
+  return value.toLocaleString(LOCALE, { style: "percent", maximumSignificantDigits: digits });
+}
+
+export function listed(texts) {
+  return new Intl.ListFormat(table.language).format(texts);
 }
 
 export function clock(time, { seconds = true } = {}) {
   const timeStyle = seconds ? "medium" : "short";
-  return new Date(time).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
+  return new Date(time).toLocaleTimeString(LOCALE, { timeStyle, hourCycle: "h23" });
 }
 
-export function dateAndClock(time) {
-  return `${new Date(time).toLocaleDateString([], { dateStyle: "medium" })}, ${clock(time)}`;
+export function dateAndClock(time, options) {
+  return `${new Date(time).toLocaleDateString(LOCALE, { dateStyle: "medium" })}, ${clock(time, options)}`;
 }
 
 export function duration(seconds) {
-  if (seconds < 60) return `${Math.floor(seconds)} s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
-  if (seconds < 2 * 86400) return `${Math.floor(seconds / 3600)} h`;
-  return `${Math.floor(seconds / 86400)} days`;
+  if (seconds < 60) return word("times.seconds", { count: Math.floor(seconds) });
+  if (seconds < 3600) return word("times.minutes", { count: Math.floor(seconds / 60) });
+  if (seconds < 2 * 86400) return word("times.hours", { count: Math.floor(seconds / 3600) });
+  return word("times.days", { count: Math.floor(seconds / 86400) });
 }
 
 /** Both times must be the station's, since a panel's own clock is often wrong. */
 export function age(time, now) {
   const seconds = (new Date(now) - new Date(time)) / 1000;
-  return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
+  return seconds < 2 ? word("times.just_now") : word("times.ago", { duration: duration(seconds) });
 }
 
+/** A job in a list to choose from. The PLC knows it by its number, so that is shown too. */
 export function jobTitle(job) {
-  return `${job.number} · ${job.name}`;
+  return job.name ? `${job.number} · ${job.name}` : String(job.number);
 }
 
-const UNGUARDED = {
-  image: "a dark or covered part may pass",
-  model: "another model may be in use",
-  repeats: "a frozen camera may pass parts",
-  shrink: "a small defect in a large frame may be missed",
-};
+/** Records name a job by its number. Tell this of the jobs, and `jobName` knows them. */
+export function learnJobNames(jobs) {
+  for (const { number, name } of jobs) jobNames.set(String(number), name);
+}
 
-/** One word of a recipe's `unguarded` line, with what can then go unnoticed. */
-export function unguarded(word) {
-  return word in UNGUARDED ? `${word} (${UNGUARDED[word]})` : word;
+export function jobName(number) {
+  if (number == null) return "";
+  return jobNames.get(String(number)) || word("common.numbered_job", { number });
+}
+
+/** One of a record's images, by its camera. One that was handed in may have the recipe's name. */
+export function viewName(record, view) {
+  const { camera, view_name: inRecipe } = record.images[view];
+  return camera ?? inRecipe ?? word("common.numbered_view", { number: view + 1 });
+}
+
+/** An alarm's title, or null for one that a plant's own program has raised. */
+export function alarmTitle({ code }) {
+  const [kind, name = ""] = code.split(/:(.*)/s);
+  return hasWord(`alarms.${kind}`) ? word(`alarms.${kind}`, { name }) : null;
 }
 
 /** Turn a name such as "result_valid" into "result valid". */
@@ -81,18 +114,26 @@ export function spaced(name) {
 /** A message may begin with the name of a file or a camera, which is left as it is. */
 export function sentence(text) {
   const capital = text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
-  return /[.!?]$|^$/.test(capital) ? capital : `${capital}.`;
+  return /[.!?。]$|^$/.test(capital) ? capital : `${capital}.`;
+}
+
+/** What did not work, and the station's message on why. */
+export function failure(what, why) {
+  return word("common.failure", { what, why: sentence(why) });
 }
 
 /** Why a part did not pass. It is empty for a PASS. */
 export function reasons(record) {
+  if (record.cause) return failure(wordFor("causes", record.cause), record.error ?? "");
   if (record.error) return sentence(record.error);
-  const checks = new Set(failedChecks(record).map((check) => `${checkTitle(check)}: ${check.reason}`));
-  return [...checks, ...record.rules.map(brokenRule)].join(checks.size > 0 ? "; " : ", ");
+  const checks = new Set(failedChecks(record).map((check) => `${checkTitle(check, record)}: ${check.reason}`));
+  const rules = record.rules.map((rule) => brokenRule(rule, record));
+  return [...checks, ...rules].join(checks.size > 0 ? "; " : ", ");
 }
 
-export function checkTitle(check) {
-  return check.view_name ? `${check.name} in ${check.view_name}` : check.name;
+export function checkTitle(check, record) {
+  const isOneOfSeveral = check.view_name || record.images.length > 1;
+  return isOneOfSeveral ? inView(check.name, record, check.view ?? 0) : check.name;
 }
 
 export function failedChecks(record) {
@@ -102,16 +143,16 @@ export function failedChecks(record) {
 export function limits({ min, max }) {
   if (min === null) return max === null ? "" : `≤ ${max}`;
   if (max === null) return `≥ ${min}`;
-  return min === max ? String(min) : `${min} to ${max}`;
+  return min === max ? String(min) : word("record.between", { min, max });
 }
 
-function brokenRule(rule) {
-  if (rule.rule === "allowed" && rule.limit === 0) return `${rule.found} × ${rule.class}`;
-  return `${rule.class}: ${rule.found} found, ${rule.limit} ${rule.rule}`;
+function inView(name, record, view) {
+  return record.images[view] ? word("record.in_view", { name, view: viewName(record, view) }) : name;
 }
 
-/** A share of faults. Two digits count, so that a small one is never shown as none. */
-export function share(value) {
-  const digits = value >= 0.1 ? 3 : 2;
-  return value.toLocaleString([], { style: "percent", maximumSignificantDigits: digits });
+function brokenRule({ class: kind, rule, found, limit, view_name: inRecipe }, record) {
+  const view = record.images.findIndex((image) => inRecipe && image.view_name === inRecipe);
+  const name = inView(kind, record, view);
+  if (rule === "required") return word("record.required", { name, found, limit });
+  return limit === 0 ? `${found} × ${name}` : word("record.allowed", { name, found, limit });
 }

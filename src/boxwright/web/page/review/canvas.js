@@ -2,7 +2,7 @@
 
 import { inWords, request } from "../api.js";
 import { element, svgElement } from "../dom.js";
-import { failedChecks, sentence } from "../words.js";
+import { failedChecks, sentence, word } from "../words.js";
 
 const IMAGES_KEPT = 6;
 // A close-up shows this many times the box's longer side, and no fewer pixels than that.
@@ -12,7 +12,7 @@ const LEAST_PIXELS = 48;
 export class Canvas {
   #image = svgElement("image");
   #boxes = svgElement("g");
-  #svg = svgElement("svg", { role: "img", "aria-label": "The part" }, this.#image, this.#boxes);
+  #svg = svgElement("svg", { role: "img", "aria-label": word("review.image") }, this.#image, this.#boxes);
   #note = element("p", { class: "problem" });
   node = element("div", { id: "review-canvas", class: "card" }, this.#note, this.#svg);
   #loads = new Map();
@@ -60,7 +60,7 @@ export class Canvas {
     this.#boxes.replaceChildren(...places, ...shapes.filter(Boolean));
     this.#svg.style.visibility = "";
     this.#note.className = "problem";
-    this.#note.textContent = image.isDrawn ? "This is the drawn picture, and not the original." : "";
+    this.#note.textContent = image.isDrawn ? word("review.drawn") : "";
   }
 }
 

@@ -2,20 +2,20 @@
 
 import { element } from "../dom.js";
 import { badge } from "../widgets/record.js";
-import { dateAndClock, reasons } from "../words.js";
+import { dateAndClock, decimal, reasons, viewName, word } from "../words.js";
 
 export function filterForm() {
   const choice = (label, name, options) => {
-    const listed = Object.entries(options).map(([value, text]) => element("option", { value }, text));
+    const listed = Object.entries(options).map(([value, key]) => element("option", { value }, word(key)));
     return element("label", {}, `${label} `, element("select", { name, "aria-label": label }, listed));
   };
   return element(
     "form",
     { id: "review-filter", onsubmit: (event) => event.preventDefault() },
-    choice("Show", "kind", { both: "FAILs and doubtful PASSes", fail: "FAILs", doubtful: "Doubtful PASSes" }),
-    choice("Order", "order", { random: "Random, for a fair rate", newest: "Newest first", score: "Highest score first" }),
-    element("label", {}, "Of lot ", element("input", { name: "lot", maxlength: 200, size: 8 })),
-    element("label", { class: "tick" }, element("input", { name: "marked", type: "checkbox" }), "Marked ones too"),
+    choice(word("review.show"), "kind", { both: "review.both", fail: "review.fails", doubtful: "review.doubtful" }),
+    choice(word("review.order"), "order", { random: "review.random", newest: "review.newest", score: "review.score" }),
+    element("label", {}, word("review.of_lot"), " ", element("input", { name: "lot", maxlength: 200, size: 8 })),
+    element("label", { class: "tick" }, element("input", { name: "marked", type: "checkbox" }), word("review.marked_too")),
   );
 }
 
@@ -27,8 +27,8 @@ export function panelOf(part, state, { mayMark, press, pick }) {
     return element("button", attributes, element("kbd", {}, sign), label);
   };
   const row = (...buttons) => element("div", { class: "keys" }, buttons);
-  const back = button("arrowleft", "Back", { sign: "←", disabled: state.place === 0 });
-  if (part === null) return [row(back, button("n", "Look for new parts"))];
+  const back = button("arrowleft", word("review.back"), { sign: "←", disabled: state.place === 0 });
+  if (part === null) return [row(back, button("n", word("review.look_again")))];
 
   const { record, mark, boxes } = part;
   const views = record.images.length;
@@ -36,44 +36,44 @@ export function panelOf(part, state, { mayMark, press, pick }) {
   return [
     element("div", { class: "title" }, badge(record.verdict), element("h2", { id: "review-part" }, record.part)),
     element("p", {}, record.verdict === "FAIL" ? reasons(record) : doubtOf(record)),
-    element("p", { class: "note" }, [dateAndClock(record.time), record.tags.lot && `lot ${record.tags.lot}`].filter(Boolean).join(" · ")),
+    element("p", { class: "note" }, [dateAndClock(record.time), record.tags.lot && word("review.lot", record.tags)].filter(Boolean).join(" · ")),
     element("ol", { id: "review-boxes" }, boxes.map((box, index) => boxRow(part, index, state, pick))),
     row(
-      button("r", "Right", { disabled: noBoxes }),
-      button("w", "Wrong", { disabled: noBoxes }),
-      button("a", "All right", { disabled: noBoxes }),
+      button("r", word("review.right"), { disabled: noBoxes }),
+      button("w", word("review.wrong"), { disabled: noBoxes }),
+      button("a", word("review.all_right"), { disabled: noBoxes }),
     ),
-    row(button("m", "A defect has no box", { pressed: part.missed, disabled: !mayMark })),
+    row(button("m", word("review.missed"), { pressed: part.missed, disabled: !mayMark })),
     row(
-      button("g", "Good part", { pressed: mark?.quality === "good", disabled: !mayMark }),
-      button("b", "Bad part", { pressed: mark?.quality === "bad", disabled: !mayMark }),
+      button("g", word("review.good"), { pressed: mark?.quality === "good", disabled: !mayMark }),
+      button("b", word("review.bad"), { pressed: mark?.quality === "bad", disabled: !mayMark }),
     ),
     element("p", { id: "review-mark", class: "note" }, markInWords(mark, mayMark)),
-    row(back, button("arrowright", "Skip", { sign: "→" }), button("u", "Unmark", { disabled: !mayMark || !mark })),
+    row(back, button("arrowright", word("review.skip"), { sign: "→" }), button("u", word("review.unmark"), { disabled: !mayMark || !mark })),
     row(
-      button("z", "Zoom", { pressed: state.isZoomed }),
-      button("h", "Hide boxes", { pressed: state.hidesBoxes }),
-      views > 1 && button("v", `View ${state.view + 1}/${views}`),
+      button("z", word("review.zoom"), { pressed: state.isZoomed }),
+      button("h", word("review.hide_boxes"), { pressed: state.hidesBoxes }),
+      views > 1 && button("v", `${viewName(record, state.view)} (${state.view + 1}/${views})`),
     ),
   ];
 }
 
 function doubtOf(record) {
-  return record.near_miss ? "Something scored just under its threshold." : "It has defects that the recipe allows.";
+  return record.near_miss ? word("review.nearly_counted") : word("review.allowed_defects");
 }
 
 function markInWords(mark, mayMark) {
-  if (mark) return `Marked ${mark.quality} by ${mark.by}, ${dateAndClock(mark.time)}.`;
-  return mayMark ? "Good or Bad saves the mark. ↑ and ↓ choose a box." : "Your token may look, and not mark.";
+  if (mark) return word(mark.quality === "good" ? "review.marked_good" : "review.marked_bad", { by: mark.by, time: dateAndClock(mark.time) });
+  return mayMark ? word("review.help") : word("review.may_not_mark");
 }
 
 function boxRow({ record, boxes, words }, index, { selected }, pick) {
   const box = boxes[index];
-  const text = `${index + 1}  ${box.class} ${box.confidence.toFixed(2)}`;
+  const text = `${index + 1}  ${box.class} ${decimal(box.confidence, 2)}`;
   return element(
     "li",
     { class: words[index], "aria-current": index === selected && "true", onclick: () => pick(index) },
-    element("span", {}, box === record.near_miss ? `${text}, near miss` : text),
-    element("b", {}, words[index] ?? ""),
+    element("span", {}, box === record.near_miss ? word("review.near_miss", { box: text }) : text),
+    element("b", {}, words[index] ? word(words[index] === "right" ? "review.is_right" : "review.is_wrong") : ""),
   );
 }

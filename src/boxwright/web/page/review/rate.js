@@ -2,7 +2,7 @@
 
 import { get, inWords, pause } from "../api.js";
 import { element } from "../dom.js";
-import { count, sentence, share } from "../words.js";
+import { count, sentence, share, word } from "../words.js";
 
 // Counting many records takes time. The count then rests for this many times as long.
 const REST = 10;
@@ -22,8 +22,8 @@ export class Rate {
       const content = await get("api/review/rate", counted).then(describe, (error) => [
         element("p", { class: "problem" }, sentence(inWords(error))),
       ]);
-      const scope = element("small", {}, counted.lot ? `lot ${counted.lot}` : "");
-      this.node.replaceChildren(element("h2", {}, "False rejects", scope), ...content);
+      const scope = element("small", {}, counted.lot ? word("review.lot", counted) : "");
+      this.node.replaceChildren(element("h2", {}, word("review.false_rejects"), scope), ...content);
       await pause(Math.min(REST * (performance.now() - began), 10_000));
     }
     this.#isCounting = false;
@@ -33,16 +33,16 @@ export class Rate {
 function describe({ rate, lower, upper, fails, doubtful, notes }) {
   const figure =
     rate === null
-      ? ["Not known yet"]
-      : [element("strong", {}, share(rate)), ` of good parts, 95% bounds ${share(lower)} to ${share(upper)}`];
+      ? [word("review.rate_unknown")]
+      : [element("strong", {}, share(rate)), " ", word("review.rate_bounds", { lower: share(lower), upper: share(upper) })];
   return [
     element("p", {}, figure),
-    element("p", {}, progress(fails, "FAILs", `${count(fails.good)} good`)),
-    element("p", {}, progress(doubtful, "doubtful PASSes", `${count(doubtful.bad)} bad`)),
+    element("p", {}, word("review.fails_reviewed", figuresOf(fails))),
+    element("p", {}, word("review.doubtful_reviewed", figuresOf(doubtful))),
     ...notes.map((note) => element("p", { class: "note" }, note)),
   ];
 }
 
-function progress({ parts, reviewed }, name, outcome) {
-  return `${count(reviewed)} of ${count(parts)} ${name} reviewed: ${outcome}`;
+function figuresOf({ parts, reviewed, good, bad }) {
+  return { parts: count(parts), reviewed: count(reviewed), good: count(good), bad: count(bad) };
 }

@@ -5,6 +5,7 @@ import { showRecent } from "../widgets/recent.js";
 import { showShadow } from "../widgets/shadow.js";
 import { showShift } from "../widgets/shift.js";
 import { showVerdict } from "../widgets/verdict.js";
+import { word } from "../words.js";
 
 export function lineView(link) {
   showVerdict(link);
@@ -12,5 +13,5 @@ export function lineView(link) {
   showShift(link);
   showShadow(link);
   showControls(link);
-  return { name: "line", label: "Line" };
+  return { name: "line", label: word("line.tab") };
 }

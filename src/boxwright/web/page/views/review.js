@@ -8,7 +8,7 @@ import { Queue } from "../review/queue.js";
 import { Rate } from "../review/rate.js";
 import { attempt, notify } from "../widgets/dialogs.js";
 import { isOnScreen } from "../widgets/tabs.js";
-import { failedChecks, sentence } from "../words.js";
+import { failedChecks, failure, word } from "../words.js";
 
 const MARKING_KEYS = "gburwam";
 
@@ -55,7 +55,7 @@ export function reviewView(link) {
 
   function showFailure(error) {
     part = null;
-    canvas.clear(`The parts could not be read: ${sentence(inWords(error))}`);
+    canvas.clear(failure(word("review.not_read"), inWords(error)));
   }
 
   function draw() {
@@ -75,7 +75,7 @@ export function reviewView(link) {
   async function goTo(place) {
     part = await queue.at(place);
     Object.assign(state, { place, selected: 0, view: 0, hidesBoxes: false });
-    if (part === null) return canvas.clear("There is nothing more to review.");
+    if (part === null) return canvas.clear(word("review.nothing_more"));
     await showView(viewOfBox(part, 0));
     const next = queue.known(place + 1);
     if (next) canvas.load(next.record, viewOfBox(next, 0));
@@ -92,9 +92,9 @@ export function reviewView(link) {
     return showView(viewOfBox(part, index));
   }
 
-  async function markBox(word) {
+  async function markBox(judgement) {
     if (part.boxes.length === 0) return;
-    const words = part.words.map((old, index) => (index === state.selected ? word : old));
+    const words = part.words.map((old, index) => (index === state.selected ? judgement : old));
     await edit(words, part.missed);
     await select(state.selected + 1);
   }
@@ -110,7 +110,7 @@ export function reviewView(link) {
     const missed = part.missed && !(quality === "good" && part.mark);
     if (!(await save({ quality, boxes: part.words, missed }))) return;
     if (quality === "bad" && part.record.verdict === "PASS") {
-      notify(`${part.record.part} passed and is bad. Find it before it ships.`, { isProblem: true });
+      notify(word("review.escaped", { part: part.record.part }), { isProblem: true });
     }
     await goTo(state.place + 1);
   }
@@ -118,7 +118,7 @@ export function reviewView(link) {
   async function save(mark) {
     const path = `api/review/parts/${encodeURIComponent(part.record.id)}/mark`;
     const saving = send("PUT", path, mark);
-    if (!(await attempt("The mark was not saved", saving))) return false;
+    if (!(await attempt(word("review.not_saved"), saving))) return false;
     const saved = await saving;
     Object.assign(part, { mark: saved.quality && saved, words: saved.boxes, missed: saved.missed });
     rate.update(lot);
@@ -139,7 +139,7 @@ export function reviewView(link) {
   });
   const side = element("div", { id: "review-side" }, panel, rate.node);
   byId("review-view").replaceChildren(form, canvas.node, side);
-  return { name: "review", label: "Review", onOpen: () => run(start) };
+  return { name: "review", label: word("review.tab"), onOpen: () => run(start) };
 }
 
 function viewOfBox({ record, boxes }, index) {

@@ -1,7 +1,7 @@
 // The trend and the Pareto chart, from the answer of api/statistics.
 
 import { element } from "../dom.js";
-import { clock, count, percent, spaced } from "../words.js";
+import { clock, count, figuresOf, word, wordFor } from "../words.js";
 
 // A young shift fills the chart from the left, instead of with a few wide columns.
 const FEWEST_COLUMNS = 24;
@@ -10,7 +10,7 @@ const MOST_BARS = 5;
 /** One column for each stretch of time. Parts that did not pass lie on the base, to be compared. */
 export function drawTrend(node, { trend, step_seconds: stepSeconds }) {
   if (trend.length === 0) {
-    node.replaceChildren(element("p", { class: "empty" }, "No parts yet."));
+    node.replaceChildren(element("p", { class: "empty" }, word("line.no_parts")));
     return;
   }
   const first = Date.parse(trend[0].start);
@@ -32,9 +32,7 @@ export function drawTrend(node, { trend, step_seconds: stepSeconds }) {
 }
 
 function column(step, place, most) {
-  const title =
-    `${clock(step.start)}: ${step.pass} passed, ${step.fail} failed, ${step.error} errors. ` +
-    `Yield ${percent(step.pass, step.parts)}`;
+  const title = word("line.trend_step", { time: clock(step.start), ...figuresOf(step) });
   const pieces = ["PASS", "ERROR", "FAIL"].map((verdict) => {
     const parts = step[verdict.toLowerCase()];
     const style = { height: `${(100 * parts) / most}%` };
@@ -45,13 +43,13 @@ function column(step, place, most) {
 
 export function drawPareto(node, { pareto, counts }) {
   if (pareto.length === 0) {
-    const text = counts.parts ? "Every part has passed." : "No parts yet.";
+    const text = counts.parts ? word("line.all_passed") : word("line.no_parts");
     node.replaceChildren(element("p", { class: "empty" }, text));
     return;
   }
   const rows = pareto.slice(0, MOST_BARS).map((bar) => {
     const style = { width: `${(100 * bar.parts) / pareto[0].parts}%` };
-    const label = bar.verdict === "ERROR" ? spaced(bar.label) : bar.label;
+    const label = labelOf(bar);
     return element(
       "div",
       { class: "row", "data-verdict": bar.verdict },
@@ -60,7 +58,11 @@ export function drawPareto(node, { pareto, counts }) {
       element("b", {}, count(bar.parts)),
     );
   });
-  const rest = pareto.slice(MOST_BARS).map((bar) => `${spaced(bar.label)} ${count(bar.parts)}`);
-  const others = rest.length ? [element("p", { class: "others" }, `Also ${rest.join(", ")}`)] : [];
+  const rest = pareto.slice(MOST_BARS).map((bar) => `${labelOf(bar)} ${count(bar.parts)}`);
+  const others = rest.length ? [element("p", { class: "others" }, word("line.other_reasons", { reasons: rest.join(", ") }))] : [];
   node.replaceChildren(...rows, ...others);
+}
+
+function labelOf({ verdict, label }) {
+  return verdict === "ERROR" ? wordFor("causes", label) : label;
 }

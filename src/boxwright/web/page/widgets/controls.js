@@ -2,6 +2,7 @@
 
 import { send } from "../api.js";
 import { byId, element, onlyOnChange, setText } from "../dom.js";
+import { word } from "../words.js";
 import { attempt } from "./dialogs.js";
 
 export function showControls(link) {
@@ -22,13 +23,13 @@ export function showControls(link) {
     byId("trigger").disabled = !ready;
   });
   byId("trigger").addEventListener("click", () => {
-    attempt("No part was inspected", send("POST", "api/trigger"));
+    attempt(word("line.not_triggered"), send("POST", "api/trigger"));
   });
 }
 
 function cameraLamp({ name, connected }) {
   const lamp = element("i", { class: connected ? "lamp on" : "lamp bad" });
-  return element("span", {}, lamp, connected ? `Camera ${name}` : `Camera ${name} is lost`);
+  return element("span", {}, lamp, word(connected ? "line.camera" : "alarms.camera_lost", { name }));
 }
 
 /** Each setting goes on record, so only the position where the slider is let go is sent. */
@@ -63,7 +64,7 @@ class Slider {
     const [path, value] = [`api/controls/${encodeURIComponent(name)}`, this.#input.valueAsNumber];
     this.#unanswered += 1;
     this.#queue = this.#queue.then(async () => {
-      await attempt(`${label} was not set`, send("PUT", path, { value }));
+      await attempt(word("line.slider_not_set", { slider: label }), send("PUT", path, { value }));
       this.#unanswered -= 1;
     });
   }

@@ -2,7 +2,7 @@
 
 import { inWords } from "../api.js";
 import { byId, element } from "../dom.js";
-import { sentence } from "../words.js";
+import { failure, word } from "../words.js";
 
 const NOTICE_MS = 4000;
 const PROBLEM_MS = 15_000;
@@ -30,7 +30,7 @@ export function ask(title, action, ...content) {
     element(
       "div",
       { class: "buttons" },
-      element("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+      element("button", { type: "button", onclick: () => dialog.close() }, word("common.cancel")),
       element("button", { class: "primary", value: "yes" }, action),
     ),
   );
@@ -49,13 +49,13 @@ export function notify(text, { isProblem = false } = {}) {
   noticeTimer = setTimeout(() => (notice.hidden = true), isProblem ? PROBLEM_MS : NOTICE_MS);
 }
 
-/** Wait for a request and return whether it worked. If not, say `failure` and why. */
-export async function attempt(failure, request) {
+/** Wait for a request and return whether it worked. If not, say `what` failed, and why. */
+export async function attempt(what, request) {
   try {
     await request;
     return true;
   } catch (error) {
-    notify(`${failure}: ${sentence(inWords(error))}`, { isProblem: true });
+    notify(failure(what, inWords(error)), { isProblem: true });
     return false;
   }
 }

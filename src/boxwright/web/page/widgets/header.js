@@ -2,7 +2,7 @@
 
 import { send } from "../api.js";
 import { byId, element, onlyOnChange, setText } from "../dom.js";
-import { jobTitle, unguarded } from "../words.js";
+import { jobTitle, word, wordFor } from "../words.js";
 import { ask, attempt, notify } from "./dialogs.js";
 
 export function showHeader(link) {
@@ -11,23 +11,23 @@ export function showHeader(link) {
     const options = jobs.map((job) =>
       element("option", { value: job.number, selected: job.number === current }, jobTitle(job)),
     );
-    if (current === null) options.unshift(element("option", { value: "", selected: true }, "None"));
+    if (current === null) options.unshift(element("option", { value: "", selected: true }, word("common.none")));
     select.replaceChildren(...options);
   });
   const showUnguarded = onlyOnChange((words) => {
     byId("unguarded").hidden = words.length === 0;
-    const list = words.map(unguarded).join(", ");
-    byId("unguarded").replaceChildren(element("b", {}, "This job is unguarded: "), list);
+    const list = words.map((guard) => wordFor("unguarded", guard)).join(", ");
+    byId("unguarded").replaceChildren(element("b", {}, word("page.unguarded")), " ", list);
   });
 
   link.on("status", (status) => {
-    document.title = `${status.name} · Boxwright`;
+    document.title = word("page.window_title", { station: status.name });
     setText(byId("station-name"), status.name);
-    setText(byId("readiness"), status.ready ? "Ready" : "Not ready");
+    setText(byId("readiness"), word(status.ready ? "page.ready" : "page.not_ready"));
     byId("readiness").classList.toggle("ready", status.ready);
     offerJobs({ jobs: status.jobs, current: status.job?.number ?? null });
     showUnguarded(status.job?.unguarded ?? []);
-    setText(byId("lot"), status.lot ?? "None");
+    setText(byId("lot"), status.lot ?? word("common.none"));
     select.disabled = byId("lot").disabled = !link.may("operate");
   });
   select.addEventListener("change", () => {
@@ -40,16 +40,17 @@ export function showHeader(link) {
 }
 
 async function changeJob(job) {
-  const warning = element("p", {}, "The station takes no parts while the job loads.");
-  if (!(await ask(`Change to job ${jobTitle(job)}?`, "Change job", warning))) return;
+  const warning = element("p", {}, word("page.change_job_warning"));
+  if (!(await ask(word("page.change_job_question", { job: jobTitle(job) }), word("page.change_job"), warning))) return;
   const changing = send("PUT", "api/job", { number: job.number });
-  if (await attempt("The job was not changed", changing)) notify(`Job ${job.name} is in use.`);
+  if (!(await attempt(word("page.job_not_changed"), changing))) return;
+  notify(word("page.job_changed", { job: job.name || job.number }));
 }
 
 async function changeLot(current) {
   const input = element("input", { value: current, maxlength: 200, autofocus: true });
-  const asking = ask("Lot", "Set lot", element("label", {}, "Tag the next parts with", input));
+  const asking = ask(word("common.lot"), word("page.set_lot"), element("label", {}, word("page.set_lot_help"), input));
   // A barcode scanner then replaces the old lot, instead of adding to it.
   input.select();
-  if (await asking) await attempt("The lot was not set", send("PUT", "api/lot", { lot: input.value }));
+  if (await asking) await attempt(word("page.lot_not_set"), send("PUT", "api/lot", { lot: input.value }));
 }

@@ -2,7 +2,7 @@
 
 import { inWords, pause, request } from "../api.js";
 import { element } from "../dom.js";
-import { failedChecks, sentence } from "../words.js";
+import { failedChecks, sentence, viewName, word } from "../words.js";
 
 // Drawing costs the station time, so on a fast line some parts' pictures are skipped.
 const GAP_MS = 250;
@@ -54,18 +54,18 @@ export class Picture {
   }
 
   #label({ record, view }) {
-    this.#image.alt = `Part ${record.part} with its defects, checks and regions`;
+    this.#image.alt = word("record.picture", record);
     const buttons = record.images.map((image, index) => {
       const onclick = () => this.show(record, index);
       const state = { "aria-pressed": String(index === view), title: image.file, onclick };
-      return element("button", { type: "button", ...state }, `View ${index + 1}`);
+      return element("button", { type: "button", ...state }, viewName(record, index));
     });
     const name = element("span", {}, record.part);
     this.#caption.replaceChildren(name, ...(buttons.length > 1 ? buttons : []));
   }
 }
 
-function viewWithDefect(record) {
+export function viewWithDefect(record) {
   const [check] = failedChecks(record);
   if (check) return check.view ?? 0;
   const broken = new Set(record.rules.map((rule) => rule.class));

@@ -2,7 +2,7 @@
 
 import { get, pause } from "../api.js";
 import { byId, element } from "../dom.js";
-import { clock, reasons } from "../words.js";
+import { clock, reasons, word, wordFor } from "../words.js";
 import { openRecord } from "./record.js";
 
 const MOST_PARTS = 24;
@@ -41,12 +41,12 @@ export function showRecent(link) {
 }
 
 function tile(record) {
-  const title = `${record.part} at ${clock(record.time)}. ${reasons(record)}`;
+  const title = word("line.recent_part", { part: record.part, time: clock(record.time), reasons: reasons(record) });
   const onclick = () => openRecord(record);
   const button = element(
     "button",
     { type: "button", "data-verdict": record.verdict, title, onclick },
-    element("b", {}, record.verdict),
+    element("b", {}, wordFor("verdicts", record.verdict)),
     element("span", {}, element("bdi", { dir: "ltr" }, record.part)),
   );
   return element("li", { "data-id": record.id }, button);

@@ -1,20 +1,20 @@
 // One part's record in a dialog: its picture, its checks, its defects and how it was judged.
 
 import { element } from "../dom.js";
-import { checkTitle, dateAndClock, limits, reasons, sentence, spaced } from "../words.js";
+import { checkTitle, dateAndClock, decimal, jobName, limits, reasons, sentence, word, wordFor } from "../words.js";
 import { openDialog } from "./dialogs.js";
 import { Picture } from "./picture.js";
 
 export function badge(verdict) {
-  return element("span", { class: "badge", "data-verdict": verdict }, verdict);
+  return element("span", { class: "badge", "data-verdict": verdict }, wordFor("verdicts", verdict));
 }
 
 export function openRecord(record) {
   const picture = new Picture();
   picture.show(record);
-  const close = element("button", { type: "button", onclick: () => dialog.close() }, "Close");
+  const close = element("button", { type: "button", onclick: () => dialog.close() }, word("common.close"));
   const dialog = openDialog(
-    { class: "record", "aria-label": `Part ${record.part}`, onclose: () => picture.clear() },
+    { class: "record", "aria-label": word("record.title", record), onclose: () => picture.clear() },
     element("div", { class: "title" }, badge(record.verdict), element("h2", {}, record.part), close),
     picture.node,
     element(
@@ -22,7 +22,7 @@ export function openRecord(record) {
       { class: "facts" },
       element("p", { class: "reasons" }, reasons(record)),
       record.warnings.map((warning) => element("p", { class: "problem" }, sentence(warning))),
-      record.checks?.length > 0 && checkTable(record.checks),
+      record.checks?.length > 0 && checkTable(record),
       record.defects.length > 0 && defectTable(record.defects),
       factList(record),
     ),
@@ -30,11 +30,11 @@ export function openRecord(record) {
 }
 
 /** Those that failed come first. A sign says so too, for those who cannot tell the colours. */
-function checkTable(checks) {
-  const headings = ["Check", "Value", "Wanted"].map((text) => element("th", {}, text));
-  const rows = [...checks].sort((a, b) => a.passed - b.passed).map((check) => {
-    const value = check.value === null ? "none" : `${check.value} ${check.unit}`;
-    const cells = [`${check.passed ? "✓" : "✗"} ${checkTitle(check)}`, value, limits(check)];
+function checkTable(record) {
+  const headings = ["record.check", "record.value", "record.wanted"].map((key) => element("th", {}, word(key)));
+  const rows = [...record.checks].sort((a, b) => a.passed - b.passed).map((check) => {
+    const value = check.value === null ? word("record.no_value") : `${check.value} ${check.unit}`;
+    const cells = [`${check.passed ? "✓" : "✗"} ${checkTitle(check, record)}`, value, limits(check)];
     const state = { "data-verdict": check.passed ? "PASS" : "FAIL" };
     return element("tr", state, cells.map((text) => element("td", {}, text)));
   });
@@ -42,9 +42,9 @@ function checkTable(checks) {
 }
 
 function defectTable(defects) {
-  const headings = ["Found", "Confidence", "Size"].map((text) => element("th", {}, text));
+  const headings = ["record.found", "record.confidence", "record.size"].map((key) => element("th", {}, word(key)));
   const rows = defects.map((defect) => {
-    const cells = [defect.class, defect.confidence.toFixed(2), size(defect)];
+    const cells = [defect.class, decimal(defect.confidence, 2), size(defect)];
     return element("tr", {}, cells.map((text) => element("td", {}, text)));
   });
   return element("table", {}, element("tr", {}, headings), rows);
@@ -52,28 +52,28 @@ function defectTable(defects) {
 
 function size(defect) {
   if (defect.length_mm == null) {
-    return `${Math.round(defect.length_px)} × ${Math.round(defect.width_px)} px`;
+    return word("record.size_px", { length: Math.round(defect.length_px), width: Math.round(defect.width_px) });
   }
-  return `${defect.length_mm.toFixed(2)} × ${defect.width_mm.toFixed(2)} mm`;
+  return word("record.size_mm", { length: decimal(defect.length_mm, 2), width: decimal(defect.width_mm, 2) });
 }
 
 function factList(record) {
   const total = record.timings_ms.total;
   const facts = [
     ["time", dateAndClock(record.time)],
-    ["came as", record.given_name],
-    ...Object.entries(record.tags),
-    ["cause", record.cause && spaced(record.cause)],
+    ["given_name", record.given_name],
+    ...Object.entries({ ...record.tags, job: jobName(record.tags.job) }),
+    ["cause", record.cause && wordFor("causes", record.cause)],
     ["model", record.model],
     ["recipe", record.recipe_sha256.slice(0, 12)],
     ["unguarded", record.unguarded?.join(", ")],
-    ["judged in", total === undefined ? null : `${total.toFixed(1)} ms`],
-    ["record", record.id],
+    ["judged_in", total === undefined ? null : word("times.milliseconds", { value: decimal(total, 1) })],
+    ["id", record.id],
   ];
   const known = facts.filter(([, value]) => value != null && value !== "");
   return element(
     "dl",
     {},
-    known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]),
+    known.flatMap(([name, value]) => [element("dt", {}, wordFor("facts", name)), element("dd", {}, String(value))]),
   );
 }

@@ -2,7 +2,7 @@
 
 import { get, pause } from "../api.js";
 import { byId, element, setText } from "../dom.js";
-import { clock, count, duration, percent } from "../words.js";
+import { clock, count, duration, percent, word } from "../words.js";
 import { drawPareto, drawTrend } from "./charts.js";
 import { isOnScreen } from "./tabs.js";
 
@@ -22,10 +22,10 @@ export function showShift(link) {
       charted = counts;
       drawTrend(byId("trend"), statistics);
       drawPareto(byId("pareto"), statistics);
-      setText(byId("trend-step"), `parts per ${duration(statistics.step_seconds)}`);
+      setText(byId("trend-step"), word("line.parts_per", { duration: duration(statistics.step_seconds) }));
     } else if (charted?.since !== counts.since) {
       for (const id of ["trend", "pareto"]) {
-        byId(id).replaceChildren(element("p", { class: "empty" }, "Reading the records…"));
+        byId(id).replaceChildren(element("p", { class: "empty" }, word("line.reading")));
       }
     }
     await pause(Math.min(Math.max(GAP_MS, REST * (performance.now() - began)), 60_000));
@@ -40,9 +40,9 @@ export function showShift(link) {
 }
 
 function drawCounts(counts) {
-  setText(byId("shift-name"), counts.shift === null ? "Today" : `Shift ${counts.shift}`);
+  setText(byId("shift-name"), counts.shift === null ? word("line.today") : word("line.shift", { name: counts.shift }));
   const since = clock(counts.since, { seconds: false });
-  setText(byId("shift-since"), `${count(counts.parts)} since ${since}`);
+  setText(byId("shift-since"), word("line.parts_since", { count: counts.parts, time: since }));
   setText(byId("shift-yield"), percent(counts.pass, counts.parts));
   const figures = ["pass", "fail", "error"].map((verdict) => [verdict, count(counts[verdict])]);
   for (const [verdict, text] of figures) setText(byId(`shift-${verdict}`), text);

@@ -2,14 +2,11 @@
 
 import { forgetToken, inWords, request, storeToken } from "../api.js";
 import { byId, element, setText } from "../dom.js";
-import { sentence } from "../words.js";
+import { listed, sentence, word, wordFor } from "../words.js";
 import { openDialog } from "./dialogs.js";
 
 // No token is this long, so a larger file was chosen by mistake.
 const MAX_FILE_BYTES = 4096;
-const NEEDED_FOR_ALL = "This station shows nothing without a token. Its engineer has yours.";
-const NEEDED_TO_CONFIGURE =
-  "Changing a recipe needs a token. It is in the file configure.token, in the station's output folder.";
 
 export function offerSignIn(link) {
   const form = byId("sign-in");
@@ -24,14 +21,14 @@ export function offerSignIn(link) {
   cancel.addEventListener("click", () => form.closest("dialog").close());
   link.on("status", () => {
     byId("account").hidden = false;
-    setText(byId("account"), link.access.name ?? "Sign in");
+    setText(byId("account"), link.access.name ?? word("sign_in.sign_in"));
   });
   link.on("state", (state) => {
-    if (state === "signed-out") showForm(byId("signed-out"), NEEDED_FOR_ALL);
+    if (state === "signed-out") showForm(byId("signed-out"), word("sign_in.needed_for_all"));
   });
   byId("account").addEventListener("click", () => {
     if (link.access.name !== null) showAccount(link.access);
-    else showForm(openDialog({ "aria-label": "Sign in" }), NEEDED_TO_CONFIGURE);
+    else showForm(openDialog({ "aria-label": word("sign_in.sign_in") }), word("sign_in.needed_to_configure"));
   });
 
   /** The one form stands in a dialog, or over the whole page if nothing can be seen without it. */
@@ -48,7 +45,7 @@ export function offerSignIn(link) {
 async function signIn(token, stay) {
   const problem = byId("sign-in-problem");
   if (!/^[ -~]+$/.test(token)) {
-    setText(problem, "This is not one of the station's tokens.");
+    setText(problem, word("sign_in.wrong_token"));
     return;
   }
   try {
@@ -67,14 +64,14 @@ function showAccount(access) {
     location.reload();
   }
   const dialog = openDialog(
-    { "aria-label": "Account" },
-    element("h2", {}, `Signed in as ${access.name}`),
-    element("p", {}, `This token may ${new Intl.ListFormat("en").format(access.rights)}.`),
+    { "aria-label": word("sign_in.account") },
+    element("h2", {}, word("sign_in.signed_in_as", access)),
+    element("p", {}, word("sign_in.rights", { rights: listed(access.rights.map((right) => wordFor("rights", right))) })),
     element(
       "div",
       { class: "buttons" },
-      element("button", { onclick: () => dialog.close() }, "Close"),
-      element("button", { class: "primary", onclick: signOut }, "Sign out"),
+      element("button", { onclick: () => dialog.close() }, word("common.close")),
+      element("button", { class: "primary", onclick: signOut }, word("sign_in.sign_out")),
     ),
   );
 }

@@ -4,7 +4,7 @@
 // not being ready or a change of job, other parts may have gone by, so it does not come back.
 
 import { byId, setText } from "../dom.js";
-import { age, reasons, sentence, spaced } from "../words.js";
+import { age, alarmTitle, reasons, sentence, word, wordFor } from "../words.js";
 import { Picture } from "./picture.js";
 import { openRecord } from "./record.js";
 import { isOnScreen } from "./tabs.js";
@@ -26,15 +26,15 @@ export function showVerdict(link) {
   function draw() {
     const { status } = link;
     if (link.state === "lost" || status === null) return drawBanner("", {});
-    if (!status.ready) drawBanner("NOT READY", { why: sentence(status.why_not_ready ?? "") });
-    else if (standing === null) drawBanner("WAITING", { why: "Ready for the next part." });
+    if (!status.ready) drawBanner("NOT READY", { why: whyNotReady(status) });
+    else if (standing === null) drawBanner("WAITING", { why: word("line.waiting") });
     else {
       const when = age(standing.time, status.time);
-      const why = standing.cause ? spaced(standing.cause) : reasons(standing);
+      const why = standing.cause ? wordFor("causes", standing.cause) : reasons(standing);
       drawBanner(standing.verdict, { part: standing.part, why, when });
     }
     setText(byId("last-error"), sentence(standing?.error ?? ""));
-    if (standing === null) picture.clear("The next part's picture will be here.");
+    if (standing === null) picture.clear(word("line.next_picture"));
     else if (isOnScreen("line")) picture.show(standing);
   }
 
@@ -60,11 +60,16 @@ export function showVerdict(link) {
   });
 }
 
-function drawBanner(word, { part = "", why = "", when = "" }) {
+function whyNotReady({ why_not_ready: why, alarms }) {
+  const alarm = alarms.find(({ message }) => message === why);
+  return sentence((alarm && alarmTitle(alarm)) ?? why ?? "");
+}
+
+function drawBanner(state, { part = "", why = "", when = "" }) {
   const banner = byId("verdict");
-  banner.dataset.verdict = word;
-  banner.querySelector("path").setAttribute("d", ICONS[word] ?? "");
-  setText(byId("verdict-word"), word);
+  banner.dataset.verdict = state;
+  banner.querySelector("path").setAttribute("d", ICONS[state] ?? "");
+  setText(byId("verdict-word"), wordFor("verdicts", state.replace(" ", "_")));
   setText(byId("verdict-part"), part);
   setText(byId("verdict-reasons"), why);
   setText(byId("verdict-age"), when);
