@@ -77,6 +77,7 @@ nav:
       - assemblies.md
       - calibration.md
       - qualify.md
+      - job-file.md
   - Run the line:
       - line.md
       - station.md

@@ -58,6 +58,8 @@ from .errors import OutputExistsError as OutputExistsError
 from .errors import WrongTypeError as WrongTypeError
 from .inspection.causes import Cause as Cause
 from .inspection.causes import FaultError as FaultError
+from .inspection.packing import pack_job as pack_job
+from .inspection.packing import unpack_job as unpack_job
 from .inspection.public_recipe import Recipe as Recipe
 from .inspection.result import BrokenRule as BrokenRule
 from .inspection.result import Defect as Defect

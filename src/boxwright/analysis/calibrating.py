@@ -18,6 +18,7 @@ from boxwright.metrology.calibration import Calibration
 from boxwright.metrology.chessboard import find_corners
 from boxwright.metrology.fitting import checked_board, fit_calibration
 from boxwright.recipes.editor import RecipeEditor
+from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.recipes.rules import Rules
 from boxwright.storage.files import StrPath, write_file
 from boxwright.storage.toml_file import TomlFile
@@ -150,6 +151,7 @@ class _Target:
 
     @classmethod
     def read(cls, recipe: StrPath, view: str | None, size_wh: tuple[int, int]) -> "_Target":
+        refuse_to_edit_job(recipe)
         file = TomlFile.read(recipe)
         written = file.values()
         views = written["views"] if isinstance(written.get("views"), dict) else {}

@@ -42,6 +42,8 @@ STAGES = {
         "teach": "Learn what a fit image is, and add it to a recipe.",
         "calibrate": "Measure in millimetres, from a picture of a chessboard.",
         "qualify": "Find where worse images let bad parts pass.",
+        "pack": "Put a recipe and its models into one job file.",
+        "unpack": "Take a job's files out again.",
     },
     "Run the line": {
         "inspect": "Record PASS, FAIL or ERROR for every part.",

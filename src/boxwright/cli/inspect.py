@@ -27,7 +27,7 @@ from boxwright.threads import threads_per_item
 def inspect(
     source: options.Source,
     recipe: Annotated[
-        Path, typer.Option("--recipe", metavar="FILE", help="The rules, as `tune` writes them.")
+        Path, typer.Option("--recipe", metavar="FILE", help="The rules from `tune`, or a job.")
     ],
     model: model_options.OptionalModels = None,
     detections: Annotated[
@@ -83,20 +83,23 @@ def inspect(
     Example: boxwright inspect incoming --recipe recipe.toml --model defects.onnx -o line1 --watch
     """
     loaded = Recipe.load(recipe)
-    if watch and not (model and source.is_dir() and not (ray or split or images)):
+    has_model = bool(model) or (loaded.job is not None and not detections)
+    if watch and not (has_model and source.is_dir() and not (ray or split or images)):
         raise InputError("--watch needs a folder and --model, and no --ray, --split or --images")
     if not watch and (idle_exit is not None or poll or rejudge):
         raise InputError("--idle-exit, --poll and --rejudge go with --watch")
     frames = None if watch else options.open_source(source, split, images, label_format)
     detector: Detectors
-    if model and not detections:
+    if has_model and not detections:
         # A watched part has all cores to itself. In a batch, several frames share them.
         threads = 0 if frames is None else threads_per_item(frames.count)
-        detector = model_options.open_models(model, weights, names, layout, provider, threads)
+        detector = model_options.open_models(
+            model, weights, names, layout, provider, threads, loaded
+        )
     elif frames and detections and not model:
         detector = _saved(loaded, frames, detections, names)
     else:
-        raise InputError("give either --model or --detections")
+        raise InputError("give either --model or --detections, or a job as --recipe")
 
     records = sys.stdout if stream else None
     with (

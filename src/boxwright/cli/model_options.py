@@ -20,6 +20,7 @@ from boxwright.models.layouts import LAYOUTS
 from boxwright.models.load import open_model
 from boxwright.models.model import DEFAULT_CONFIDENCE, Model
 from boxwright.models.settings import DetectorSettings
+from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import VIEW_NAME
 
 _FUNCTION_HELP = "An .onnx file, a Darknet .cfg, or your own function, as in line.py:detect."
@@ -28,7 +29,6 @@ _VIEWS_OPTION = typer.Option(
 )
 OneModel = Annotated[str, typer.Option("--model", metavar="FILE", help=_FUNCTION_HELP)]
 OptionalModel = Annotated[str | None, typer.Option("--model", metavar="FILE", help=_FUNCTION_HELP)]
-Models = Annotated[list[str], _VIEWS_OPTION]
 OptionalModels = Annotated[list[str] | None, _VIEWS_OPTION]
 Weights = Annotated[
     Path | None,
@@ -212,14 +212,21 @@ def by_view(texts: list[str], flag: str) -> dict[str, str]:
 
 
 def open_models(
-    texts: list[str],
+    texts: list[str] | None,
     weights: Path | None,
     names: Path | None,
     layout: str | None,
     provider: str,
     threads: int = 0,
+    rules: Rules | None = None,
 ) -> Detectors:
-    """Turn each `--model` into what a recipe is opened with."""
+    """Turn each `--model` into what a recipe is opened with. A job needs none."""
+    if not texts:
+        if rules is None or rules.job is None:
+            raise InputError("give --model. Only a job from `boxwright pack` brings its own")
+        if weights or names or layout:
+            raise InputError("--weights, --names and --layout go with --model. A job has its own")
+        return rules.job.models(provider, threads)
     given = by_view(texts, "--model")
     opened_as = detector.ModelFile("", weights, names, layout, provider, threads)
     return named_models(given[OTHER_VIEWS] if list(given) == [OTHER_VIEWS] else given, opened_as)

@@ -23,7 +23,7 @@ def qualify(
     recipe: Annotated[
         Path, typer.Option("--recipe", metavar="FILE", help="The recipe to qualify.")
     ],
-    model: model_options.Models,
+    model: model_options.OptionalModels = None,
     output: options.Output = options.DEFAULT_OUTPUT / "qualify",
     split: options.Split = None,
     seconds: Annotated[
@@ -88,7 +88,7 @@ def qualify(
         labels,
         loaded,
         model_options.open_models(
-            model, weights, names, layout, provider, threads_per_item(len(labels))
+            model, weights, names, layout, provider, threads_per_item(len(labels)), loaded
         ),
         split=split,
         seconds=seconds,

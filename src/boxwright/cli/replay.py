@@ -7,6 +7,7 @@ import typer
 
 from boxwright.cli import model_options, options
 from boxwright.cli.output import progress, say, show_json, show_table
+from boxwright.inspection.public_recipe import Recipe
 from boxwright.inspection.result import VERDICTS
 from boxwright.records.replay import Replay, replay_records
 from boxwright.render.html import refuse_as_output
@@ -18,10 +19,10 @@ _CHANGES_SHOWN = 20
 
 def replay(
     folder: options.Folder,
-    model: model_options.Models,
+    model: model_options.OptionalModels = None,
     recipe: Annotated[
         Path | None,
-        typer.Option("--recipe", metavar="FILE", help="Default: each part's own, as archived."),
+        typer.Option("--recipe", metavar="FILE", help="Or a job. Default: each part's own."),
     ] = None,
     images: Annotated[
         Path | None,
@@ -52,12 +53,13 @@ def replay(
     """
     if output is not None:
         refuse_as_output(output)
+    rules = None if recipe is None else Recipe.load(recipe)
     found = replay_records(
         folder,
         model=model_options.open_models(
-            model, weights, names, layout, provider, threads_per_item(None)
+            model, weights, names, layout, provider, threads_per_item(None), rules
         ),
-        recipe=recipe,
+        recipe=rules,
         images=images,
         since=since,
         until=until,

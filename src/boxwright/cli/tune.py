@@ -13,6 +13,7 @@ from boxwright.cli import options
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.teach import show_limits
 from boxwright.errors import InputError
+from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.render.html import refuse_foreign_page
 from boxwright.render.publish import publish_tuning
 from boxwright.storage.files import refuse_to_replace, safe_name
@@ -98,6 +99,8 @@ def tune(
         page_file = output.with_suffix(f".{safe_name(view)}.html" if view else ".html")
         if output.suffix.lower() != ".toml":
             raise InputError(f"-o names the recipe, and {output} must end in .toml")
+        if recipe is not None:
+            refuse_to_edit_job(recipe)
         is_edit = recipe is not None and recipe.resolve() == output.resolve()
         refuse_to_replace(output, force or is_edit)
         refuse_foreign_page(page_file)

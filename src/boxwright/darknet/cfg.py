@@ -137,10 +137,11 @@ def _with_value(line: str, value: str) -> str:
     return before + value + old[len(old.rstrip()) :] + after
 
 
-def read_cfg(path: StrPath) -> Cfg:
-    """Parse a `.cfg`. Its syntax is ASCII; comments may be in any encoding."""
+def read_cfg(path: StrPath, content: bytes | None = None) -> Cfg:
+    """Parse a `.cfg`, or its `content`. Its syntax is ASCII; comments may be in any encoding."""
     file = Path(path)
-    lines = read_bytes(file, MAX_CFG_BYTES).splitlines(keepends=True)
+    content = read_bytes(file, MAX_CFG_BYTES) if content is None else content
+    lines = content.splitlines(keepends=True)
     sections: list[Section] = []
     for number, raw in enumerate(lines, 1):
         written = "".join(raw.decode("utf-8-sig", "replace").split())

@@ -75,9 +75,11 @@ class Network:
         return exponent
 
 
-def read_network(path: StrPath, size_wh: tuple[int, int] | None = None) -> Network:
+def read_network(
+    path: StrPath, size_wh: tuple[int, int] | None = None, content: bytes | None = None
+) -> Network:
     """Walk a `.cfg`'s layers, at its own input size or at `size_wh`."""
-    cfg = read_cfg(path)
+    cfg = read_cfg(path, content)
     net, *layers = cfg.sections
     width, height = size_wh or (net.integer("width", least=1), net.integer("height", least=1))
     first = LayerShape(width, height, net.integer("channels", 3, least=1))

@@ -40,12 +40,15 @@ _IDLE_OPTIONS = {
 }
 
 
-def read_weights(path: Path, network: Network) -> dict[int, tuple[Array, Array]]:
+def read_weights(
+    path: Path, network: Network, content: bytes | None = None
+) -> dict[int, tuple[Array, Array]]:
     """Each convolution's kernels and biases, by layer number, with batch norm folded in.
 
     Darknet accepts a file that is too short, and runs on whatever was in memory. We do not.
     """
-    major, minor, _ = struct.unpack("<3i", read_start(path, 12).ljust(12, b"\0"))
+    start = read_start(path, 12) if content is None else content[:12]
+    major, minor, _ = struct.unpack("<3i", start.ljust(12, b"\0"))
     header = 20 if major * 10 + minor >= 2 else 16
     layout = {}
     for index, layer in enumerate(network.layers):
@@ -59,14 +62,15 @@ def read_weights(path: Path, network: Network) -> dict[int, tuple[Array, Array]]
             vectors = 4 if layer.integer("batch_normalize", 0) else 1
             layout[index] = (vectors, filters), (filters, channels // groups, size, size)
     counts = [int(np.prod(shape, dtype=object)) for shapes in layout.values() for shape in shapes]
-    needed, present = header + 4 * sum(counts), path.stat().st_size
+    needed = header + 4 * sum(counts)
+    present = path.stat().st_size if content is None else len(content)
     if needed != present:
         raise FileError(
             path,
             f"has {present:,} bytes, but {network.cfg.path.name} needs {needed:,}",
             "Use the cfg that these weights were trained with, or copy the file again",
         )
-    values = np.fromfile(path, "<f4", offset=header)
+    values = np.frombuffer(path.read_bytes() if content is None else content, "<f4", offset=header)
     if not np.isfinite(values).all():
         raise FileError(
             path, "holds NaN or infinite weights", "Training diverged: use an earlier checkpoint"

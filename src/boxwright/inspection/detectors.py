@@ -61,6 +61,15 @@ OTHER_VIEWS = "*"
 T = TypeVar("T")
 
 
+def models_for(rules: Rules | None, given: Detectors | None) -> Detectors:
+    """Return the models that were given, or else those of the job that the recipe is from."""
+    if given is not None:
+        return given
+    if rules is None or rules.job is None:
+        raise InputError("give `model`. Only a job from `boxwright pack` brings its own")
+    return rules.job.models()
+
+
 def given_by_view(rules: Rules, given: Mapping[str, T]) -> dict[str | None, T]:
     """Say which of what was given is for each of `rules.each_view`, or raise."""
     for name in given:

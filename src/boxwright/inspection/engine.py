@@ -18,6 +18,7 @@ from boxwright.inspection.detectors import (
     Detecting,
     Detectors,
     detecting_by_view,
+    models_for,
     naming_view,
 )
 from boxwright.inspection.guards import (
@@ -100,13 +101,14 @@ class Engine:
     model: ModelIdentity
 
     @classmethod
-    def open(cls, rules: Rules, model: Detectors) -> Self:
+    def open(cls, rules: Rules, model: Detectors | None = None) -> Self:
         """Load the models, and raise unless the recipe's guards allow verdicts with them.
 
-        This is the one way in: whatever judges parts gets its engine here.
+        This is the one way in: whatever judges parts gets its engine here. A job's own models
+        serve unless others are given.
         """
         check_recipe(rules)
-        detecting = detecting_by_view(rules, model)
+        detecting = detecting_by_view(rules, models_for(rules, model))
         for view, own in rules.each_view.items():
             with naming_view(view):
                 check_model(own, detecting[view].identity)

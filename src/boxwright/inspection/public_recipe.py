@@ -12,6 +12,7 @@ from boxwright.inspection.detectors import (
     OTHER_VIEWS,
     CheckGiven,
     detecting_with,
+    given_by_view,
     given_detections,
     open_for,
 )
@@ -48,7 +49,7 @@ class Recipe(Rules):
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read a recipe from its TOML file. An unknown key is an error that suggests a cure."""
+        """Read a recipe's TOML file, or a `.job`. An unknown key is an error that names a cure."""
         return cls.read(path)
 
     def __repr__(self) -> str:
@@ -56,7 +57,7 @@ class Recipe(Rules):
 
     def load_model(
         self,
-        path: StrPath,
+        path: StrPath | None = None,
         weights: StrPath | None = None,
         *,
         names: Names = None,
@@ -68,9 +69,16 @@ class Recipe(Rules):
         """Load a model to run as `inspect` runs it, or raise if `inspect` would refuse it.
 
         The arguments are `bw.load_model`'s. If the recipe has `[views]`, `view` names one.
+        A job needs no `path`, since it holds its models.
         """
         own = self.named_view(view)
-        model = open_for(own, ModelFile(path, weights, names, layout, provider, threads))
+        if path is not None:
+            file = ModelFile(path, weights, names, layout, provider, threads)
+        elif self.job is None or weights or names or layout:
+            raise InputError("give the model's `path`. Only a job brings its own, as it was packed")
+        else:
+            file = given_by_view(self, self.job.models(provider, threads))[view]
+        model = open_for(own, file)
         if view is None:
             Engine.open(self, model)
         else:  # The reference parts need all views, so `judge` runs them.

@@ -12,20 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwright.detections.container import Detections
-from boxwright.errors import FileError
+from boxwright.errors import BoxwrightError, FileError
 from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.guards import misfit_of_views
 from boxwright.inspection.judging import judge
 from boxwright.inspection.result import BrokenRule
 from boxwright.inspection.stages import InspectedImage, Stage, examine
-from boxwright.recipes.rules import ClassRule, Rules
+from boxwright.media.images import decode_image
+from boxwright.recipes.rules import OR_NEW_PARTS, ClassRule, Rules
 from boxwright.recipes.tables import KeptDetection, ReferenceImage, ReferencePart
-from boxwright.sources.files import Still
 from boxwright.sources.frame import Frame
 
 logger = logging.getLogger(__name__)
-
-_NEW_PARTS = "or choose new reference parts with `boxwright teach IMAGES --recipe R --model M`"
 
 
 class _Shown(NamedTuple):
@@ -73,12 +71,12 @@ def run_reference_parts(
             cause = f"{does} {_name_of(part)}, which is a bad reference part"
             cure = (
                 "Undo what hides its defect: a region, threshold, size or tile, or the detector's "
-                f"own cut. If the part is good now, delete its table, {_NEW_PARTS}"
+                f"own cut. If the part is good now, delete its table, {OR_NEW_PARTS}"
             )
             raise FileError(rules.file.path, cause, cure)
         else:
             cause = f"gives an ERROR for the reference part {_name_of(part)}: {fault.message}"
-            raise FileError(rules.file.path, cause.rstrip("."), f"Mend that, {_NEW_PARTS}")
+            raise FileError(rules.file.path, cause.rstrip("."), f"Mend that, {OR_NEW_PARTS}")
     _refuse_blind_views(rules, shown)
     if rejected:
         logger.warning(
@@ -143,7 +141,7 @@ def _refuse_blind_views(rules: Rules, shown: Mapping[str | None, Sequence[_Shown
         once = [each.kept.file for each in shown[view] if each.kept.found]
         if once and not any(each.image.counted for each in shown[view]):
             cause = f"finds nothing any more in the view {view} of bad parts, such as in {once[0]}"
-            cure = f"Undo what hides it, such as a region, a threshold or a tile, {_NEW_PARTS}"
+            cure = f"Undo what hides it, such as a region, a threshold or a tile, {OR_NEW_PARTS}"
             raise FileError(rules.file.path, cause, cure)
 
 
@@ -185,13 +183,12 @@ def _corners_of(x1: float, y1: float, x2: float, y2: float) -> list[tuple[float,
 
 def _read(rules: Rules, image: ReferenceImage) -> Frame:
     """It keeps the name that it had on the line, since views are told apart by their names."""
-    frame = Still(str(rules.path_of(image)), PurePosixPath(image.file).name, "").read()
-    if frame.sha256 == image.sha256:
-        return frame
-    state = "cannot be read" if frame.sha256 is None else "has been changed"
-    cause = f"has the reference image {image.file}, which {state}"
-    cure = f"Copy the recipe together with that folder, {_NEW_PARTS}"
-    raise FileError(rules.file.path, cause, cure)
+    content, name = rules.read_image(image), PurePosixPath(image.file).name
+    try:
+        pixels, error = decode_image(content, image.file), None
+    except BoxwrightError as failure:
+        pixels, error = None, str(failure)
+    return Frame(0, None, name, "", None, pixels, error, image.sha256)
 
 
 def _name_of(part: ReferencePart) -> str:

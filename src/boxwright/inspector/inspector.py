@@ -49,10 +49,11 @@ class Inspector:
     exception. Only a record that cannot be written raises, so no verdict is given without one.
 
     Args:
-        recipe: a recipe's file, or a loaded `Recipe`.
+        recipe: a recipe's file, a `.job` file, or a loaded `Recipe`.
         model: a model's file, a loaded model, or any callable from an RGB or grey image to
             `Detections`. A callable must keep scores down to the recipe's `lowest_threshold`.
             Where the recipe's views have different models, a dict of them by the views' names.
+            A job needs none.
         output: the folder for records and pictures. Without it nothing is written.
         tags: text or numbers for every record, such as `{"lot": "A7"}`.
         on_result: a function, or several, to call with each result once it is on record.
@@ -76,7 +77,7 @@ class Inspector:
     def __init__(
         self,
         recipe: StrPath | Rules,
-        model: Detectors,
+        model: Detectors | None = None,
         output: StrPath | None = None,
         *,
         tags: Mapping[str, TagValue] | None = None,

@@ -1,11 +1,11 @@
 """Finding a Darknet model's files, and making one ONNX model of them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from boxwright.darknet.names import read_names
-from boxwright.darknet.network import read_network
+from boxwright.darknet.network import Network, read_network
 from boxwright.darknet.to_onnx import check_supported, read_weights, to_onnx
 from boxwright.errors import FileError
 from boxwright.models.graph import NMS_EXPONENT_KEY, RESIZE_KEY
@@ -35,6 +35,24 @@ def darknet_to_onnx(
                 "Pass the right ones with `names`",
             )
         class_names = [f"class_{i}" for i in range(classes)]
+    return to_onnx(network, read_weights(weights_file, network), _metadata(network, class_names))
+
+
+def darknet_contents_to_onnx(
+    contents: Mapping[Path, bytes], names: Sequence[str], size_wh: tuple[int, int] | None
+) -> bytes:
+    """Do the same for a `.cfg` and its weights that are in memory. No file is looked at."""
+    cfg, weights = contents
+    network = read_network(cfg, size_wh, contents[cfg])
+    check_supported(network)
+    if len(names) != (classes := network.heads[0].classes):
+        cause = f"has {classes} classes, and there are {len(names)} names"
+        raise FileError(cfg, cause, "Pack it again with the right ones")
+    values = read_weights(weights, network, contents[weights])
+    return to_onnx(network, values, _metadata(network, names))
+
+
+def _metadata(network: Network, class_names: Sequence[str]) -> dict[str, str]:
     metadata = {
         "stride": str(max(head.stride for head in network.heads)),
         "names": str(dict(enumerate(class_names))),
@@ -42,7 +60,7 @@ def darknet_to_onnx(
     }
     if (exponent := network.nms_exponent()) is not None:
         metadata[NMS_EXPONENT_KEY] = str(exponent)
-    return to_onnx(network, read_weights(weights_file, network), metadata)
+    return metadata
 
 
 def darknet_files(file: Path, weights: StrPath | None) -> tuple[Path, Path]:

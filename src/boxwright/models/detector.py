@@ -14,6 +14,7 @@ from boxwright.models.darknet_model import Names
 from boxwright.models.model import Model
 from boxwright.models.tiling import across_and_down, run_on_tiles
 from boxwright.storage.files import StrPath
+from boxwright.storage.hashed_zip import HashedZip
 
 
 class Detector(Protocol):
@@ -24,7 +25,10 @@ class Detector(Protocol):
 
 @dataclass(frozen=True)
 class ModelFile:
-    """Where a model is, and how it is opened. The fields are arguments of `load_model`."""
+    """Where a model is, and how it is opened. The fields are arguments of `load_model`.
+
+    If it lies `inside` a job, its paths go through that file, as in `line.job/models/1/a.onnx`.
+    """
 
     path: StrPath
     weights: StrPath | None = None
@@ -32,6 +36,7 @@ class ModelFile:
     layout: str | None = None
     provider: str = "cpu"
     threads: int = 0
+    inside: HashedZip | None = None
 
 
 def detect_tiled(

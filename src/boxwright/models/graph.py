@@ -47,6 +47,15 @@ RESIZE_KEY = "boxwright_resize"
 NMS_EXPONENT_KEY = "boxwright_nms_exponent"
 
 _LONGEST_VALUE = 5_000_000
+# A protobuf message cannot be larger.
+LARGEST_MODEL = 2**31 - 1
+
+# The operators of any other domain come from a library of their own.
+_PLAIN_DOMAINS = frozenset({"", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc"})
+# These hold a compiled engine or name its file, or call into Python.
+_RUNS_CODE = frozenset({"EPContext", "Snpe", "PythonOp", "PythonOpGrad", "ATen"})
+# ONNX Runtime can be set to take its options from here, among them a profile to write.
+_RUNTIME_CONFIG_KEY = "ort_config"
 
 
 @dataclass(frozen=True)
@@ -109,10 +118,10 @@ class Graph:
             self.first_output: str = model.graph.output[0].name
         except Exception as error:  # The parser's errors are protobuf's, not onnx's.
             raise FileError(file, f"cannot be loaded ({error})", "Export it again") from error
+        self._is_in_runtimes_format = content[4:8] == b"ORTM"
         weights = {tensor.name for tensor in model.graph.initializer}
         self.input_names = [entry.name for entry in model.graph.input if entry.name not in weights]
         self.nodes: list[Any] = []
-        self._tensors: list[Any] = []
         self._constants: dict[str, Any] = {}
         self._add_graph(model.graph)
         for function in model.functions:
@@ -125,19 +134,14 @@ class Graph:
 
     def _add_graph(self, graph: Any) -> None:
         self._constants |= {tensor.name: tensor for tensor in graph.initializer}
-        self._tensors += graph.initializer
-        for sparse in graph.sparse_initializer:
-            self._tensors += [sparse.values, sparse.indices]
         self._add_nodes(graph.node)
 
     def _add_nodes(self, nodes: Any) -> None:
         for node in nodes:
             self.nodes.append(node)
             for attribute in node.attribute:
-                if attribute.HasField("t"):
-                    self._tensors.append(attribute.t)
-                    if node.op_type == "Constant":
-                        self._constants[node.output[0]] = attribute.t
+                if attribute.HasField("t") and node.op_type == "Constant":
+                    self._constants[node.output[0]] = attribute.t
                 elif attribute.HasField("g"):
                     self._add_graph(attribute.g)
 
@@ -147,20 +151,49 @@ class Graph:
 
     def embed(self, data_files: Mapping[str, bytes]) -> None:
         """Copy the tensors in from those files. Raise a `ValueError` if one is not all there."""
+        room = LARGEST_MODEL
         for tensor, place in self._external_tensors():
             content = data_files[place.get("location", "")]
             start = int(place.get("offset", 0))
             end = start + int(place["length"]) if "length" in place else len(content)
             if not 0 <= start <= end <= len(content):
                 raise ValueError(f"{place['location']} is too short")
+            room -= end - start
+            if room < 0:
+                raise ValueError("its tensors have over 2 GB")
             tensor.raw_data = content[start:end]
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
 
     def _external_tensors(self) -> Iterator[tuple[Any, dict[str, str]]]:
-        for tensor in self._tensors:
+        for tensor in self._everywhere(self._onnx.TensorProto):
             if tensor.data_location == self._onnx.TensorProto.EXTERNAL:
                 yield tensor, {entry.key: entry.value for entry in tensor.external_data}
+
+    def _everywhere(self, kind: Any) -> Iterator[Any]:
+        """Every message of a kind, wherever it lies: in attributes, functions and training too."""
+        pending = [self._model]
+        while pending:
+            message = pending.pop()
+            if isinstance(message, kind):
+                yield message
+            if not isinstance(message, self._onnx.TensorProto):  # Listing would copy its weights.
+                for field, value in message.ListFields():
+                    if field.message_type is not None:
+                        pending += [value] if hasattr(value, "ListFields") else value
+
+    def code_or_setting(self) -> str | None:
+        """Name what the runtime would take for more than arithmetic, if there is any."""
+        if self._is_in_runtimes_format:
+            return "ONNX Runtime's own format"
+        if any(entry.key == _RUNTIME_CONFIG_KEY for entry in self._model.metadata_props):
+            return f"{_RUNTIME_CONFIG_KEY} in its metadata"
+        functions = {(function.domain, function.name) for function in self._model.functions}
+        for node in self._everywhere(self._onnx.NodeProto):
+            is_known = node.domain in _PLAIN_DOMAINS or (node.domain, node.op_type) in functions
+            if node.op_type in _RUNS_CODE or not is_known:
+                return f"the operator {node.op_type!r} of {node.domain or 'ai.onnx'!r}"
+        return None
 
     def serialised(self, more_outputs: Sequence[str] = ()) -> bytes:
         """Give the model as a file's content. `more_outputs` are inner values to be given too."""

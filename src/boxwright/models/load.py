@@ -193,7 +193,7 @@ def open_model(file: ModelFile, settings: DetectorSettings, confidence: Confiden
 
 
 def _origin_of(file: ModelFile, settings: DetectorSettings) -> Origin:
-    if not Path(file.path).is_file():
+    if file.inside is None and not Path(file.path).is_file():
         raise NotFoundError(f"{file.path}: no such file")
     return Origin(
         Path(file.path).absolute(),
@@ -201,6 +201,7 @@ def _origin_of(file: ModelFile, settings: DetectorSettings) -> Origin:
         None if file.names is None else tuple(given_names(file.names)),
         None if settings.size is None else as_input_size(settings.size),
         file.provider,
+        file.inside,
     )
 
 
@@ -222,7 +223,7 @@ def _class_names(file: ModelFile, origin: Origin, session: Session) -> tuple[lis
         return list(origin.names), str(file.names) if is_file else "the caller"
     if names := names_in(session.metadata):
         return names, "the model"
-    beside = file_beside(origin.file, ".names", alone=False)
+    beside = None if origin.inside else file_beside(origin.file, ".names", alone=False)
     return given_names(beside), beside.name if beside else "nowhere"
 
 

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.darknet.cfg import MAX_CFG_BYTES
 from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
 from boxwright.extras import require
-from boxwright.models.darknet_model import darknet_files, darknet_to_onnx
-from boxwright.models.graph import TELLING_OPERATORS, Graph, GraphFacts
+from boxwright.models.darknet_model import darknet_contents_to_onnx, darknet_files, darknet_to_onnx
+from boxwright.models.graph import LARGEST_MODEL, TELLING_OPERATORS, Graph, GraphFacts
+from boxwright.storage.hashed_zip import HashedZip
 from boxwright.threads import CORES
 
-# A protobuf message cannot be larger.
-_LARGEST_MODEL = 2**31 - 1
 _EXPORT_AGAIN = "Export it again, and keep any .data file beside it"
 
 _SIZE_INPUT = "orig_target_sizes"
@@ -65,6 +65,7 @@ class Origin(NamedTuple):
     names: tuple[str, ...] | None
     size_wh: tuple[int, int] | None
     provider: str
+    inside: HashedZip | None = None
 
 
 class ModelContent:
@@ -78,7 +79,9 @@ class ModelContent:
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
-        if origin.file.suffix.lower() == ".onnx":
+        if origin.inside is not None:
+            self._read_from_job(origin, origin.inside)
+        elif origin.file.suffix.lower() == ".onnx":
             self._read_onnx(origin.file)
         else:
             self._translate_darknet(origin)
@@ -99,7 +102,28 @@ class ModelContent:
         names = self.graph.data_file_names() if b"location" in self.onnx else []
         self.files = [file, *(_data_file(file, name) for name in names)]
         _check_size(self.files)
-        data_files = {name: (file.parent / name).read_bytes() for name in names}
+        self._embed(file, {name: (file.parent / name).read_bytes() for name in names})
+
+    def _read_from_job(self, origin: Origin, job: HashedZip) -> None:
+        """No file but the job is opened. `JobFile` has checked what its graphs hold and name."""
+        file = origin.file
+        if origin.weights is not None:
+            self.files = [file, origin.weights]
+            contents = {
+                file: job.read(job.name_of(file), MAX_CFG_BYTES),
+                origin.weights: job.read(job.name_of(origin.weights)),
+            }
+            self.sha256 = _digest(contents.values())
+            self.onnx = darknet_contents_to_onnx(contents, origin.names or (), origin.size_wh)
+            return
+        self.onnx = job.read(job.name_of(file))
+        names = self.graph.data_file_names() if b"location" in self.onnx else []
+        beside = {name: file.parent / name for name in names}
+        self.files = [file, *beside.values()]
+        contents = {data: job.read(job.name_of(data)) for data in set(beside.values())}
+        self._embed(file, {name: contents[data] for name, data in beside.items()})
+
+    def _embed(self, file: Path, data_files: dict[str, bytes]) -> None:
         self.sha256 = _digest([self.onnx, *data_files.values()])
         if data_files:
             try:
@@ -126,7 +150,7 @@ def _data_file(model: Path, name: str) -> Path:
 
 
 def _check_size(files: list[Path]) -> None:
-    if sum(file.stat().st_size for file in files) > _LARGEST_MODEL:
+    if sum(file.stat().st_size for file in files) > LARGEST_MODEL:
         raise FileError(files[0], "is over 2 GB, with its weights", "Use a smaller model")
 
 
@@ -283,8 +307,9 @@ class Session:
 @lru_cache(maxsize=16)  # Each view of a part may have a model of its own.
 def _reopened(origin: Origin, sha256: str) -> Session:
     """With one thread, since workers run side by side."""
-    if not origin.file.is_file():
-        raise NotFoundError(f"{origin.file} is not on this worker: put it on shared storage")
+    file = origin.inside.path if origin.inside else origin.file
+    if not file.is_file():
+        raise NotFoundError(f"{file} is not on this worker: put it on shared storage")
     session = Session(ModelContent(origin), threads=1)
     if session.sha256 != sha256:
         raise FileError(origin.file, "differs on a worker", "Give every machine the same model")

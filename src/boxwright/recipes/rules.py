@@ -18,6 +18,7 @@ from boxwright.metrology.calibration import Calibration
 from boxwright.models.settings import DetectorSettings
 from boxwright.quality.limits import FrameLimits, ImageLimits
 from boxwright.recipes.checklist import Checklist
+from boxwright.recipes.job_file import JobFile, is_job_file, refuse_to_edit_job
 from boxwright.recipes.regions import PlacedRegion
 from boxwright.recipes.ruler import Ruler
 from boxwright.recipes.tables import (
@@ -37,6 +38,8 @@ from boxwright.storage.toml_file import TomlFile
 
 if TYPE_CHECKING:
     from boxwright.locating.fixture import Fixture
+
+OR_NEW_PARTS = "or choose new reference parts with `boxwright teach IMAGES --recipe R --model M`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +68,16 @@ class Reference:
         bayer: str | None = None,
         path: Path | None = None,
         view: str | None = None,
+        job: JobFile | None = None,
     ) -> Self:
-        """Read the image, whose path starts at the recipe's folder. It may be a raw frame."""
+        """Read the image, from the recipe's folder or from its job. It may be a raw frame."""
         # It loads SciPy, which a recipe without a fixture should not wait for.
         from boxwright.locating.fixture import Fixture
         from boxwright.locating.pattern import TooLooseError
 
         path = path or recipe.path.parent / table.reference
         try:
-            content = read_image_bytes(path)
+            content = read_image_bytes(path) if job is None else job.read_image(table.reference)
             pixels = decode_image(content, path)
             if bayer is not None and pixels.ndim == 2:
                 pixels = demosaic(pixels, bayer)
@@ -137,6 +141,7 @@ class Rules:
         folder: where the paths of its reference parts start.
         reference: the image that its `[fixture]` names.
         archive: the folder in which its reference parts lie under their hashes, if it is archived.
+        job: the packed job that it is from, which then holds its images and its models.
         view: the name of the view that these rules are for, if they are for one.
         own_counts: the classes whose counts that view states for itself.
         of_views: the fields that each view replaces.
@@ -158,25 +163,41 @@ class Rules:
     archive: Path | None = None
     calibration: Calibration | None = None
     checks: Checklist = field(default_factory=Checklist)
+    job: JobFile | None = field(default=None, repr=False)
     view: str | None = None
     own_counts: frozenset[str] = frozenset()
     of_views: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def read(cls, path: StrPath, stand_ins: Mapping[int, Path] | None = None) -> Self:
-        """Read and check a recipe file. `stand_ins` replace the files of its `references`."""
+        """Read and check a recipe or a job. `stand_ins` replace the files of its `references`."""
+        if is_job_file(path):
+            return cls.of_job(JobFile.read(path))
         return cls.parse(TomlFile.read(path), stand_ins)
 
     @classmethod
-    def parse(cls, file: TomlFile, stand_ins: Mapping[int, Path] | None = None) -> Self:
+    def of_job(cls, job: JobFile) -> Self:
+        """Check a job's recipe."""
+        return cls.parse(job.recipe, job=job)
+
+    def with_text(self, text: str) -> Self:
+        """Check another text for this recipe, whose images lie where this one's do."""
+        return self.parse(TomlFile.draft(self.file.path, text), job=self.job)
+
+    @classmethod
+    def parse(
+        cls, file: TomlFile, stand_ins: Mapping[int, Path] | None = None, job: JobFile | None = None
+    ) -> Self:
         """Check a recipe's text, which need not be on the disk yet."""
         recipe = file.parse(RecipeTable, VERSION)
-        top = _fields_of(recipe, file, (stand_ins or {}).get(0))
+        top = _fields_of(recipe, file, job, (stand_ins or {}).get(0))
         of_views = {}
         for number, (name, view) in enumerate(recipe.views.items(), 1):
             stand_in = (stand_ins or {}).get(number if view.fixture else 0)
             stated = frozenset(key for key, table in view.classes.items() if table.states_counts)
-            own = _fields_of(recipe.as_view(name), file, stand_in, name if view.fixture else None)
+            own = _fields_of(
+                recipe.as_view(name), file, job, stand_in, name if view.fixture else None
+            )
             of_views[name] = own | {"view": name, "own_counts": stated, "of_views": {}}
         return cls(
             file=file,
@@ -186,6 +207,7 @@ class Rules:
             image=recipe.image,
             unguarded=tuple(guard for guard in GUARDS if guard in recipe.unguarded),
             reference_parts=tuple(recipe.reference_parts),
+            job=job,
             of_views=of_views,
             **top,
         )
@@ -257,10 +279,28 @@ class Rules:
         return Ruler(self.mm_per_pixel, self.calibration)
 
     def path_of(self, image: ReferenceImage) -> Path:
-        """Say where an image of a reference part lies."""
+        """Say where an image of a loose recipe's reference part lies. A job's have no path."""
+        refuse_to_edit_job(self.file.path)
         if self.archive is None:
             return self.folder / image.file
         return self.archive / archived_name(image)
+
+    def read_image(self, image: ReferenceImage) -> bytes:
+        """Give the file of a reference part's image. Raise unless it is the one that was kept."""
+        try:
+            if self.job is not None:
+                content = self.job.read_image(image.file)
+            else:
+                content = read_image_bytes(self.path_of(image))
+        except (BoxwrightError, OSError):
+            state = "cannot be read"
+        else:
+            if hashlib.sha256(content).hexdigest() == image.sha256:
+                return content
+            state = "has been changed"
+        cause = f"has the reference image {image.file}, which {state}"
+        cure = f"Copy the recipe together with that folder, {OR_NEW_PARTS}"
+        raise FileError(self.file.path, cause, cure)
 
     @property
     def sha256(self) -> str:
@@ -353,12 +393,18 @@ def archived_name(image: ReferenceImage) -> str:
 
 
 def _fields_of(
-    recipe: RecipeTable, file: TomlFile, stand_in: Path | None, fixture_of: str | None = None
+    recipe: RecipeTable,
+    file: TomlFile,
+    job: JobFile | None,
+    stand_in: Path | None,
+    fixture_of: str | None = None,
 ) -> dict[str, Any]:
     """Give those fields of `Rules` in which views can differ."""
     reference = None
     if recipe.fixture is not None:
-        reference = Reference.read(recipe.fixture, file, recipe.model.bayer, stand_in, fixture_of)
+        reference = Reference.read(
+            recipe.fixture, file, recipe.model.bayer, stand_in, fixture_of, job
+        )
     regions = tuple(
         PlacedRegion(each.mode, np.array(each.points), tuple(each.classes), tuple(each.views))
         for each in recipe.regions

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from boxwright.errors import FileError
 from boxwright.recipes.rules import Rules, archived_name, recipe_hash
 from boxwright.recipes.tables import VERSION, RecipeTable, ReferenceImage, ReferencePart
 from boxwright.storage.files import file_sha256, mark_as_pictures
@@ -53,14 +54,16 @@ def archive_recipe(output: Path, rules: Rules) -> None:
 def _archive_reference_parts(output: Path, rules: Rules) -> None:
     """The recipe names their hashes, so one that has changed since it was opened is of no use."""
     for image in _images_of(rules.reference_parts):
-        source, path = rules.path_of(image), _parts_folder(output) / archived_name(image)
+        path = _parts_folder(output) / archived_name(image)
         if _has_hash(path, image.sha256):
             continue
-        if _has_hash(source, image.sha256):
-            mark_as_pictures(output / FOLDER_NAME)
-            write_durably(path, source.read_bytes())
+        try:
+            content = rules.read_image(image)
+        except FileError:
+            logger.warning("%s was changed or removed, and is missing from the archive", image.file)
         else:
-            logger.warning("%s was changed or removed, and is missing from the archive", source)
+            mark_as_pictures(output / FOLDER_NAME)
+            write_durably(path, content)
 
 
 def archived_hash(output: Path, sha256: str) -> str | None:

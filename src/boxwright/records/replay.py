@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from boxwright.errors import InputError
 from boxwright.inspection.causes import Cause
-from boxwright.inspection.detectors import Detectors
+from boxwright.inspection.detectors import Detectors, models_for
 from boxwright.inspection.engine import Engine
 from boxwright.inspection.parts import Part
 from boxwright.inspection.public_recipe import Recipe, rules_of
@@ -130,7 +130,7 @@ class Replay:
 def replay_records(
     folder: StrPath,
     *,
-    model: Detectors,
+    model: Detectors | None = None,
     recipe: StrPath | Recipe | None = None,
     images: StrPath | None = None,
     since: When | None = None,
@@ -149,9 +149,9 @@ def replay_records(
     Args:
         folder: the output folder of a station, an `Inspector` or `inspect`.
         model: a model's file, a loaded model, or any callable, as for an `Inspector`. It is called
-            from several threads.
-        recipe: a recipe's file, or a loaded `Recipe`. By default, each part's own from the archive.
-            It is opened with the same guards as on the line.
+            from several threads. A job needs none.
+        recipe: a recipe's file, a job, or a loaded `Recipe`. By default, each part's own from the
+            archive. It is opened with the same guards as on the line.
         images: the folder that was inspected. Only a station keeps originals itself.
         since: only parts from this time on, given as for `summarize_records`.
         until: only parts up to this time.
@@ -181,7 +181,8 @@ def replay_records(
             f"these parts are of the jobs {', '.join(jobs)}, and a recipe and its model are for "
             f"one. Choose it, as in `job={jobs[0]}`"
         )
-    engines = _Engines(selection.folder, model, None if recipe is None else rules_of(recipe))
+    rules = None if recipe is None else rules_of(recipe)
+    engines = _Engines(selection.folder, models_for(rules, model), rules)
     kept = ImageFinder(selection.folder, images)
     recorded: Counter[str] = Counter()
     skipped: Counter[str] = Counter()

@@ -19,6 +19,7 @@ from boxwright.inspection.guards import misfit_of_views
 from boxwright.models.detector import ModelFile
 from boxwright.models.function_file import named_models
 from boxwright.recipes.editor import RecipeEditor
+from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import Region
 from boxwright.records.recipe_archive import archive_recipe
@@ -59,7 +60,7 @@ class Job:
     ) -> Self:
         """Read the job's files. `detector` and `rules` stand in for those that the table names."""
         rules = rules or Rules.read(folder / table.recipe)
-        model = _models_of(table, folder, threads) if detector is None else detector
+        model = _models_of(table, folder, threads, rules) if detector is None else detector
         return cls(table, Engine.open(rules, model))
 
     @property
@@ -166,7 +167,9 @@ def checked_regions(regions: Iterable[Region | Mapping[str, Any]]) -> list[Regio
     return checked
 
 
-def _models_of(table: JobTable, folder: Path, threads: int) -> Detectors:
+def _models_of(table: JobTable, folder: Path, threads: int, rules: Rules) -> Detectors:
+    if table.model is None and rules.job is not None and not (table.weights or table.names):
+        return rules.job.models(table.provider, threads)
     if table.model is None:
         raise InputError(f'{table.title} has no model. Add a line such as model = "boards.onnx"')
     weights = folder / table.weights if table.weights else None
@@ -319,6 +322,7 @@ class JobChanger:
                 f"a view of {table.recipe} has a fixture of its own, on whose reference its "
                 "regions lie. Write them in the file, under [[views.NAME.regions]]"
             )
+        refuse_to_edit_job(file.path)
         if TomlFile.read(file.path).sha256 != file.sha256:
             raise InputError(f"{table.recipe} was edited after it was loaded. Choose the job again")
         text = RecipeEditor(file.text).set_regions(regions).text

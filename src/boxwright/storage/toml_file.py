@@ -47,7 +47,11 @@ class TomlFile:
     @classmethod
     def read(cls, path: StrPath) -> Self:
         """Read the file."""
-        content = read_bytes(path, MAX_BYTES)
+        return cls.of(path, read_bytes(path, MAX_BYTES))
+
+    @classmethod
+    def of(cls, path: StrPath, content: bytes) -> Self:
+        """Take the content of a file that has been read already."""
         sha256 = hashlib.sha256(content).hexdigest()
         return cls(Path(path), decode_text(content, path), sha256, content)
 

@@ -30,7 +30,7 @@ from boxwright.arrays import Array
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.load import as_dataset
 from boxwright.errors import BoxwrightError, InputError
-from boxwright.inspection.detectors import Detectors
+from boxwright.inspection.detectors import Detectors, models_for
 from boxwright.inspection.engine import Engine
 from boxwright.inspection.public_recipe import Recipe, rules_of
 from boxwright.media.bayer import demosaic
@@ -38,6 +38,7 @@ from boxwright.media.images import full_scale
 from boxwright.progress import Progress, silent
 from boxwright.quality.limits import ImageLimits
 from boxwright.recipes.editor import RecipeEditor
+from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.recipes.rules import Rules
 from boxwright.storage.files import StrPath, write_file
 from boxwright.storage.toml_file import TomlFile
@@ -64,7 +65,7 @@ _LEAST_REACH = 48
 def qualify(
     truth: Dataset | StrPath,
     recipe: Recipe | StrPath,
-    model: Detectors,
+    model: Detectors | None = None,
     *,
     split: str | None = None,
     seconds: float = DEFAULT_SECONDS,
@@ -119,6 +120,9 @@ def qualify(
     settings = planned_settings(only, skip, up_to or {})
     budget = Budget(seconds if sample is None else math.inf, progress)
     rules, dataset = rules_of(recipe), as_dataset(truth)
+    model = models_for(rules, model)
+    if tighten:
+        refuse_to_edit_job(rules.file.path)
     if rules.parts.track_class:
         raise InputError(
             "the recipe's parts are tracks, and labelled images do not say which tracks are bad. "

@@ -23,6 +23,7 @@ from boxwright.models.model import Model
 from boxwright.progress import Progress, silent
 from boxwright.quality.limits import ImageLimits
 from boxwright.recipes.editor import RecipeEditor
+from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import GUARDS
 from boxwright.sources.files import Source, Still
@@ -77,6 +78,7 @@ def teach(
         ...     inspector.inspect(dark).verdict
         'ERROR'
     """
+    refuse_to_edit_job(recipe)
     original = Rules.read(recipe)
     source = Source(images, split)
     stills, labels = _stills_and_labels(source)

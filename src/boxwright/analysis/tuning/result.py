@@ -15,6 +15,7 @@ from boxwright.analysis.tuning.recipe_draft import RecipeDraft
 from boxwright.analysis.tuning.sentences import missed_goals, tuning_sentences
 from boxwright.arrays import Array
 from boxwright.errors import InputError
+from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.storage.files import StrPath, refuse_to_replace
 
 
@@ -181,6 +182,9 @@ class Tuning:
                 "To accept this rate, pass `accept_missed_goal=True`"
             )
         earlier = self._draft.earlier
+        refuse_to_edit_job(path)
+        if earlier is not None:
+            refuse_to_edit_job(earlier.file.path)
         is_edit = earlier is not None and Path(path).resolve() == earlier.file.path.resolve()
         refuse_to_replace(Path(path), force or is_edit)
         notes = tuning_sentences(self.figures, self.threshold) + self.warnings
