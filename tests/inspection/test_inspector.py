@@ -14,7 +14,7 @@ from PIL import Image
 from projects import write
 
 import boxwright as bw
-from boxwright.records import pictures
+from boxwright.records import picture_writer
 
 GOOD, BAD = spot_image(), spot_image((1, 1))
 
@@ -236,9 +236,9 @@ def test_a_callable_gets_one_image_at_a_time(tmp_path):
 def test_the_verdict_does_not_wait_for_its_picture_which_shows_the_frame_as_it_was(
     inspector, tmp_path, monkeypatch
 ):
-    may_draw, draw = threading.Event(), pictures.encoded_picture
+    may_draw, draw = threading.Event(), picture_writer.encoded_picture
     monkeypatch.setattr(
-        pictures, "encoded_picture", lambda *given: may_draw.wait(30) and draw(*given)
+        picture_writer, "encoded_picture", lambda *given: may_draw.wait(30) and draw(*given)
     )
     buffer = BAD.copy()
     picture = tmp_path / "o" / inspector.inspect(buffer).images[0].picture

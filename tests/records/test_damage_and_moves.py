@@ -19,7 +19,7 @@ from boxwright.inspection.engine import Outcome
 from boxwright.inspection.stages import InspectedImage
 from boxwright.records.csv_file import update_csv
 from boxwright.records.history import History
-from boxwright.records.originals import Keeping
+from boxwright.records.original_keeper import Keeping
 from boxwright.records.recorder import Recorder
 from boxwright.sources import file_state
 from boxwright.sources.files import Still
@@ -208,7 +208,7 @@ def test_nothing_is_written_on_the_disk_beneath_an_unmounted_volume(tmp_path):
     try:
         with opened(tmp_path) as inspector:
             inspector.inspect(spot_image((1, 1)), "a")
-            inspector._recorder.pictures.writer.flush()
+            inspector._recorder.pictures.wait_until_drawn()
             subprocess.run(unmount, check=True)
             with pytest.raises(OSError, match="is not mounted"):
                 inspector.inspect(spot_image((1, 1)), "b")

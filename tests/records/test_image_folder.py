@@ -1,17 +1,17 @@
-"""Which kept images go when room is short, and that none is dropped for lack of time."""
+"""Which kept images go when room is short."""
 
 import os
 import shutil
-import threading
 import time
 
 import pytest
-from station_bench import BAD, GOOD, alarm_codes, find_spots, write_station
+from station_bench import BAD, alarm_codes, find_spots, write_station
 from waiting import WAIT, wait_until
 
 import boxwright as bw
-from boxwright.records import image_folder, originals
-from boxwright.records.image_folder import ImageFolder, ImageWriter, QueuedImage
+from boxwright.records import chores, image_folder
+from boxwright.records.chores import Chore, Chores
+from boxwright.records.image_folder import ImageFolder
 from boxwright.workers import Supervisor
 
 BLOCK, DAY = 4096, 86400
@@ -95,13 +95,14 @@ def test_files_that_were_moved_out_make_room(kept, moved, left):
     assert kept.left() == left
 
 
-def test_a_writer_that_dies_is_seen_and_holds_nobody_up(tmp_path):
+def test_a_thread_of_chores_that_dies_is_seen_and_holds_nobody_up():
     supervisor = Supervisor()
-    writer = ImageWriter("the originals", ImageFolder(tmp_path, "*", None), supervisor)
-    writer.queue(QueuedImage(tmp_path / "a.png", exit, 2**40))
-    writer.queue(QueuedImage(tmp_path / "b.png", bytes, 0))
-    writer.close()
-    assert (writer.missed, len(supervisor.troubles())) == (1, 1)
+    queue = Chores("the originals", supervisor)
+    queue.add(Chore(exit, "It ended"))
+    queue.wait_until_done()
+    queue.add(Chore(print, "It came too late"))
+    queue.close()
+    assert (queue.failed, len(supervisor.troubles())) == (1, 1)
 
 
 def started(folder, tables=""):
@@ -109,21 +110,8 @@ def started(folder, tables=""):
     return bw.Station(write_station(folder, tables), models={1: find_spots})
 
 
-def test_a_slow_disk_sheds_samples_and_never_evidence(tmp_path, monkeypatch):
-    may_write, encoded = threading.Event(), originals._encoded
-    monkeypatch.setattr(image_folder, "_MAX_WAITING", 1)
-    monkeypatch.setattr(originals, "_encoded", lambda *a: may_write.wait(WAIT) and encoded(*a))
-    with started(tmp_path, "[originals]\npass_share = 1") as station:
-        first, sample = (station.submit(image).result(WAIT) for image in (BAD, GOOD))
-        later = [station.submit(BAD) for _ in range(3)]
-        may_write.set()
-        fails = [first, *(future.result(WAIT) for future in later)]
-    assert (sample.verdict, sample.images[0].original) == ("PASS", None)
-    assert all((tmp_path / "out" / fail.images[0].original).is_file() for fail in fails)
-
-
 def test_alarms_come_before_any_evidence_goes(tmp_path, monkeypatch):
-    monkeypatch.setattr(image_folder, "_IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(chores, "_IDLE_SECONDS", 0.05)
     with started(tmp_path, f"[originals]\nbudget_mb = {5 * BLOCK / 1e6}") as station:
         for count, alarm in [(4, "originals_filling"), (2, "originals_over_budget")]:
             for _ in range(count):

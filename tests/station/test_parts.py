@@ -17,7 +17,6 @@ from station_bench import (
 from waiting import WAIT, wait_until
 
 import boxwright as bw
-from boxwright.media.images import decode_image
 from boxwright.station.errors import BusyError, NotReadyError
 
 
@@ -142,14 +141,6 @@ def test_a_pass_that_the_disk_made_late_is_taken_back(tmp_path, monkeypatch):
     assert error["tags"]["withdraws"] == late["id"]
     with bw.Station(file, models={1: find_spots}) as station:
         assert (station.status().counts.passed, station.status().counts.errors) == (0, 1)
-
-
-def test_a_recent_pass_has_a_picture_and_an_old_one_has_none(tmp_path):
-    with bw.Station(write_station(tmp_path), models={1: find_spots}) as station:
-        results = [station.submit(GOOD).result(WAIT) for _ in range(70)]
-        assert decode_image(station.picture(results[-1].id), "picture").shape == (640, 640, 3)
-        assert station.picture(results[-1].id, 1) is None
-        assert station.picture(results[0].id) is None
 
 
 def test_the_live_view_uses_up_no_part(tmp_path):

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from waiting import wait_until
 from web_bench import BAD, GOOD, HeldDetector, bearer, served
 
-from boxwright.station import views
+from boxwright.station import recent_parts
 
 
 def changes(tmp_path):
@@ -149,7 +149,7 @@ def test_pictures_of_parts_that_did_not_pass_outlive_the_run(tmp_path):
 def test_a_picture_that_takes_for_ever_delays_no_verdict(client, monkeypatch):
     record, drawing = client.inspect(GOOD).json(), HeldDetector()
     drawing.may_run.clear()
-    monkeypatch.setattr(views, "encoded_picture", lambda image, *_: drawing(image.pixels) or b"x")
+    monkeypatch.setattr(recent_parts, "drawn_on", lambda pixels, *_: drawing(pixels) or b"x")
     with ThreadPoolExecutor(1) as pool:
         picture = pool.submit(client.get, f"/api/parts/{record['id']}/picture")
         assert drawing.was_called.wait(60)

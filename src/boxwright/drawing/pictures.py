@@ -43,16 +43,18 @@ def labelled_picture(
     outlines: Sequence[tuple[Array, Color]] = (),
     notes: Sequence[Note] = (),
     labels: Sequence[str] | bool = True,
+    size_wh: tuple[int, int] | None = None,
 ) -> Array:
     """Draw the image with its boxes, over any outlines, which are points and a colour.
 
     The `notes` go on top, the first uppermost. A small image is enlarged first, so that labels
-    do not bury it.
+    do not bury it. If the pixels have been reduced, `size_wh` is the image's own size.
     """
     height, width = pixels.shape[:2]
     longest = max(height, width)
     zoom = min(max(_SMALLEST_PICTURE // longest, 1), max_side / longest)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
+    width, height = size_wh or (width, height)
     scale = size[0] / width, size[1] / height
     canvas = color_canvas(resized(pixels, size))
     if outlines:

@@ -40,6 +40,7 @@ class InspectedImage:
         regions: the recipe's regions, where they lie in this image.
         size_wh: its width and height, which outlast its pixels. None if it was not read.
         developed: the colour image, if the frame is a raw Bayer mosaic.
+        bayer: the pattern of the frame, if it is one.
         pose: where the part lies, if the recipe has `[fixture]`.
         check: its measures and how near they are to their limits, if the recipe has `[image]`.
         found: all that the detector gave.
@@ -60,6 +61,7 @@ class InspectedImage:
     regions: tuple[PlacedRegion, ...] = ()
     size_wh: tuple[int, int] | None = None
     developed: Array | None = None
+    bayer: str | None = None
     pose: Pose | None = None
     check: ImageCheck | None = None
     found: Detections | None = None
@@ -174,7 +176,7 @@ class DevelopRawFrame:
     usual_cause: Cause = Cause.UNREADABLE_IMAGE
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        return replace(image, developed=demosaic(image.pixels, self.pattern))
+        return replace(image, developed=demosaic(image.pixels, self.pattern), bayer=self.pattern)
 
 
 @dataclass(frozen=True)

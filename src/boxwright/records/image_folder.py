@@ -1,21 +1,17 @@
-"""Writing a line's images behind its verdicts, into a folder that stays within a budget."""
+"""`ImageFolder`: a folder of a line's images that stays within a budget."""
 
 import contextlib
-import logging
 import math
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from boxwright.storage.files import MB, Volume, mark_as_pictures, write_file
-from boxwright.workers import Supervisor
-
-logger = logging.getLogger(__name__)
+from boxwright.storage.files import PARTIAL_PREFIX, Volume, mark_as_pictures, new_file
 
 # Past this share of the budget, evidence is worth an alarm. None of it is deleted before.
 ALARM_SHARE = 0.8
@@ -25,13 +21,6 @@ _SAMPLES_SHARE = 0.1
 _BLOCK_BYTES = 4096
 # Listing a large folder takes at most one part in so many of the time.
 _REST_AFTER_LISTING = 200
-_IDLE_SECONDS = 2.0
-
-# A verdict gets this long to reach the PLC before work on its images competes for the cores.
-_HEAD_START_SECONDS = 0.01
-# Past either limit the queue is full, since memory must not grow without bound.
-_MAX_WAITING_BYTES = 256 * MB
-_MAX_WAITING = 256
 
 
 class _KeptFile(NamedTuple):
@@ -41,7 +30,10 @@ class _KeptFile(NamedTuple):
 
 
 class ImageFolder:
-    """A folder in which old images make room for new ones. It is used by one thread.
+    """A folder in which old images make room for new ones.
+
+    A file is written, and then counted. The two may be on different threads, and writing never
+    waits for the folder to be listed or for room to be made.
 
     Samples go first. All other images are evidence, which stays for `keep_days` even if that takes
     the folder past its budget. Files go in the order of their modification times, which are made to
@@ -75,6 +67,9 @@ class ImageFolder:
         self._latest_ns = 0
         self._is_listed, self._next_listing = budget is None, 0.0
         self._started = time.time(), time.monotonic()
+        self._uncounted: set[Path] = set()
+        self._counting = threading.Lock()
+        self._removing_folder = threading.Lock()
 
     @property
     def evidence_share(self) -> float:
@@ -97,28 +92,70 @@ class ImageFolder:
         return self.may_grow or bool(self._samples.files) or not self._is_listed
 
     def put(self, path: Path, content: bytes) -> None:
-        """Write a file, after making room for it. A sample for which there is none raises."""
+        """Write a file, and count it."""
+        self.write(path, [content])
+        self.count(path)
+
+    def write(self, path: Path, pieces: Iterable[bytes]) -> None:
+        """Write a whole file or none, and raise if the budget could never hold it. Then `count`."""
         self._volume.check()
-        size, kind = _on_disk(len(content)), self._kind_of(path.name)
-        may_go_over = kind is self._evidence and self._keep_seconds > 0
-        has_room = size <= self._budget and self._make_room(size, kind)
-        if not (has_room or may_go_over):
-            raise OSError(f"the budget for {self.path.name} has no room for it")
-        samples_to_stay = self._samples.size - size
-        while not self.may_grow and self._samples.files and self._samples.size > samples_to_stay:
-            self._delete_oldest(self._samples)
-        mark_as_pictures(self.path)
-        write_file(path, content)
-        if self._budget < math.inf:
-            kind.add(_KeptFile(self._stamp(path), str(path.relative_to(self.path)), size))
+        may_go_over = self._kind_of(path.name) is self._evidence and self._keep_seconds > 0
+        with self._removing_folder:
+            self._uncounted.add(path)
+        try:
+            mark_as_pictures(self.path)
+            with new_file(path) as partial, partial.open("wb") as file:
+                file.writelines(pieces)
+                if _on_disk(file.tell()) > self._budget and not may_go_over:
+                    raise OSError(f"the budget for {self.path.name} has no room for it")
+        except BaseException:
+            self._uncounted.discard(path)
+            raise
+
+    def count(self, path: Path) -> None:
+        """Make room for a file that has been written. A sample for which there is none goes."""
+        with self._counting:
+            try:
+                if self._budget < math.inf:
+                    self._count(path)
+            except FileNotFoundError:  # Somebody has moved it out already.
+                pass
+            finally:
+                self._uncounted.discard(path)
+
+    def exchange(self, path: Path, other: Path) -> None:
+        """Move another file into the place of one that is kept, which stays as old as it is."""
+        with self._counting:
+            status, size = path.stat(), other.stat().st_size
+            with contextlib.suppress(OSError):  # Some shares let nobody set it.
+                os.utime(other, ns=(status.st_atime_ns, status.st_mtime_ns))
+            other.replace(path)
+            self._kind_of(path.name).resize(str(path.relative_to(self.path)), _on_disk(size))
+
+    def newest_first(self) -> list[Iterator[Path]]:
+        """List the evidence and the samples that have been counted."""
+        with self._counting:
+            kinds = list(self._evidence.files), list(self._samples.files)
+        return [(self.path / file.name for file in reversed(files)) for files in kinds]
 
     def look_again(self) -> None:
         """Find out how full the folder is at the start, and whether somebody has emptied it."""
-        oldest = self._evidence.files[0] if self._evidence.files else None
-        if oldest is not None and not (self.path / oldest.name).exists():
-            self._list()
-        elif not self._is_listed or (self._keep_seconds and self.evidence_share > 1):
-            self._list_if_due()
+        with self._counting, contextlib.suppress(OSError):  # The next image tells of a bad disk.
+            oldest = self._evidence.files[0] if self._evidence.files else None
+            if oldest is not None and not (self.path / oldest.name).exists():
+                self._list()
+            elif not self._is_listed or (self._keep_seconds and self.evidence_share > 1):
+                self._list_if_due()
+
+    def _count(self, path: Path) -> None:
+        size, kind = _on_disk(path.stat().st_size), self._kind_of(path.name)
+        if not self._make_room(size, kind) and kind is self._samples:
+            path.unlink()
+            return
+        samples_to_stay = self._samples.size - size
+        while not self.may_grow and self._samples.files and self._samples.size > samples_to_stay:
+            self._delete_oldest(self._samples)
+        kind.add(_KeptFile(self._stamp(path), str(path.relative_to(self.path)), size))
 
     def _kind_of(self, name: str) -> "_OldestFirst":
         is_sample = self._sample_word is not None and self._sample_word in name
@@ -143,9 +180,12 @@ class ImageFolder:
             (self.path / name).unlink()
         except FileNotFoundError:
             self._list()
-        for folder in name.parents[:-1]:
-            with contextlib.suppress(OSError):  # Only an empty one can be removed.
-                (self.path / folder).rmdir()
+        except PermissionError:  # Windows deletes no file that is being read. It is listed again.
+            return
+        for folder in (self.path / parent for parent in name.parents[:-1]):
+            with self._removing_folder, contextlib.suppress(OSError):  # It must be empty.
+                if not any(path.is_relative_to(folder) for path in list(self._uncounted)):
+                    folder.rmdir()
 
     def _next_to_go(self, new_sample: int) -> "_OldestFirst | None":
         has_many_samples = self._samples.size + new_sample > _SAMPLES_SHARE * self._budget
@@ -180,7 +220,11 @@ class ImageFolder:
 
     def _list(self) -> None:
         started, files = time.thread_time(), []
+        if not self._is_listed:
+            self._remove_unfinished()
         for path in self.path.glob(self._pattern):
+            if path in self._uncounted:
+                continue
             with contextlib.suppress(FileNotFoundError):
                 status, name = path.stat(), str(path.relative_to(self.path))
                 files.append(_KeptFile(status.st_mtime_ns, name, _on_disk(status.st_size)))
@@ -191,6 +235,13 @@ class ImageFolder:
             self._latest_ns = max(self._latest_ns, file.modified_ns)
         self._is_listed = True
         self._next_listing = time.monotonic() + _REST_AFTER_LISTING * (time.thread_time() - started)
+
+    def _remove_unfinished(self) -> None:
+        """Delete what a kill left half written."""
+        for path in self.path.glob(str(Path(self._pattern).with_name(f"{PARTIAL_PREFIX}*"))):
+            with contextlib.suppress(OSError):
+                if not any(path.parent == new.parent for new in list(self._uncounted)):
+                    path.unlink()
 
 
 class _OldestFirst:
@@ -209,6 +260,14 @@ class _OldestFirst:
         self.size -= file.size
         return file
 
+    def resize(self, name: str, size: int) -> None:
+        """It is looked for among the newest first."""
+        for from_end, file in enumerate(reversed(self.files), 1):
+            if file.name == name:
+                self.files[-from_end] = file._replace(size=size)
+                self.size += size - file.size
+                return
+
     def clear(self) -> None:
         self.files.clear()
         self.size = 0
@@ -224,91 +283,3 @@ def _time_in_name(name: str) -> float:
         return datetime.fromisoformat(f"{name[:10]}T23:59:59").replace(tzinfo=UTC).timestamp()
     except ValueError:
         return math.inf
-
-
-class QueuedImage(NamedTuple):
-    """A file to write, the function that makes its content, and the memory that it holds."""
-
-    path: Path
-    encode: Callable[[], bytes]
-    held_bytes: int
-
-
-class ImageWriter:
-    """Writes into an `ImageFolder` on a thread of its own.
-
-    Attributes:
-        missed: how many images could not be written. Each is logged, and ends nothing.
-    """
-
-    def __init__(self, title: str, folder: ImageFolder, supervisor: Supervisor) -> None:
-        self.folder = folder
-        self.missed = 0
-        self._waiting: deque[QueuedImage] = deque()  # The first stays while it is being written.
-        self._changed = threading.Condition()
-        self._is_closing = self._has_ended = False
-        self._worker = supervisor.start(title, self._work, stops_line=False)
-
-    def has_room(self) -> bool:
-        """Whether an image would be queued at once."""
-        with self._changed:
-            held_bytes = sum(image.held_bytes for image in self._waiting)
-            return len(self._waiting) < _MAX_WAITING and held_bytes < _MAX_WAITING_BYTES
-
-    def queue(self, image: QueuedImage) -> None:
-        """Add an image, after waiting for room. So none is dropped for lack of time."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._has_ended or self.has_room())
-            if self._has_ended:
-                self.missed += 1
-            else:
-                self._waiting.append(image)
-                self._changed.notify_all()
-
-    def flush(self) -> None:
-        """Wait until every image so far has been written."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._has_ended or not self._waiting)
-
-    def close(self) -> None:
-        """Do the same, and end the thread."""
-        with self._changed:
-            self._is_closing = True
-            self._changed.notify_all()
-        self._worker.join()
-
-    def _work(self) -> None:
-        try:
-            self._look_again()
-            while self._wait_for_work():
-                if self._waiting:
-                    self._write_first()
-                else:
-                    self._look_again()
-        finally:
-            with self._changed:
-                self._has_ended = True
-                self._changed.notify_all()
-
-    def _look_again(self) -> None:
-        with contextlib.suppress(OSError):  # The next image tells of a failing disk.
-            self.folder.look_again()
-
-    def _wait_for_work(self) -> bool:
-        """Wait for an image, or for a while without one. Return False when it is time to end."""
-        with self._changed:
-            if not self._waiting:
-                self._changed.wait_for(lambda: self._waiting or self._is_closing, _IDLE_SECONDS)
-                self._changed.wait_for(lambda: self._is_closing, _HEAD_START_SECONDS)
-            return bool(self._waiting) or not self._is_closing
-
-    def _write_first(self) -> None:
-        image = self._waiting[0]
-        try:
-            self.folder.put(image.path, image.encode())
-        except Exception as error:
-            self.missed += 1
-            logger.error("%s could not be written: %s", image.path, error)
-        with self._changed:
-            self._waiting.popleft()
-            self._changed.notify_all()

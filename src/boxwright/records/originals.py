@@ -1,18 +1,14 @@
-"""The images themselves, kept without loss so that they can be judged again, and found again.
+"""Finding and reading originals: the images themselves, kept without loss to be judged again.
 
-A record names its originals, under `originals/DAY/HOUR/` in UTC. One that is named may be gone:
-old ones make room for new ones, and a kill can come between a record and its originals.
+A record names its originals, under `originals/DAY/HOUR/` in UTC. One that is named may be gone,
+since old ones make room for new ones.
 """
 
 import contextlib
 import hashlib
-import io
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from datetime import UTC
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -21,138 +17,16 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError, NotFoundError
 from boxwright.inspection.result import ImageRecord, PartResult
-from boxwright.inspection.stages import InspectedImage
 from boxwright.media.images import decode_image, read_image_bytes
-from boxwright.media.png import encode_png
 from boxwright.recipes.tables import RecipeTable
-from boxwright.records.image_folder import ImageFolder, ImageWriter, QueuedImage
 from boxwright.records.recipe_archive import read_archived_table
 from boxwright.sources.files import Still, stills_under
 from boxwright.sources.frame import Frame, pixel_hash
 from boxwright.storage.files import StrPath
-from boxwright.workers import Supervisor
 
 FOLDER_NAME = "originals"
-KEEP_DAYS = 30.0
 
 WhyMissing: TypeAlias = Literal["never_kept", "gone", "changed"]
-
-# So many doubtful PASSes in a row are kept, before their share is held to.
-_DOUBTFUL_IN_A_ROW = 100
-_SUFFIX_BY_START = {
-    b"\x89P": ".png",
-    b"\xff\xd8": ".jpg",
-    b"BM": ".bmp",
-    b"II": ".tif",
-    b"MM": ".tif",
-    b"RI": ".webp",
-}
-
-
-class Keeping(NamedTuple):
-    """Which originals are kept. Those of FAILs and ERRORs are evidence, and of PASSes samples.
-
-    Attributes:
-        budget: their room in bytes. Only evidence that is younger than `keep_days` goes past it.
-        pass_share: the share of the PASSes that is kept.
-        doubtful_share: doubtful PASSes are kept too, while they stay under this share of PASSes.
-    """
-
-    budget: int
-    pass_share: float
-    doubtful_share: float = 0.0
-    keep_days: float = KEEP_DAYS
-
-
-class OriginalKeeper:
-    """Chooses and names the originals to keep, for one thread at a time.
-
-    Attributes:
-        writer: takes the images that `with_names` returns.
-    """
-
-    def __init__(self, output: Path, keeping: Keeping, supervisor: Supervisor) -> None:
-        self._output, self._keeping = output, keeping
-        self._passes_due = 1.0 if keeping.pass_share else 0.0
-        self._doubtful_due = float(_DOUBTFUL_IN_A_ROW if keeping.doubtful_share else 0)
-        self._samples_shed = 0
-        ours = "????-??-??/??/?????????_*_*_*"
-        folder = ImageFolder(
-            output / FOLDER_NAME, ours, keeping.budget, keeping.keep_days, "_PASS_"
-        )
-        self.writer = ImageWriter("the originals", folder, supervisor)
-
-    @property
-    def missed(self) -> int:
-        """How many originals should have been kept, and were not."""
-        return self.writer.missed + self._samples_shed
-
-    def with_names(
-        self, result: PartResult, images: Sequence[InspectedImage], files: Mapping[int, bytes]
-    ) -> tuple[PartResult, list[QueuedImage]]:
-        """Name a part's originals if they are to be kept, and return what must then be written."""
-        if not images or not self._is_kept(result):
-            return result, []
-        moment = result.time.astimezone(UTC)
-        stem = f"{moment:%Y-%m-%d/%H/%H%M%S}{moment.microsecond // 1000:03}"
-        stem = f"{FOLDER_NAME}/{stem}_{result.verdict}_{result.id[:8]}"
-        records, to_write = list(result.images), []
-        for number, frame in enumerate(image.frame for image in images):
-            record, file = records[number], files[number] if number in files else _own_file(frame)
-            if file is not None:
-                own_suffix = frame.path.suffix.lower() if frame.path else None
-                suffix = own_suffix or _SUFFIX_BY_START.get(file[:2], ".bin")
-                encode, held_bytes = partial(bytes, file), len(file)
-            elif frame.image is not None:
-                suffix = ".png" if frame.image.dtype in (np.uint8, np.uint16) else ".npy"
-                encode, held_bytes = partial(_encoded, frame.image, suffix), frame.image.nbytes
-                if frame.has_own_file:
-                    record = replace(record, original_sha256=pixel_hash(frame.image))
-            else:
-                continue
-            name = f"{stem}_{number}{suffix}"
-            records[number] = replace(record, original=name)
-            to_write.append(QueuedImage(self._output / name, encode, held_bytes))
-        return replace(result, images=tuple(records)), to_write
-
-    def _is_kept(self, result: PartResult) -> bool:
-        """No verdict waits for a sample."""
-        if not result.passed:
-            return self.writer.folder.has_room_for_evidence
-        if not (self._is_sample_due(result) and self.writer.folder.has_room_for_samples):
-            return False
-        has_time = self.writer.has_room()
-        self._samples_shed += not has_time
-        return has_time
-
-    def _is_sample_due(self, result: PartResult) -> bool:
-        is_due = self._passes_due >= 1
-        spent = 1 if is_due else 0
-        self._passes_due += self._keeping.pass_share - spent
-        share = self._keeping.doubtful_share
-        self._doubtful_due = min(self._doubtful_due + share, _DOUBTFUL_IN_A_ROW)
-        if result.is_doubtful and not is_due and self._doubtful_due >= 1:
-            self._doubtful_due -= 1
-            return True
-        return is_due
-
-
-def _own_file(frame: Frame) -> bytes | None:
-    """Read the file that a frame came from, unless its camera has overwritten it meanwhile."""
-    if frame.has_own_file and frame.path is not None:
-        with contextlib.suppress(OSError, ValueError):
-            content = read_image_bytes(frame.path)
-            if hashlib.sha256(content).hexdigest() == frame.sha256:
-                return content
-    return None
-
-
-def _encoded(pixels: Array, suffix: str) -> bytes:
-    if suffix == ".png":
-        return encode_png(pixels)
-    buffer = io.BytesIO()
-    np.save(buffer, pixels, allow_pickle=False)
-    return buffer.getvalue()
 
 
 def original_path(folder: Path, image: ImageRecord) -> Path | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from boxwright.errors import InputError
 from boxwright.inspection.engine import Outcome
@@ -12,15 +13,26 @@ from boxwright.inspection.result import ImageRecord, PartResult
 from boxwright.inspection.stages import InspectedImage
 from boxwright.records.chain import ChainedJournal
 from boxwright.records.history import History
-from boxwright.records.image_folder import QueuedImage
-from boxwright.records.originals import Keeping, OriginalKeeper
-from boxwright.records.pictures import PictureWriter, with_picture_names
+from boxwright.records.original_keeper import Keeping, NewOriginal, OriginalKeeper
+from boxwright.records.picture_writer import PictureWriter
 from boxwright.records.recipe_archive import RecipeArchive
+from boxwright.storage.files import MB
 from boxwright.workers import Supervisor
+
+# Originals of this size take about 3 ms. A verdict waits for no more than that.
+_WRITTEN_FIRST_BYTES = 6 * MB
+
+
+class _UnfinishedPart(NamedTuple):
+    """A part that has its record, and originals that are yet to be written."""
+
+    result: PartResult
+    images: Sequence[InspectedImage]
+    originals: list[NewOriginal]
 
 
 class Recorder:
-    """Writes each result to the journal while the caller waits. Images and the index follow.
+    """Writes each result and its originals while the caller waits. Pictures and the index follow.
 
     It is safe from several threads. One process at a time may record in a folder. Tell `recipes`
     to expect each recipe before a result names it.
@@ -31,8 +43,10 @@ class Recorder:
         picture_budget: limits the bytes in `failed/`.
         supervisor: starts the threads for the pictures, the originals and the index.
         durable: whether each record is flushed to the disk.
-        images_first: write a part's images before its record, so that not even a kill leaves a
-            record that names an image which was never written. Use it where no line is waiting.
+        verdict_first: leave large originals to `finish_part`, so that no verdict waits for them.
+            All others are written before their record, which then never names a missing file.
+        images_first: draw a part's pictures before its record too, so that not even a kill leaves
+            a record that names one which was never drawn. Use it where no line is waiting.
     """
 
     def __init__(
@@ -43,10 +57,12 @@ class Recorder:
         *,
         supervisor: Supervisor | None = None,
         durable: bool = True,
+        verdict_first: bool = False,
         images_first: bool = False,
     ) -> None:
         supervisor = supervisor or Supervisor()
-        self._folder, self._images_first = folder, images_first
+        self._verdict_first, self._images_first = verdict_first, images_first
+        self._unfinished: _UnfinishedPart | None = None
         self._lock = threading.Lock()
         self._is_closed = False
         self.recipes = RecipeArchive(folder)
@@ -56,10 +72,10 @@ class Recorder:
             stack.callback(self._journal.close)
             self.history = stack.enter_context(History(folder, supervisor))
             self.pictures = PictureWriter(folder, picture_budget, supervisor)
-            stack.callback(self.pictures.writer.close)
+            stack.callback(self.pictures.close)
             if keeping is not None:
-                self.originals = OriginalKeeper(folder, keeping, supervisor)
-                stack.callback(self.originals.writer.close)
+                self.originals = OriginalKeeper(folder, keeping, supervisor, durable=durable)
+                stack.callback(self.originals.close)
             self._closing = stack.pop_all()
 
     def record(self, outcome: Outcome, files: Mapping[int, bytes] | None = None) -> PartResult:
@@ -67,17 +83,26 @@ class Recorder:
 
         `files` has the bytes of the images that came as files, by their place in the part.
         """
-        result, originals = with_picture_names(outcome), list[QueuedImage]()
+        result, images = outcome
         with self._lock:
             self._prepare(result)
-            if self.originals is not None:
-                result, originals = self.originals.with_names(result, outcome.images, files or {})
-            if self._images_first:
-                self._queue_images(result, outcome.images, originals)
-                return self._append(self._once_written(result))
-            result = self._append(result)
-            self._queue_images(result, outcome.images, originals)
-            return result
+            if self.originals is None:
+                return self._append_with_pictures(result, images)
+            result, originals = self.originals.with_names(result, images, files or {})
+            if self._verdict_first and sum(each.size for each in originals) > _WRITTEN_FIRST_BYTES:
+                result = self._append(self.pictures.with_names(result, images))
+                self._unfinished = _UnfinishedPart(result, images, originals)
+                return result
+            written = self.originals.write(originals)
+            try:
+                return self._append_with_pictures(_naming_only(written, result), images)
+            finally:
+                self.originals.settle(written)
+
+    def finish_part(self) -> None:
+        """Write the originals that the latest record left. Call it once the verdict is out."""
+        with self._lock:
+            self._finish_part()
 
     def record_alone(self, result: PartResult) -> None:
         """Put a result on record whose images are no longer at hand."""
@@ -88,11 +113,20 @@ class Recorder:
     def close(self) -> None:
         """Finish the images, and let go of the folder."""
         with self._lock:
+            self._finish_part()
             self._is_closed = True
             closing = self._closing.pop_all()
         closing.close()
 
+    def _finish_part(self) -> None:
+        part, self._unfinished = self._unfinished, None
+        if part is not None and self.originals is not None:
+            written = self.originals.write(part.originals)
+            self.originals.settle(written)
+            self.pictures.draw(_naming_only(written, part.result), part.images)
+
     def _prepare(self, result: PartResult) -> None:
+        self._finish_part()
         if self._is_closed:
             raise InputError("the output has been closed, so the part cannot be recorded")
         self._journal.volume.check()
@@ -103,26 +137,28 @@ class Recorder:
         self.history.catch_up_later()
         return recorded
 
-    def _queue_images(
-        self, result: PartResult, images: Sequence[InspectedImage], originals: list[QueuedImage]
-    ) -> None:
-        if self.originals is not None:
-            for original in originals:
-                self.originals.writer.queue(original)
+    def _append_with_pictures(
+        self, result: PartResult, images: Sequence[InspectedImage]
+    ) -> PartResult:
+        result = self.pictures.with_names(result, images)
+        if not self._images_first:
+            result = self._append(result)
+            self.pictures.draw(result, images)
+            return result
         self.pictures.draw(result, images)
+        self.pictures.wait_until_drawn()
+        return self._append(replace(result, images=tuple(map(self._if_drawn, result.images))))
 
-    def _once_written(self, result: PartResult) -> PartResult:
-        """Wait for the images, and leave out the names of those that could not be written."""
-        self.pictures.writer.flush()
-        if self.originals is not None:
-            self.originals.writer.flush()
+    def _if_drawn(self, image: ImageRecord) -> ImageRecord:
+        is_drawn = image.picture is None or self.pictures.path_of(image.picture).exists()
+        return image if is_drawn else replace(image, picture=None)
 
-        def if_written(name: str | None) -> str | None:
-            return name if name and (self._folder / name).exists() else None
 
-        def checked(image: ImageRecord) -> ImageRecord:
-            return replace(
-                image, picture=if_written(image.picture), original=if_written(image.original)
-            )
-
-        return replace(result, images=tuple(map(checked, result.images)))
+def _naming_only(originals: Sequence[str], result: PartResult) -> PartResult:
+    if all(image.original in (None, *originals) for image in result.images):
+        return result
+    images = (
+        image if image.original in originals else replace(image, original=None)
+        for image in result.images
+    )
+    return replace(result, images=tuple(images))

@@ -5,6 +5,7 @@ kill or a crash, the next start knows which parts were lost.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -24,10 +25,11 @@ from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.result import WITHDRAWS, PartResult, TagValue
 from boxwright.records.chain import newest_first
-from boxwright.records.image_folder import ALARM_SHARE
-from boxwright.records.originals import Keeping, OriginalKeeper
+from boxwright.records.original_keeper import Keeping
+from boxwright.records.originals import original_path
 from boxwright.records.recorder import Recorder
 from boxwright.station.alarms import Alarms
+from boxwright.station.evidence_watch import EvidenceWatch
 from boxwright.station.settings import Settings
 from boxwright.station.tickets import Ticket, as_error, bare_error
 from boxwright.storage.files import MB, Volume
@@ -59,8 +61,9 @@ class Ledger:
         self._settings, self._alarms, self._clock = settings, alarms, clock
         self._volume = Volume(settings.output)
         self._unrecorded: deque[PartResult] = deque()
-        self._originals_missed = 0
-        self._was_evidence_high = False
+        self._evidence = None
+        if recorder.originals is not None:
+            self._evidence = EvidenceWatch(settings, alarms, recorder.originals, clock)
         self._lock = threading.Lock()
         # In a backup of a running line, a part's record may stand far from the journal's end.
         left_over = [part.id for part in self.open_parts.left_over]
@@ -74,7 +77,11 @@ class Ledger:
         budget = round(table.budget_mb * MB)
         keeping = Keeping(budget, table.pass_share, table.doubtful_share, table.keep_days)
         recorder = Recorder(
-            settings.output, keeping if budget else None, pictures_budget, supervisor=supervisor
+            settings.output,
+            keeping if budget else None,
+            pictures_budget,
+            supervisor=supervisor,
+            verdict_first=True,
         )
         try:
             return cls(settings, alarms, recorder)
@@ -96,6 +103,8 @@ class Ledger:
             self.recorder.recipes.expect(ticket.job.rules)
         result = replace(outcome.result, id=ticket.id, tags=FrozenMapping(ticket.tags), live=True)
         result = self._write(Outcome(result, outcome.images), ticket.files)
+        if self._evidence is not None:
+            self._evidence.note_record(self._clock() - ticket.taken_at)
         if result.passed and self._clock() > ticket.due:
             return self._withdraw(result, outcome)
         return result
@@ -114,8 +123,8 @@ class Ledger:
         except OSError:  # The folder is gone. The next record makes it again, or says why not.
             return
         self.open_parts.follow_path()
-        if self.recorder.originals is not None:
-            self._look_after_originals(self.recorder.originals, free_mb)
+        if self._evidence is not None:
+            self._evidence.look(free_mb)
         self._judge_space(free_mb)
 
     def close(self, *, awaits_files: bool) -> None:
@@ -192,36 +201,6 @@ class Ledger:
         else:
             self._alarms.clear("disk_filling")
 
-    def _look_after_originals(self, originals: OriginalKeeper, free_mb: float) -> None:
-        limits, folder = self._settings.disk, originals.writer.folder
-        folder.may_grow = free_mb >= max(limits.warn_mb, limits.stop_mb)
-        self._judge_evidence(folder.evidence_share)
-        if originals.missed > self._originals_missed:
-            self._originals_missed = originals.missed
-            message = "Some images were not kept, since they could not be written, or not in time"
-            cure = "Check the disk, or lower originals.pass_share. The records are whole"
-            self._alarms.set("originals_missed", message, cure, needs_reset=True)
-
-    def _judge_evidence(self, share: float) -> None:
-        """Warn before the first original of a FAIL or an ERROR is deleted."""
-        table, folder = self._settings.originals, self._settings.output / "originals"
-        cure = f"Move the days that you must keep out of {folder}, or raise originals.budget_mb"
-        if share >= ALARM_SHARE and not self._was_evidence_high:
-            message = (
-                f"The originals of FAILs and ERRORs take over {ALARM_SHARE:.0%} of their budget. "
-                f"Those older than {table.keep_days:g} days will be deleted to make room"
-            )
-            self._alarms.set("originals_filling", message, cure, needs_reset=True)
-        self._was_evidence_high = share >= ALARM_SHARE
-        if share > 1:
-            message = (
-                f"The originals of the last {table.keep_days:g} days' FAILs and ERRORs are past "
-                f"the budget of {table.budget_mb:,g} MB. They are kept, and those of PASSes are not"
-            )
-            self._alarms.set("originals_over_budget", message, cure)
-        else:
-            self._alarms.clear("originals_over_budget")
-
     def _report_lost_parts(self, recorded: set[str]) -> None:
         lost = [part for part in self.open_parts.left_over if part.id not in recorded]
         for part in self.open_parts.left_over:
@@ -238,8 +217,16 @@ class Ledger:
         if lost:
             names = ", ".join(part.part for part in lost[:5]) + (", ..." if lost[5:] else "")
             message += f". {len(lost)} part(s) had no record, and are now ERRORs: {names}"
+        message += "".join(f". {loss}" for loss in self._lost_originals())
         cure = "Inspect again the parts that were at the station or have passed it since"
         self._alarms.set("unclean_stop", message, cure, needs_reset=True)
+
+    def _lost_originals(self) -> Iterator[str]:
+        """A kill can come between a verdict and its large originals, but only for the last part."""
+        for result in itertools.islice(self.newest_first(), 1):
+            named = (image for image in result.images if image.original)
+            if not all(original_path(self._settings.output, image) for image in named):
+                yield f"Part {result.part} has its record, and its original was not written"
 
 
 class OpenPart(NamedTuple):

@@ -42,6 +42,7 @@ from boxwright.station.jobs import BAYER_CURE, Job, JobChanger, checked_regions
 from boxwright.station.ledger import Ledger
 from boxwright.station.line import Line, LineHooks
 from boxwright.station.pairing import Delivery, check_timing, timing_of
+from boxwright.station.recent_parts import SCREEN_SIDE, RecentParts
 from boxwright.station.services import Service, ServiceHost
 from boxwright.station.settings import JobTable, Settings
 from boxwright.station.shadow import Shadow
@@ -49,7 +50,7 @@ from boxwright.station.status import JobStatus, Status
 from boxwright.station.tickets import Ticket, remember_unjudged, submitted_views
 from boxwright.station.tracking import PartTracker
 from boxwright.station.trends import Trends
-from boxwright.station.views import LiveView, RecentPictures
+from boxwright.station.views import LiveView
 from boxwright.storage.files import StrPath
 from boxwright.workers import Supervisor, Worker, current_worker
 
@@ -88,7 +89,7 @@ class StationCore(ServiceHost):
         self._has_news, self._has_ended = threading.Event(), threading.Event()
         super().__init__(Alarms(self._has_news.set))
         self._counter = ShiftCounter(self.settings.shifts)
-        self._pictures = RecentPictures()
+        self.recent = RecentParts()
         self._changes = Changes(self.settings.output, self.settings.state_file)
         self._trends = Trends(self.settings.alarms, self._alarms, self._changes)
         self._jobs = JobChanger(
@@ -394,14 +395,17 @@ class StationCore(ServiceHost):
         control.set(float(value))
         self._has_news.set()
 
-    def picture(self, result_id: str, view: int = 0) -> bytes | None:
-        """Draw a JPEG of a recent part with its defects and regions. It is None for older ones.
+    def picture(
+        self, result_id: str, view: int = 0, longest_side: int = SCREEN_SIDE
+    ) -> bytes | None:
+        """Draw a JPEG of one of the last 300 parts with its defects and regions, or return None.
 
         Args:
             result_id: the `id` of the part's result.
             view: which of the part's images to draw, counted from 0.
+            longest_side: the most pixels that the picture may have across.
         """
-        return self._pictures.picture(result_id, view)
+        return self.recent.picture(result_id, view, longest_side)
 
     def live_view(self, camera_name: str | None = None) -> LiveView | None:
         """Measure a camera's image for setting up, or return None if it has none.
@@ -417,7 +421,7 @@ class StationCore(ServiceHost):
                 f"there is no camera {camera_name!r}. {did_you_mean(camera_name, names)}"
             )
         view = 0 if camera_name is None else names.index(camera_name)
-        frame = self._camera_workers[view].fresh_frame() if names else self._pictures.latest_frame()
+        frame = self._camera_workers[view].fresh_frame() if names else self.recent.latest_frame()
         job = self._jobs.job
         engine = None if job is None else job.engine
         if frame is None:
@@ -489,13 +493,15 @@ class StationCore(ServiceHost):
         result = ledger.record(ticket, outcome, awaits_files=self._line.awaits_files)
         self._last_result = result
         try:
-            self._pictures.add(result, outcome.images)
+            self.recent.add(result, outcome.images)
             self._counter.add(result)
             self._trends.add(ticket.job, result, outcome.images)
         except Exception:
             logger.exception("The result of %s could not be counted", result.part)
         self._tell_result(result)
         ticket.future.set_result(result)
+        ledger.recorder.finish_part()
+        self.recent.make_room()
         if self._shadow is not None:
             self._shadow.offer(ticket, result)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 from fastapi import Depends, Request
 
+from boxwright.background import lower_priority
 from boxwright.inspection.result import PartResult
 from boxwright.records.history import History
 from boxwright.records.marks import MarksFile
@@ -30,9 +31,9 @@ _MAX_WAITING = 32
 class WorkQueue:
     """One thread for one kind of slow work, so that screens cannot crowd out the line."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, at_start: Callable[[], None] | None = None) -> None:
         self._name = name
-        self._thread = ThreadPoolExecutor(1, f"boxwright-http-{name}")
+        self._thread = ThreadPoolExecutor(1, f"boxwright-http-{name}", at_start)
         self._waiting = 0
 
     async def run(self, work: Callable[[], Answer]) -> Answer:
@@ -61,8 +62,8 @@ class StationContext:
         self.uploads = Uploads(table.max_uploads)
         self.history = station.history
         self.searches = WorkQueue("searches")
-        self.pictures = WorkQueue("pictures")
-        self.live_images = WorkQueue("images")
+        self.pictures = WorkQueue("pictures", lower_priority)
+        self.live_images = WorkQueue("images", lower_priority)
         self.commands = WorkQueue("commands")
 
     def status(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from boxwright.inspection.result import PartResult
 from boxwright.records.pictures import stored_picture
 from boxwright.records.query import RecordQuery
+from boxwright.station.recent_parts import SCREEN_SIDE
 from boxwright.web.access import MAY_VIEW
 from boxwright.web.answers import JsonAnswer, Reason, RequestError
 from boxwright.web.shared import StationContext, Web
@@ -105,12 +106,20 @@ async def get_part(web: Web, id: str) -> JsonAnswer:
     response_class=Response,
     responses={200: {"content": {_JPEG: {"schema": {"type": "string", "format": "binary"}}}}},
 )
-async def get_picture(web: Web, id: str, view: Annotated[int, Query(ge=0)] = 0) -> Response:
-    """Return one view with its defects and regions. Recent parts have one, and so do FAILs."""
-    picture = await web.pictures.run(lambda: web.station.picture(id, view))
+async def get_picture(
+    web: Web,
+    id: str,
+    view: Annotated[int, Query(ge=0)] = 0,
+    side: Annotated[int | None, Query(ge=32, le=4096)] = None,
+) -> Response:
+    """Return one view with its defects and regions, at most `side` pixels across.
+
+    The last 300 parts have a picture, and so has each part whose picture or original is kept.
+    """
+    picture = await web.pictures.run(lambda: web.station.picture(id, view, side or SCREEN_SIDE))
     if picture is None:
         result = await find_record(web, id)
-        picture = await web.pictures.run(lambda: stored_picture(web.folder, result, view))
+        picture = await web.pictures.run(lambda: stored_picture(web.folder, result, view, side))
     if picture is None:
         raise RequestError(Reason.NOT_FOUND, "there is no picture of this part")
     return Response(picture, media_type=_JPEG)
