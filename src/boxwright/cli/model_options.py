@@ -56,7 +56,13 @@ Bits = Annotated[
     int | None, typer.Option("--bits", metavar="N", help="The depth of 16-bit frames, such as 12.")
 ]
 Provider = Annotated[
-    str, typer.Option("--provider", metavar="NAME", help="Where ONNX Runtime runs: cpu, cuda, ...")
+    str,
+    typer.Option(
+        "--provider",
+        metavar="NAME",
+        help="Where the model runs: cpu, cuda, tensorrt or openvino, and any options, as in "
+        "tensorrt,device=1,half=true,cache=engines.",
+    ),
 ]
 Tile = Annotated[
     str | None,

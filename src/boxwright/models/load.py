@@ -82,7 +82,9 @@ def load_model(
         layout: how to read an ONNX file that does not say.
         size_wh: the input size, for a Darknet network or an ONNX file that leaves it open.
         bits: the depth of 16-bit frames, such as 12. Such frames are refused without it.
-        provider: ONNX Runtime's execution provider, such as `cuda`, `tensorrt` or `openvino`.
+        provider: ONNX Runtime's execution provider, such as `cuda`, `tensorrt` or `openvino`, and
+            any options: `tensorrt,device=1,half=true,cache=engines`. Other options go by the
+            provider's own names. The CPU never stands in for it.
         threads: the cores to use, for one run or for tiles side by side. 0 means all of them.
         mean: subtracted from pixels that run from 0 to 1: one number, or one for each channel.
         deviation: what the pixels are then divided by. Use `1 / 255` for values up to 255.

@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,9 +15,9 @@ import numpy as np
 from boxwright.arrays import Array
 from boxwright.darknet.cfg import MAX_CFG_BYTES
 from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
-from boxwright.extras import require
 from boxwright.models.darknet_model import darknet_contents_to_onnx, darknet_files, darknet_to_onnx
 from boxwright.models.graph import LARGEST_MODEL, TELLING_OPERATORS, Graph, GraphFacts
+from boxwright.models.providers import Provider, start_runtime
 from boxwright.storage.hashed_zip import HashedZip
 from boxwright.threads import CORES
 
@@ -53,8 +53,6 @@ _COPIES_DIFFER = (
 )
 
 Outputs = list[Array]
-
-_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 
 
 class Origin(NamedTuple):
@@ -182,10 +180,11 @@ class Session:
 
     def __init__(self, content: ModelContent, threads: int) -> None:
         self._origin = origin = content.origin
-        self._runtime = _start_runtime(origin.file, content.onnx, origin.provider, threads)
+        provider = Provider.parse(origin.provider)
+        self._runtime = _start_runtime(origin.file, content.onnx, provider, threads)
+        self._turn = threading.Lock() if provider.takes_one_run_at_a_time else nullcontext()
         self.files, self.sha256 = content.files, content.sha256
-        is_on_cpu = self._runtime.get_providers()[0] == "CPUExecutionProvider"
-        self.cores = (threads or CORES) if is_on_cpu else None
+        self.cores = (threads or CORES) if provider.name == "cpu" else None
         self.metadata: dict[str, str] = self._runtime.get_modelmeta().custom_metadata_map
         self.output_names = [entry.name for entry in self._runtime.get_outputs()]
         self._image, self._other_inputs = _inputs_of(origin.file, self._runtime)
@@ -280,13 +279,16 @@ class Session:
         self, graph: Graph, names: Sequence[str], input_shape: tuple[int, ...]
     ) -> list[tuple[int, ...]]:
         """Find the shapes of values inside the graph, by running a copy that gives them out."""
-        copy = _start_runtime(self._origin.file, graph.serialised(names), "cpu", threads=1)
+        copy = _start_runtime(
+            self._origin.file, graph.serialised(names), Provider("cpu"), threads=1
+        )
         planes = np.zeros((self.image_shape[0] or 1, *input_shape[1:]), np.float32)
         return [value.shape for value in copy.run(list(names), self._feed(planes))]
 
     def _outputs(self, planes: Array) -> Outputs:
         try:
-            return self._runtime.run(None, self._feed(planes))
+            with self._turn:
+                return self._runtime.run(None, self._feed(planes))
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise BoxwrightError(f"the model failed: {error}") from error
 
@@ -445,39 +447,15 @@ def _trial_image(seed: int, shape: tuple[int, ...]) -> Array:
     return values.repeat(_TRIAL_BLOCK, axis=2).repeat(_TRIAL_BLOCK, axis=3)[..., :height, :width]
 
 
-def _onnx_runtime() -> Any:
-    """Import ONNX Runtime with its telemetry off, unless the user has chosen otherwise."""
-    is_off = os.environ.setdefault(_NO_TELEMETRY, "1") == "1"
-    runtime = require("onnxruntime", "detect")
-    if is_off:
-        runtime.disable_telemetry_events()  # It may have been imported before the line above.
-    return runtime
-
-
-def _start_runtime(file: Path, model: bytes, provider: str, threads: int) -> Any:
+def _start_runtime(file: Path, model: bytes, provider: Provider, threads: int) -> Any:
     """Open a model on one provider. `file` names it in errors."""
-    runtime = _onnx_runtime()
-    # Azure's provider calls remote endpoints; it is no place to run a detector.
-    available = {
-        name.lower().removesuffix("executionprovider"): name
-        for name in runtime.get_available_providers()
-        if "Azure" not in name
-    }
-    wanted = available.get(provider.lower().removesuffix("executionprovider"))
-    if wanted is None:
-        raise InputError(
-            f"this ONNX Runtime has no provider {provider!r}. It has: {', '.join(available)}"
-        )
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
     try:
-        session = runtime.InferenceSession(model, options, providers=[wanted])
+        return start_runtime(model, provider, threads)
+    except BoxwrightError:
+        raise
     except Exception as error:  # ONNX Runtime's errors share no base class.
-        cause = f"cannot be loaded ({str(error).strip()[:300]})"
-        raise FileError(file, cause, _EXPORT_AGAIN) from error
-    if wanted not in session.get_providers():
-        raise InputError(f"the provider {provider!r} did not start: check its drivers, or use cpu")
-    # Otherwise a device that fails in a run is swapped for the CPU, for good and without an error.
-    session.disable_fallback()
-    return session
+        reason = str(error).strip()[:300]
+        if provider.name == "cpu":
+            raise FileError(file, f"cannot be loaded ({reason})", _EXPORT_AGAIN) from error
+        cure = "Check the provider's drivers and options, and whether the model loads on cpu"
+        raise FileError(file, f"cannot be loaded on {provider.name} ({reason})", cure) from error

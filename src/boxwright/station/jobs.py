@@ -18,6 +18,7 @@ from boxwright.inspection.engine import Engine
 from boxwright.inspection.guards import misfit_of_views
 from boxwright.models.detector import ModelFile
 from boxwright.models.function_file import named_models
+from boxwright.models.providers import Provider
 from boxwright.recipes.editor import RecipeEditor
 from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.recipes.rules import Rules
@@ -174,7 +175,8 @@ def _models_of(table: JobTable, folder: Path, threads: int, rules: Rules) -> Det
         raise InputError(f'{table.title} has no model. Add a line such as model = "boards.onnx"')
     weights = folder / table.weights if table.weights else None
     names = folder / table.names if table.names else None
-    opened_as = ModelFile("", weights, names, provider=table.provider, threads=threads)
+    provider = str(Provider.parse(table.provider).relative_to(folder))
+    opened_as = ModelFile("", weights, names, provider=provider, threads=threads)
     return named_models(table.model, opened_as, folder)
 
 
