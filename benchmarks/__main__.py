@@ -17,6 +17,8 @@ TOPICS = (
     "datasets",
     "running",
     "plant",
+    "needed_tiles",
+    "providers",
     "decisions",
     "assurance",
     "claims",

@@ -69,6 +69,12 @@ def kinds():
         yield kind, classes, partial(scene, kind)
 
 
+def in_float64(count, classes, seed):
+    """A clustered scene whose scores use all the digits of a float64."""
+    xyxy, _, class_id = scene("clustered", count, classes, seed)
+    return xyxy.astype(float), np.random.default_rng(seed).random(count), class_id
+
+
 def together(*calls):
     return lambda: [call() for call in calls]
 
@@ -83,3 +89,5 @@ def row(count, kind, classes, make):
 def rows():
     for count, kind in itertools.product(COUNTS, kinds()):
         yield row(count, *kind)
+    for classes in (1, 80):
+        yield row(1000, "clustered, float64", classes, in_float64)

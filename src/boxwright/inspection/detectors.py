@@ -26,11 +26,13 @@ from boxwright.inspection.guards import (
 )
 from boxwright.inspection.judging import NEAR_MISS_SHARE
 from boxwright.inspection.stages import InspectedImage, Stage
-from boxwright.models.detector import Detector, ModelFile, detect_tiled
+from boxwright.models.detector import Detector, ModelFile
 from boxwright.models.function_file import FunctionFile
 from boxwright.models.load import open_model
 from boxwright.models.model import Model
 from boxwright.models.run_settings import RunSettings
+from boxwright.models.tiling import TileChoice, run_on_tiles
+from boxwright.recipes.regions import hold_inspected_pixels
 from boxwright.recipes.rules import Rules
 from boxwright.storage.files import StrPath
 
@@ -170,7 +172,19 @@ def _running_model(rules: Rules, model: Model, name: str) -> Detecting:
     has_near_misses = not (rules.model.tile or rules.parts.track_class)
     keep_from = NEAR_MISS_SHARE * rules.lowest_threshold if has_near_misses else None
     model = model.with_settings(rules.detector_settings, rules.lowest_threshold, keep_from)
-    return Detecting(RunModel(model, rules.lowest_threshold), identity, model.run_settings)
+    stage = RunModel(model, rules.lowest_threshold, skips_tiles=_may_skip_tiles(rules))
+    return Detecting(stage, identity, model.run_settings)
+
+
+def _may_skip_tiles(rules: Rules) -> bool:
+    """A tracked part is followed through all of the frame."""
+    return bool(rules.model.tile) and not rules.parts.track_class
+
+
+def _tiles_needed_by(image: InspectedImage) -> TileChoice | None:
+    if not image.regions:
+        return None
+    return functools.partial(hold_inspected_pixels, regions=image.regions)
 
 
 def _identity_of(name: str, run: RunSettings) -> ModelIdentity:
@@ -205,11 +219,15 @@ class RunModel:
 
     model: Model
     lowest_threshold: float
+    skips_tiles: bool = False
     name: str = "detect"
     usual_cause: Cause = Cause.DETECTOR_FAILED
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        found = self.model(image.pixels)
+        if self.skips_tiles:
+            found = self.model.on_needed_tiles(image.pixels, _tiles_needed_by(image))
+        else:
+            found = self.model(image.pixels)
         image = replace(image, found=found, run=found.made_by)
         if found.confidence is None or not len(found):
             return image
@@ -235,7 +253,9 @@ class RunCallable:
     def __call__(self, image: InspectedImage) -> InspectedImage:
         tile, overlap = self.rules.model.tile, self.rules.model.overlap
         if tile:
-            found = detect_tiled(image.pixels, self._detect, tile, overlap)
+            needed = _tiles_needed_by(image) if _may_skip_tiles(self.rules) else None
+            find_in_each = functools.partial(map, self._detect)
+            found = run_on_tiles(image.pixels, find_in_each, tile, overlap, needed=needed)
         else:
             found = self._detect(image.pixels)
         return replace(image, found=found, run=found.made_by)

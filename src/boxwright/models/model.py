@@ -26,7 +26,7 @@ from boxwright.models.prepare import Placement, Preparation
 from boxwright.models.run_settings import RunSettings
 from boxwright.models.session import Outputs, Session
 from boxwright.models.settings import INPUT_HANDLING, MAP_READING, DetectorSettings
-from boxwright.models.tiling import Found, checked_overlap, run_on_tiles
+from boxwright.models.tiling import Found, TileChoice, checked_overlap, run_on_tiles
 from boxwright.threads import in_groups, map_ahead
 
 DEFAULT_CONFIDENCE = 0.25
@@ -135,6 +135,10 @@ class Model:
         """Find what a call would if the settings had these tiles, as `detect_tiled` does."""
         settings = self.settings.with_tiles(tile_wh, checked_overlap(tile_wh, overlap))
         return replace(self, settings=settings)._detect(image, False, class_agnostic)
+
+    def on_needed_tiles(self, image: Array, needed: TileChoice | None) -> Detections:
+        """Find all that a call would in the tiles that are needed, and maybe nothing elsewhere."""
+        return self._detect(image, False, needed=needed)
 
     def detect_each(self, images: Sequence[Array]) -> list[Detections]:
         """Find what a call on each frame would. They share a batch, if the file fixes one."""
@@ -314,19 +318,30 @@ class Model:
         results = map_ahead(run, groups, workers) if workers > 1 else map(run, groups)
         return itertools.chain.from_iterable(results)
 
-    def _detect(self, image: Array, bgr: bool, class_agnostic: bool = False) -> Detections:
+    def _detect(
+        self,
+        image: Array,
+        bgr: bool,
+        class_agnostic: bool = False,
+        needed: TileChoice | None = None,
+    ) -> Detections:
         settings, pixels = self.settings, self.developed(image)
         bgr = bgr and settings.bayer is None
         if settings.tile is None:
             planes, placement = self._prepared(pixels, bgr)
             return self._finished(self._read(self.session.run(planes), placement))
-        tiles = settings.tile, settings.overlap, class_agnostic
-        if isinstance(self.reader, BoxReader):
-            find_boxes = partial(self._run_on_each, read=self._read, bgr=bgr)
-            return self._finished(run_on_tiles(pixels, find_boxes, *tiles))
-        find_regions = partial(self._run_on_each, read=self._read_regions, bgr=bgr)
-        regions = run_on_tiles(pixels, find_regions, *tiles)
-        return self._finished(self._detections_of(regions, pixels.shape))
+        gives_boxes = isinstance(self.reader, BoxReader)
+        read: Any = self._read if gives_boxes else self._read_regions
+        found: Any = run_on_tiles(
+            pixels,
+            partial(self._run_on_each, read=read, bgr=bgr),
+            settings.tile,
+            settings.overlap,
+            class_agnostic,
+            needed=needed,
+            combine_gap=settings.combine_gap or 0,
+        )
+        return self._finished(found if gives_boxes else self._detections_of(found, pixels.shape))
 
     # Reading its outputs
 

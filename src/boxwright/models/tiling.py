@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from boxwright.arrays import Array, as_numbers, offsets_of
+from boxwright.boxes.formats import convert_boxes
 from boxwright.boxes.oriented import grown, oriented_box_iou
 from boxwright.boxes.overlap import box_area, box_iou
 from boxwright.boxes.tile_grid import most_overlap, tile_windows
@@ -26,6 +27,9 @@ _EDGE_SHARE, _LEAST_EDGE = 0.01, 2.0
 _SAME = 0.5
 _OUTWARD = np.array([-1, -1, 1, 1])
 
+# It flags the tiles, or other boxes in whole pixels, that hold a pixel which matters.
+TileChoice: TypeAlias = Callable[[Array], Array]
+
 
 def run_on_tiles(
     image: Array,
@@ -33,29 +37,67 @@ def run_on_tiles(
     tile_wh: tuple[int, int],
     overlap: int | tuple[int, int],
     class_agnostic: bool = False,
+    *,
+    needed: TileChoice | None = None,
+    combine_gap: float = 0,
 ) -> Found:
     """Give views of an image's tiles to `find_in_each`, and join the boxes or regions it finds.
+
+    With `needed`, only those tiles are run at first. Then so is each tile that a defect which
+    matters reaches into, or comes within `combine_gap` of, until there is no other. So such a
+    defect has the same size and score as if all tiles had been run.
 
     References:
         "Slicing Aided Hyper Inference and Fine-tuning for Small Object Detection",
         arXiv:2202.06934, for running on overlapping tiles. The joining is Boxwright's own.
     """
     tiles = tiles_over(image, tile_wh, overlap)
-    views = [image[y1:y2, x1:x2] for x1, y1, x2, y2 in tiles.tolist()]
-    parts: list[Any] = []
+    is_wanted = np.ones(len(tiles), bool) if needed is None else needed(tiles)
+    if not is_wanted.any():  # A detector that has failed must still be found out.
+        is_wanted = ~is_wanted
+    by_tile: dict[int, Any] = {}
     runs: list[Any] = []
-    for found, tile in zip(find_in_each(views), tiles.tolist(), strict=True):
-        parts.append(_in_frame(found, tile, image.shape))
-        runs.append(getattr(found, "made_by", None))
-    if isinstance(parts[0], Regions):
-        return cast(Found, _join_regions(parts))
-    joined = _join_boxes(parts, tiles, tile_wh, class_agnostic)
+    while numbers := [n for n in np.flatnonzero(is_wanted).tolist() if n not in by_tile]:
+        views = [image[y1:y2, x1:x2] for x1, y1, x2, y2 in tiles[numbers].tolist()]
+        for number, found in zip(numbers, find_in_each(views), strict=True):
+            by_tile[number] = _in_frame(found, tiles[number].tolist(), image.shape)
+            runs.append(getattr(found, "made_by", None))
+        parts = dict(sorted(by_tile.items()))
+        if isinstance(found, Regions):
+            joined: Any = _join_regions(list(parts.values()))
+        else:
+            joined = _join_boxes(parts, tiles, tile_wh, class_agnostic)
+        if needed is not None:
+            is_wanted = is_wanted | _reached_by(joined, tiles, needed, combine_gap)
+    if isinstance(joined, Regions):
+        return cast(Found, joined)
     if all(runs) and not class_agnostic and RunSettings.are_alike(runs):
         joined.made_by = run = RunSettings.shared_by(runs)
         if run.detector.tile is None:  # A model that is called from a user's function.
             settings = run.detector.with_tiles(tile_wh, checked_overlap(tile_wh, overlap))
             joined.made_by = replace(run, detector=settings)
     return cast(Found, joined)
+
+
+def _edge_of(tile_wh: Iterable[int]) -> float:
+    return max(_EDGE_SHARE * min(tile_wh), _LEAST_EDGE)
+
+
+def _reached_by(
+    found: Detections | Regions, tiles: Array, needed: TileChoice, combine_gap: float
+) -> Array:
+    """Flag the tiles that may hold more of a defect which has a pixel that matters."""
+    if isinstance(found, Regions):
+        xyxy = convert_boxes(found.runs.extents()[0], "xywh", "xyxy")
+    else:
+        xyxy = found.xyxy
+    if not len(xyxy):
+        return np.zeros(len(tiles), bool)
+    groups = Detections(xyxy).with_combined(combine_gap).xyxy if combine_gap else xyxy
+    mattering = groups[needed((groups + _OUTWARD).round().clip(0))]
+    # `_links` joins pieces that are up to three edges apart.
+    reach = combine_gap + 3 * _edge_of(tiles[0, 2:] - tiles[0, :2]) + 1
+    return np.asarray(box_iou(tiles + reach * _OUTWARD, mattering).any(axis=1))
 
 
 def _in_frame(found: Detections | Regions, tile: list[int], image_shape: tuple[int, ...]) -> Any:
@@ -123,9 +165,9 @@ class _TileBoxes(NamedTuple):
 
 
 def _join_boxes(
-    parts: list[Detections], tiles: Array, tile_wh: tuple[int, int], class_agnostic: bool
+    parts: dict[int, Detections], tiles: Array, tile_wh: tuple[int, int], class_agnostic: bool
 ) -> Detections:
-    """Join the boxes of all tiles, where they are what a seam cut or two tiles saw.
+    """Join the boxes of the tiles, by their numbers, where a seam cut them or two tiles saw them.
 
     Two tiles can only agree or disagree where both can see, so boxes are compared within the strip
     that their tiles share. There, two views of one defect coincide even if a seam cut one or both,
@@ -133,15 +175,17 @@ def _join_boxes(
     """
     width, height = tiles[-1, 2:].tolist()
     tiles_across = np.count_nonzero(tiles[:, 1] == 0)
-    found, starts = Detections.merge(parts), offsets_of([len(part) for part in parts])
+    found = Detections.merge(list(parts.values()))
+    starts = offsets_of([len(part) for part in parts.values()])
 
-    edge = max(_EDGE_SHARE * min(tile_wh), _LEAST_EDGE)
+    edge = _edge_of(tile_wh)
     views = {}
-    for number, (window, part) in enumerate(zip(tiles, parts, strict=True)):
+    for (number, part), start in zip(parts.items(), starts.tolist(), strict=False):
         if len(part):
+            window = tiles[number]
             cut = (np.abs(part.xyxy - window) <= edge) & (window != (0, 0, width, height))
             views[divmod(number, int(tiles_across))] = _TileBoxes(
-                window, np.arange(*starts[number : number + 2]), cut, part.xyxy.tolist()
+                window, start + np.arange(len(part)), cut, part.xyxy.tolist()
             )
     links = [
         link for a, b in _neighbours(views) for link in _links(found, a, b, edge, class_agnostic)

@@ -172,6 +172,16 @@ def inspected_part_of(
     return masks
 
 
+def hold_inspected_pixels(boxes: Array, regions: Sequence[PlacedRegion]) -> Array:
+    """Flag the boxes, in whole pixels, in which a detection of any class could count."""
+    if boxes.max() >= MAX_SIDE:
+        return np.ones(len(boxes), bool)
+    pixels = CompactMask.from_boxes(boxes, _CANVAS)
+    any_other_class = ""
+    names = {any_other_class, *(name for region in regions for name in region.classes)}
+    return np.any([inspected_part_of(pixels, name, regions).area > 0 for name in names], axis=0)
+
+
 def are_ignored(points: Array, regions: Sequence[PlacedRegion]) -> Array:
     """Flag the x, y points that lie in a region which is ignored for every class."""
     ignored = [each.points for each in regions if each.mode == "ignore" and not each.classes]
