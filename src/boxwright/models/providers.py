@@ -138,7 +138,7 @@ def _check_takes(name: str, key: str) -> None:
     if name == "openvino" and not key.isupper():
         raise InputError(
             f"openvino has no option {key}. It takes device, half, cache, and OpenVINO's "
-            f"properties in capitals, such as NUM_STREAMS. {did_you_mean(key, common)}".strip()
+            "properties in capitals, such as NUM_STREAMS"
         )
 
 
