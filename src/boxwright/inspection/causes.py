@@ -36,6 +36,7 @@ class Cause(StrEnum):
     OVERLOADED = "overloaded"
     NOT_RECORDED = "not_recorded"
     STATION_STOPPED = "station_stopped"
+    CHALLENGE_PASSED = "challenge_passed"
 
     @property
     def number(self) -> int:

@@ -252,6 +252,7 @@ class PartResult:
         id: unique among all records.
         part: the part's name.
         given_name: the name that it came with, if its code has given it another.
+        challenge: its name as a challenge part, if it is one. It then counts in no yield.
         verdict: "PASS", "FAIL" or "ERROR".
         time: when it was judged, with the UTC offset.
         rules: the rules that the part broke.
@@ -285,6 +286,7 @@ class PartResult:
     id: str = ""
     part: str
     given_name: Annotated[str | None, _LEFT_OUT_IF_NONE] = None
+    challenge: Annotated[str | None, _LEFT_OUT_IF_NONE] = None
     verdict: VerdictWord
     time: Time
     rules: Annotated[tuple[BrokenRule, ...], AfterValidator(BrokenRules)]

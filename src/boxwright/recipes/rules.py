@@ -367,6 +367,14 @@ class Rules:
         for name in class_names:
             if name:
                 self.rule_for(name)
+        reasons = [*class_names, *(check.name for check in self.checks)]
+        for part in self.table.challenges.parts if self.table.challenges else ():
+            is_mine = part.view == self.view and class_names and not self.classes
+            if is_mine and part.reason not in reasons:
+                raise InputError(
+                    f"the challenge part {part.name!r} must fail for {part.reason!r}, which is no "
+                    f"class of the model and no check. {did_you_mean(part.reason, reasons)}"
+                )
 
     def rule_for(self, name: str) -> ClassRule:
         """Return one class's rule, or raise if the recipe overlooks the class."""

@@ -10,6 +10,7 @@ from boxwright.locating.table import FixtureTable
 from boxwright.metrology.calibration import Calibration
 from boxwright.models.settings import DetectorSettings
 from boxwright.quality.limits import ImageLimits
+from boxwright.recipes.challenge_table import ChallengesTable
 from boxwright.recipes.check_kinds import CountCheck
 from boxwright.recipes.checklist import Checks, check_together
 from boxwright.recipes.regions import Outline, Views
@@ -220,6 +221,7 @@ class RecipeTable(_ViewKeys):
     parts: Parts = Field(default_factory=Parts)
     image: ImageLimits | None = None
     reference_parts: Annotated[list[ReferencePart], ONE_OR_MANY] = Field(default_factory=list)
+    challenges: ChallengesTable | None = None
 
     def view_of(self, position: int, name: str) -> str:
         """Name the view that an image is, or raise unless that is exactly one."""
@@ -266,6 +268,7 @@ class RecipeTable(_ViewKeys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._check_challenges()
         if not self.views:
             self._check_one_view()
             return self
@@ -276,6 +279,27 @@ class RecipeTable(_ViewKeys):
             except SettingError as mistake:
                 raise self._placed(mistake, name) from None
         return self
+
+    def _check_challenges(self) -> None:
+        """A reason that no part can fail for would keep the station from ever being ready."""
+        for number, part in enumerate(self.challenges.parts if self.challenges else ()):
+            place = "challenges", "parts", number
+            if part.view is not None and part.view not in self.views:
+                cure = did_you_mean(part.view, list(self.views))
+                raise SettingError(f"is {part.view!r}, which is no view", cure, *place, "view")
+            views = [self.as_view(name) for name in ([part.view] if part.view else self.views)]
+            views = views or [self]
+            reasons = [check.name for view in views for check in view.checks]
+            counted = {c.class_name for v in views for c in v.checks if isinstance(c, CountCheck)}
+            for name, table in (each for view in views for each in view.classes.items()):
+                is_limited = table.allowed is not None or not (table.ignore or table.required)
+                is_counted = name in counted
+                reasons += [name] if is_limited or is_counted else []
+                reasons += [f"{name} missing"] if table.required else []
+            # Without [classes], only the model knows them.
+            if all(view.classes for view in views) and part.reason not in reasons:
+                cause = f"is {part.reason!r}, which no part can fail for"
+                raise SettingError(cause, did_you_mean(part.reason, reasons), *place, "reason")
 
     def _check_one_view(self) -> None:
         self._check_thresholds()

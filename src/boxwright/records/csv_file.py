@@ -74,6 +74,7 @@ def _write_rows(out: TextIO, journal: JoinedJournal, start: Bookmark) -> Bookmar
 
 
 def _cells(result: PartResult) -> list[str]:
+    marks = {} if result.challenge is None else {"challenge": result.challenge}
     return [
         result.time.isoformat(timespec="milliseconds"),
         result.part,
@@ -85,7 +86,7 @@ def _cells(result: PartResult) -> list[str]:
         result.recipe_sha256,
         result.id,
         result.cause or "",
-        "; ".join(f"{name}={value}" for name, value in result.tags.items()),
+        "; ".join(f"{name}={value}" for name, value in {**result.tags, **marks}.items()),
         "; ".join(f"{check.title}={check.value_text}" for check in result.checks),
         result.given_name or "",
     ]

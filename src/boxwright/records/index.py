@@ -34,7 +34,8 @@ SCHEMA_VERSION = 6
 _TABLES = {
     # How much of the journal the index and the CSV hold, and a note by which each knows a change.
     "bookmarks": "(reader PRIMARY KEY, offset, line, last_length, last_sha256, note)",
-    # A row for each record. One that a later record has replaced is no longer current.
+    # A row for each record. One that a later record has replaced is no longer current, and a
+    # challenge part's never is.
     # `labels` are its bars in a Pareto chart, as JSON.
     "parts": "(line INTEGER PRIMARY KEY, is_current, offset, checksum, id_key, part, part_key, "
     "time_ms, verdict, labels, cause, lot, job, shift, is_doubtful, best_score)",
@@ -244,7 +245,7 @@ class _RowBatch:
         with _transaction(database):
             if read_bookmark(database, "index")[0] != start or not self._journal.fits(end):
                 return False
-            database.executemany(f"REPLACE INTO parts VALUES (?, 1{', ?' * 14})", self._parts)
+            database.executemany(f"REPLACE INTO parts VALUES (?{', ?' * 15})", self._parts)
             database.executemany("REPLACE INTO classes VALUES (?, ?)", self._classes)
             database.executemany("REPLACE INTO images VALUES (?, ?)", self._images.items())
             database.executemany("REPLACE INTO damaged_lines VALUES (?)", self._damaged)
@@ -261,6 +262,7 @@ class _RowBatch:
         self._parts.append(
             (
                 line.number,
+                int(result.challenge is None),
                 line.offset,
                 checksum(line.text),
                 key_of(result.id),

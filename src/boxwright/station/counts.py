@@ -91,7 +91,7 @@ class ShiftCounter:
         return shift if shift.since <= moment < shift.until else shift_at(moment, self._shifts)
 
     def add(self, result: PartResult) -> None:
-        """Count a new result."""
+        """Count a new result, which is not that of a challenge part."""
         with self._lock:
             self._follow_clock()
             if not timedelta(0) < self._begun_in.since - result.time < _LATEST_RESULT:
@@ -106,7 +106,8 @@ class ShiftCounter:
                 earlier += result.time < shift.since
                 if earlier > _MAX_OUT_OF_ORDER:
                     return
-                if shift.since <= result.time < shift.until and result.id not in left_out:
+                is_counted = result.challenge is None and result.id not in left_out
+                if is_counted and shift.since <= result.time < shift.until:
                     self._tally.add(result)
                     left_out.update((result.id, result.tags.get(WITHDRAWS)))
 

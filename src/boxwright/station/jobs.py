@@ -188,6 +188,7 @@ class JobChanger:
     Attributes:
         job: the one in use, or None if none could be loaded.
         is_changing: whether a change has been asked for and has not ended.
+        on_use: functions to call with each job just before it is put to use.
     """
 
     def __init__(
@@ -203,6 +204,7 @@ class JobChanger:
     ) -> None:
         self.job: Job | None = None
         self.is_changing = False
+        self.on_use: list[Callable[[Job], None]] = []
         self._worker: Worker | None = None
         self._changes, self._supervisor = changes, supervisor
         self._settings, self._models, self._cameras = settings, models, cameras
@@ -347,6 +349,8 @@ class JobChanger:
     def _use(self, job: Job) -> None:
         with contextlib.suppress(OSError):  # Then its first record tries again, and has to wait.
             archive_recipe(self._settings.output, job.rules)
+        for tell in self.on_use:
+            tell(job)
         self.job = job
         self._alarms.clear("no_job")
         self._alarms.clear("job_failed")

@@ -40,6 +40,8 @@ VERSION = 1
 
 _LINE_BYTES = 1024
 _LINES = 256
+# Among an open part's tags, this holds its name as a challenge part.
+_CHALLENGE_KEY = "boxwright.challenge"
 # So many characters of a name fit a line, however they are escaped.
 _SHORT_NAME = 64
 # So many ERRORs wait for a disk that takes no records. The alarm stands for any more.
@@ -92,6 +94,11 @@ class Ledger:
     def newest_first(self) -> Iterator[PartResult]:
         """Read the records from the end."""
         return newest_first(self._settings.output)
+
+    def note_taken(self, ticket: Ticket) -> None:
+        """Note a part that has yet to get its record."""
+        marks = {} if ticket.challenge is None else {_CHALLENGE_KEY: ticket.challenge}
+        self.open_parts.note(ticket.id, ticket.part, {**ticket.tags, **marks})
 
     def record(self, ticket: Ticket, outcome: Outcome, *, awaits_files: bool) -> PartResult:
         """Return the part's result once it is on the disk, or else an ERROR that says why not.
@@ -349,4 +356,6 @@ def _error_of_lost(part: OpenPart) -> PartResult:
     taken = datetime.fromtimestamp(part.time).astimezone().isoformat(timespec="milliseconds")
     message = f"it was taken at {taken}, and the station stopped before it had a record"
     error = bare_error(part.part, Fault(Cause.STATION_STOPPED, message))
-    return replace(error, id=part.id, tags=FrozenMapping(part.tags))
+    tags = dict(part.tags)
+    challenge = str(tags.pop(_CHALLENGE_KEY, "")) or None
+    return replace(error, id=part.id, tags=FrozenMapping(tags), challenge=challenge)

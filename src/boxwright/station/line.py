@@ -29,12 +29,17 @@ _MAX_NAME_LENGTH = 1000
 
 
 class LineHooks(NamedTuple):
-    """What a line asks of its station, while it holds its lock."""
+    """What a line asks of its station, while it holds its lock.
+
+    `admit` has the last word on a part that would be taken, and is told if it came as a challenge
+    part. It returns the reason if it is not taken.
+    """
 
     job: Callable[[], Job | None]
     why_not_ready: Callable[[], str | None]
     usual_tags: Callable[[], dict[str, TagValue]]
     on_taken: Callable[[Ticket], None]
+    admit: Callable[[Ticket, bool], str | None] = lambda ticket, is_challenge: None
 
 
 class Line:
@@ -70,14 +75,21 @@ class Line:
 
     # Parts come in
 
-    def trigger(self, part: str | int | None, tags: Mapping[str, TagValue] | None) -> Ticket:
+    def trigger(
+        self,
+        part: str | int | None,
+        tags: Mapping[str, TagValue] | None,
+        is_challenge: bool = False,
+    ) -> Ticket:
         """Take a part whose frames have yet to come, or raise."""
         with self._lock:
             now, ticket = self._clock(), None
             self._pairing.tick(now)
             self._show_doubt()
             try:
-                ticket = self._take(part, tags, "trigger", [None] * len(self._names), now)
+                ticket = self._take(
+                    part, tags, "trigger", [None] * len(self._names), now, is_challenge
+                )
             finally:
                 self._pairing.trigger(ticket, now)
                 self._wake()
@@ -260,6 +272,7 @@ class Line:
         source: str,
         views: list[Frame | ImageFile | None],
         now: float,
+        is_challenge: bool = False,
     ) -> Ticket:
         name = None if part is None else str(part)
         if name is not None and len(name) > _MAX_NAME_LENGTH:
@@ -274,6 +287,8 @@ class Line:
         if len(self._tickets) >= self._queue_size:
             raise BusyError(f"{len(self._tickets)} parts are waiting already. Try again later")
         ticket = self._ticket(name, self._hooks.job(), source, own_tags, now)
+        if reason := self._hooks.admit(ticket, is_challenge):
+            raise NotReadyError(reason)
         ticket.views, ticket.cameras = views, self._names if source == "trigger" else ()
         self._enter(ticket)
         return ticket
@@ -311,8 +326,10 @@ class Line:
         if waiting >= self._queue_size:
             ticket.fault = Fault(Cause.OVERLOADED, f"{waiting} parts were waiting when it came")
             ticket.outcome, ticket.is_done = None, True  # So it holds no images.
-        elif (reason := self._hooks.why_not_ready()) and not _is_error(ticket.outcome):
-            ticket.fail(Fault(Cause.NOT_READY, f"the station was not ready: {reason}"))
+        else:
+            reason = self._hooks.why_not_ready() or self._hooks.admit(ticket, False)
+            if reason and not _is_error(ticket.outcome):
+                ticket.fail(Fault(Cause.NOT_READY, f"the station was not ready: {reason}"))
         if waiting < self._queue_size + _MAX_OVERFLOW:
             self._enter(ticket)
             return

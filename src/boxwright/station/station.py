@@ -35,6 +35,7 @@ from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.cameras.kinds import make_camera
 from boxwright.station.alarms import Alarms
 from boxwright.station.cameras import CameraWorker, paired_cameras
+from boxwright.station.challenges import Challenges, StationState
 from boxwright.station.changes import Changes
 from boxwright.station.counts import ShiftCounter
 from boxwright.station.errors import NotReadyError
@@ -113,7 +114,18 @@ class StationCore(ServiceHost):
 
     def _join_cameras_to_line(self) -> None:
         settings, paired = self.settings, paired_cameras(self.cameras)
-        hooks = LineHooks(lambda: self.job, self._why_not_ready, self._usual_tags, self._on_taken)
+        state = StationState(
+            lambda: self.job,
+            lambda: self._counter.shift_of(datetime.now().astimezone()).since,
+            self._why_no_part_is_taken,
+            takes_images=not paired,
+            can_trigger=bool(paired) and all(each.delivery is Delivery.ASKED for each in paired),
+        )
+        self.challenges = Challenges(settings, state, self._changes, self._alarms)
+        self._jobs.on_use.append(self.challenges.note_job)
+        hooks = LineHooks(
+            state.job, state.other_reason, self._usual_tags, self._on_taken, self.challenges.admit
+        )
         self._line = Line(hooks, paired, timing_of(settings), settings.queue_size, self._alarms)
         self._repeats = RepeatedFrames()
         self._camera_repeats = self._repeats if all(each.is_live for each in paired) else None
@@ -152,6 +164,7 @@ class StationCore(ServiceHost):
         # The output folder and the job.
         at_close(self._changes.close)
         self._changes.open()
+        self.challenges.restore()
         self._jobs.start()
         ledger = self._ledger = Ledger.open(self.settings, self._alarms, self.supervisor)
         if ledger.open_parts.awaits_files:
@@ -214,7 +227,11 @@ class StationCore(ServiceHost):
                 self._start_service(service)
 
     def trigger(
-        self, part: str | int | None = None, *, tags: Mapping[str, TagValue] | None = None
+        self,
+        part: str | int | None = None,
+        *,
+        tags: Mapping[str, TagValue] | None = None,
+        challenge: bool = False,
     ) -> Future[PartResult]:
         """Judge a part on a new frame from each camera, without waiting for the result.
 
@@ -223,6 +240,7 @@ class StationCore(ServiceHost):
         Args:
             part: the part's name, such as a serial number. By default the station makes one up.
             tags: text or numbers to add to the record.
+            challenge: it is the next challenge part that is due. It is refused if none is.
 
         Returns:
             A future, whose `result()` waits until the part is on record.
@@ -236,7 +254,7 @@ class StationCore(ServiceHost):
             raise NotReadyError("this station has no camera. Send it an image, or add [[cameras]]")
         if self._tracker is not None:
             raise NotReadyError("this station finds its parts by tracking, so it takes no trigger")
-        return self._line.trigger(part, tags).future
+        return self._line.trigger(part, tags, challenge).future
 
     def submit(
         self,
@@ -467,7 +485,7 @@ class StationCore(ServiceHost):
         if ticket.tags["source"] == "trigger":
             for worker in self._camera_workers:
                 worker.ask(ticket)
-        self._ledger.open_parts.note(ticket.id, ticket.part, ticket.tags)
+        self._ledger.note_taken(ticket)
 
     def _judge_parts(self) -> None:
         while ticket := self._line.next_to_judge(wait=True):
@@ -492,17 +510,20 @@ class StationCore(ServiceHost):
         outcome = ticket.final_outcome()
         result = ledger.record(ticket, outcome, awaits_files=self._line.awaits_files)
         self._last_result = result
+        if ticket.challenge is not None:
+            self.challenges.conclude(ticket, outcome, result)
         try:
             self.recent.add(result, outcome.images)
-            self._counter.add(result)
-            self._trends.add(ticket.job, result, outcome.images)
+            if ticket.challenge is None:
+                self._counter.add(result)
+                self._trends.add(ticket.job, result, outcome.images)
         except Exception:
             logger.exception("The result of %s could not be counted", result.part)
         self._tell_result(result)
         ticket.future.set_result(result)
         ledger.recorder.finish_part()
         self.recent.make_room()
-        if self._shadow is not None:
+        if self._shadow is not None and ticket.challenge is None:
             self._shadow.offer(ticket, result)
 
     # Readiness and the status
@@ -512,6 +533,9 @@ class StationCore(ServiceHost):
             raise NotReadyError(self._idle)
 
     def _why_not_ready(self) -> str | None:
+        return self._why_no_part_is_taken() or self.challenges.why_not_ready()
+
+    def _why_no_part_is_taken(self) -> str | None:
         if self._idle is not None:
             return self._idle
         if self._jobs.is_changing:
@@ -562,6 +586,7 @@ class StationCore(ServiceHost):
             last_result=self._last_result,
             sections=FrozenMapping(),
             controls=self._read_controls(),
+            challenges=self.challenges.status(),
         )
 
     def _keep_watch(self) -> None:
@@ -572,7 +597,7 @@ class StationCore(ServiceHost):
                 self._line.tick()
                 self._update_alarms()
                 now = self._own_status()
-                news = now.why_not_ready, now.job, now.lot, now.alarms, now.controls
+                news = now.why_not_ready, now.job, now.lot, now.alarms, now.controls, now.challenges
                 if (news, now.counts.since) != told:
                     told = news, now.counts.since
                     self._tell_status(self.status())

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from boxwright.inspection.result import PartResult
 from boxwright.station.alarms import Alarm
+from boxwright.station.challenges import ChallengesStatus
 from boxwright.station.counts import ShiftTally
 from boxwright.station.jobs import Job
 from boxwright.station.settings import JobTable
@@ -84,6 +85,7 @@ class Status:
         last_result: the latest of this run. A new run shows none of the one before.
         sections: what services have added, by name.
         controls: the sliders that services have added.
+        challenges: the job's challenge parts, or None if it has none.
 
     Examples:
         >>> with bw.Station("station.toml") as station:
@@ -105,6 +107,7 @@ class Status:
     last_result: PartResult | None
     sections: Mapping[str, Any]
     controls: tuple[ControlStatus, ...]
+    challenges: ChallengesStatus | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return the same under the same names, as `GET /api/status` gives it."""
@@ -122,4 +125,5 @@ class Status:
             "last_result": None if self.last_result is None else self.last_result.as_json(),
             "sections": dict(self.sections),
             "controls": [asdict(control) for control in self.controls],
+            "challenges": None if self.challenges is None else self.challenges.as_json(),
         }

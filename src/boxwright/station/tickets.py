@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from boxwright.errors import InputError, WrongTypeError
-from boxwright.inspection.causes import Fault
+from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.guards import RepeatedFrames
 from boxwright.inspection.parts import Part
@@ -76,6 +76,7 @@ class Ticket:
         outcome: what the job made of it.
         held_until: it gets no result before this time, in case its frame proves to be another's.
         is_done: whether its result is settled.
+        challenge: its name as a challenge part, if it is one.
     """
 
     part: str
@@ -91,6 +92,7 @@ class Ticket:
     outcome: Outcome | None = None
     held_until: float = 0.0
     is_done: bool = False
+    challenge: str | None = None
 
     @property
     def is_open(self) -> bool:
@@ -142,6 +144,11 @@ class Ticket:
     def final_outcome(self) -> Outcome:
         """Return the outcome, or an ERROR with whatever evidence there is."""
         result, images = self._outcome_or_error()
+        if self.challenge is not None:
+            result = replace(result, challenge=self.challenge)
+            if result.passed:  # It is known to be bad, so nothing may ever hear of a PASS.
+                message = f"the challenge part {self.challenge} passed, and is known to be bad"
+                result = as_error(result, Fault(Cause.CHALLENGE_PASSED, message))
         cameras = [
             name for name, view in zip(self.cameras, self.views, strict=False) if view is not None
         ]

@@ -48,7 +48,9 @@ class Metrics(Collector):
         registry.register(self)
 
     def count(self, result: PartResult) -> None:
-        """Count one part."""
+        """Count one part, unless it is a challenge part."""
+        if result.challenge is not None:
+            return
         job = result.tags.get("job") or 0
         self._parts.labels(result.verdict, job).inc()
         for label in labels_of(result) if result.verdict == "FAIL" else ():

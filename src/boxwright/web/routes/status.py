@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from boxwright.inspection.result import PartResult
 from boxwright.station.alarms import Alarm
+from boxwright.station.challenges import ChallengesStatus
 from boxwright.station.status import CameraStatus, ControlStatus, JobStatus
 from boxwright.web import metrics
 from boxwright.web.access import MAY_VIEW, Viewer
@@ -55,6 +56,7 @@ class StatusAnswer(BaseModel):
     last_result: PartResult | None = Field(description="The latest since the station started.")
     sections: dict[str, Any] = Field(description="What services add, such as the PLC's signals.")
     controls: list[ControlStatus]
+    challenges: ChallengesStatus | None = Field(description="Null if the job has none.")
 
 
 class Health(BaseModel):

@@ -1,5 +1,6 @@
 // The line view: what the operator watches all day.
 
+import { showChallenges } from "../widgets/challenges.js";
 import { showControls } from "../widgets/controls.js";
 import { showRecent } from "../widgets/recent.js";
 import { showShadow } from "../widgets/shadow.js";
@@ -13,5 +14,6 @@ export function lineView(link) {
   showShift(link);
   showShadow(link);
   showControls(link);
+  showChallenges(link);
   return { name: "line", label: word("line.tab") };
 }

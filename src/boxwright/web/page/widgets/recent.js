@@ -26,7 +26,7 @@ export function showRecent(link) {
   }
 
   link.on("result", (record) => {
-    if (!isListed(record)) list.prepend(tile(record));
+    if (!isListed(record) && !record.challenge) list.prepend(tile(record));
     trim();
   });
   link.on("state", async (state) => {

@@ -62,6 +62,7 @@ function factList(record) {
   const facts = [
     ["time", dateAndClock(record.time)],
     ["given_name", record.given_name],
+    ["challenge", record.challenge],
     ...Object.entries({ ...record.tags, job: jobName(record.tags.job) }),
     ["cause", record.cause && wordFor("causes", record.cause)],
     ["model", record.model],

@@ -27,7 +27,7 @@ export function showVerdict(link) {
     const { status } = link;
     if (link.state === "lost" || status === null) return drawBanner("", {});
     if (!status.ready) drawBanner("NOT READY", { why: whyNotReady(status) });
-    else if (standing === null) drawBanner("WAITING", { why: word("line.waiting") });
+    else if (standing === null || standing.challenge) drawBanner("WAITING", { why: word("line.waiting") });
     else {
       const when = age(standing.time, status.time);
       const why = standing.cause ? wordFor("causes", standing.cause) : reasons(standing);
@@ -43,7 +43,7 @@ export function showVerdict(link) {
   });
   link.on("status", (status) => {
     if (link.state === "connecting") standing = status.last_result;
-    if (!status.ready || standing?.tags.job !== status.job?.number) standing = null;
+    if ((!status.ready && !standing?.challenge) || standing?.tags.job !== status.job?.number) standing = null;
     draw();
   });
   link.on("result", (record) => {
@@ -60,7 +60,8 @@ export function showVerdict(link) {
   });
 }
 
-function whyNotReady({ why_not_ready: why, alarms }) {
+function whyNotReady({ why_not_ready: why, alarms, challenges }) {
+  if (challenges?.due && !challenges.blocked) return word("challenges.not_ready");
   const alarm = alarms.find(({ message }) => message === why);
   return sentence((alarm && alarmTitle(alarm)) ?? why ?? "");
 }
