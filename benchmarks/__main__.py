@@ -35,12 +35,11 @@ TOPICS = (
     "screws",
     "plc",
     "drivers",
-    "station",
     "shadow",
     "records",
 )
 # These take many minutes, so they run only when they are named.
-LONG_TOPICS = ("station_soak", "million_parts")
+LONG_TOPICS = ("line_speed", "station_soak", "million_parts")
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -1,5 +1,6 @@
 """From a trigger to its result on a station with a shadow, beside the same station without."""
 
+import itertools
 import logging
 import random
 import tempfile
@@ -9,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 import boxwright as bw
+from benchmarks.line_frames import MODEL, THRESHOLD, HeldFrameCamera
 from benchmarks.resources import DATA, UNGUARDED
-from benchmarks.station import BOARDS, MODEL, THRESHOLD, BoardCamera
 from benchmarks.timing import duration
 
 HEADING = "| Case | With a shadow | Without | Ratio | Shed |\n|-|-|-|-|-|"
 
+BOARDS = 100
 ROUNDS = 6
 PARTS_IN_A_ROUND = 25
 
@@ -38,7 +40,7 @@ def rows():
         return
     logging.getLogger("boxwright").setLevel(logging.ERROR)
     files = random.Random(0).sample(sorted((DATA / "pcb").rglob("*.jpg")), BOARDS)
-    boards = [bw.read_image(file) for file in files]
+    boards = [bw.read_image(file).copy() for file in files]
     for pace, seconds in (("10 parts a second", 0.1), ("flat out", 0)):
         with tempfile.TemporaryDirectory() as name:
             shadowed, plain, tally = _measure(Path(name), boards, seconds)
@@ -56,8 +58,10 @@ def _measure(folder, boards, seconds_between_parts):
     (folder / "a.toml").write_text(SETTINGS.format(output="a", shadow="shadow = 2"))
     (folder / "b.toml").write_text(SETTINGS.format(output="b", shadow=""))
     with (
-        bw.Station(folder / "a.toml", cameras=[BoardCamera(boards)]) as shadowed,
-        bw.Station(folder / "b.toml", cameras=[BoardCamera(boards)]) as plain,
+        bw.Station(
+            folder / "a.toml", cameras=[HeldFrameCamera(itertools.cycle(boards))]
+        ) as shadowed,
+        bw.Station(folder / "b.toml", cameras=[HeldFrameCamera(itertools.cycle(boards))]) as plain,
     ):
         while shadowed.status().sections["shadow"]["state"] == "loading":
             time.sleep(0.1)
