@@ -39,12 +39,16 @@ class ReadingEngine:
     """Reads a part's verdict off its images. An empty belt is an ERROR, as the guards make it."""
 
     rules = Rules.parse(TomlFile.draft("recipe.toml", "version = 1\nthreshold = 0.5\n"))
+    can_share_cores = True
 
     def __init__(self, is_bad):
         self._is_bad = is_bad
 
-    def inspect(self, part, repeats):
-        images = [repeats.check(InspectedImage(frame), part.name) for frame in part.views]
+    def examine_views(self, views, parts_at_once):
+        return map(InspectedImage, views)
+
+    def conclude_new(self, part, examined, repeats):
+        images = [repeats.check(image, part.name) for image in examined]
         fault = part.fault or next((image.fault for image in images if image.fault), None)
         if fault is None and any(part_in(frame) == NO_PART for frame in part.views):
             fault = Fault(Cause.PART_NOT_FOUND, "the belt is empty")
@@ -176,7 +180,7 @@ class StationRun:
         self.link = Link(self, "simulated", clock=clock)
         self.link.on_change = self.plant.on_signals_changed
         self.link.start()
-        self._is_judging = self._is_recording = False
+        self._in_hand, self._have_examined, self._is_recording = {}, set(), False
         self._wakes_at = math.inf
         self._beat()
 
@@ -225,10 +229,11 @@ class StationRun:
         if not self.is_alive:
             return
         world = self.world
-        if not self._is_judging and (ticket := self.line.next_to_judge()):
-            self._is_judging = True
-            is_slow = world.strikes("slow detector")
-            world.after(world.between(0.3, 4) if is_slow else 0.01, self._judge, ticket)
+        for judge, next_part in enumerate([self.line.next_to_judge, self.line.next_to_help_with]):
+            if judge not in self._in_hand and (ticket := next_part()):
+                self._in_hand[judge] = ticket, ticket.examined()
+                is_slow = world.strikes("slow detector")
+                world.after(world.between(0.3, 4) if is_slow else 0.01, self._judge, judge)
         if self._is_recording:
             return
         if ticket := self.line.next_settled():
@@ -243,10 +248,14 @@ class StationRun:
         self._wakes_at = math.inf
         self.work()
 
-    def _judge(self, ticket):
+    def _judge(self, judge):
+        """A judge has examined its part. It concludes that once the earlier parts are concluded."""
         if self.is_alive:
-            self.line.judged(ticket, ticket.judged(self.repeats))
-            self._is_judging = False
+            self._have_examined.add(judge)
+            while (first := next(iter(self._in_hand), None)) in self._have_examined:
+                self._have_examined.remove(first)
+                ticket, examined = self._in_hand.pop(first)
+                self.line.judged(ticket, ticket.concluded(examined, self.repeats))
             self.work()
 
     def _deliver(self, ticket):

@@ -1,19 +1,18 @@
 #include "kernels/bayer.hpp"
 
-#include "bindings/arrays.hpp"
+#include "bindings/picture.hpp"
 #include "kernels/image_sizes.hpp"
 
 namespace bw {
 namespace {
 
 template <class T>
-void colour(In<T, -1, -1> mosaic, size_t red_row, size_t red_column, Out<T, -1, -1, 3> out) {
-    const size_t height = mosaic.shape(0), width = mosaic.shape(1);
-    require(height >= 2 && width >= 2 && out.shape(0) == height && out.shape(1) == width,
-            "a mosaic must be at least 2x2, and as large as its output");
-    require(red_row < 2 && red_column < 2, "the first red pixel must lie in the first 2x2");
+void colour(StridedImage<T> mosaic, int first_red, Out<T, -1, -1, 3> out) {
+    const Picture<T> raw = picture_of<T>(mosaic, first_red);
+    require(raw.is_raw() && out.shape(0) == mosaic.shape(0) && out.shape(1) == mosaic.shape(1),
+            "a mosaic must have a pattern, and be as large as its output");
     const ReleaseGilIfLarge released(mosaic.size());
-    demosaic(mosaic.data(), height, width, red_row, red_column, out.data());
+    for (int y = 0; y < raw.height; ++y) develop_row(raw, y, &out(y, 0, 0));
 }
 
 nb::tuple size_in_header(nb::bytes header) {
@@ -46,8 +45,8 @@ void bind_images(nb::module_& module) {
     const auto exact = nb::arg().noconvert();
     module.def("plain_image_size", size_in_header);
     module.def("plain_image_sizes", sizes_of_files, any, exact);
-    module.def("demosaic", colour<uint8_t>, exact, any, any, exact);
-    module.def("demosaic", colour<uint16_t>, exact, any, any, exact);
+    module.def("demosaic", colour<uint8_t>, exact, any, exact);
+    module.def("demosaic", colour<uint16_t>, exact, any, exact);
 }
 
 }  // namespace bw

@@ -1,26 +1,22 @@
 #include "kernels/pixels.hpp"
 
-#include "bindings/runs.hpp"
+#include "bindings/picture.hpp"
 
 namespace bw {
 namespace {
 
 // `rules` has a row per plane: three weights, the offset and the padding.
 template <class T>
-void prepare(StridedImage<T> image, In<float, -1, 5> rules, size_t left, size_t top, size_t width,
-             size_t height, bool antialias, Out<float, -1, -1, -1> out) {
-    const size_t channels = image.shape(2);
-    require(image.size() > 0 && (channels == 1 || (channels == 3 && image.stride(2) == 1)) &&
-                (image.shape(1) == 1 || image.stride(1) == int64_t(channels)),
-            "an image must have 1 or 3 channels, and each row in one piece");
+void prepare(StridedImage<T> image, int first_red, In<float, -1, 5> rules, size_t left, size_t top,
+             size_t width, size_t height, bool antialias, bool may_use_threads,
+             Out<float, -1, -1, -1> out) {
+    const Picture<T> picture = picture_of<T>(image, first_red);
     const Planes planes = {out.data(), side(out.shape(2)), side(out.shape(1)), side(out.shape(0)),
                            side(left), side(top),          side(width),        side(height),
-                           antialias};
+                           antialias,  may_use_threads};
     require(rules.shape(0) == out.shape(0) && width > 0 && left + width <= out.shape(2) &&
                 height > 0 && top + height <= out.shape(1),
             "the window must lie in the planes, and each plane needs a rule");
-    const Picture<T> picture = {image.data(), side(image.shape(1)), side(image.shape(0)),
-                                int(channels), ptrdiff_t(image.stride(0))};
     const nb::gil_scoped_release released;
     prepare_input(picture, reinterpret_cast<const PlaneRule*>(rules.data()), planes);
 }
@@ -46,8 +42,10 @@ void draw_frames(In<int64_t, -1, 4> boxes, In<uint8_t, -1, 3> colors, size_t thi
 void bind_pixels(nb::module_& module) {
     const auto any = nb::arg();
     const auto exact = nb::arg().noconvert();
-    module.def("prepare_input", prepare<uint8_t>, exact, any, any, any, any, any, any, exact);
-    module.def("prepare_input", prepare<uint16_t>, exact, any, any, any, any, any, any, exact);
+    module.def("prepare_input", prepare<uint8_t>, exact, any, any, any, any, any, any, any, any,
+               exact);
+    module.def("prepare_input", prepare<uint16_t>, exact, any, any, any, any, any, any, any, any,
+               exact);
     module.def("fill_from_grey", fill_from_grey, any, exact);
     module.def("draw_frames", draw_frames, any, any, any, exact);
 }

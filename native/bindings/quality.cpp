@@ -3,38 +3,33 @@
 #include <cmath>
 #include <cstring>
 
-#include "bindings/runs.hpp"
+#include "bindings/picture.hpp"
 
 namespace bw {
 namespace {
 
 template <class T>
-Picture<T> checked_picture(const StridedImage<T>& image, int white) {
-    const size_t channels = image.shape(2);
+Picture<T> checked_picture(const StridedImage<T>& image, int first_red, int white) {
     require(image.shape(0) >= kPatchSide && image.shape(1) >= kPatchSide,
             "an image must be at least 16 pixels wide and high");
-    require((channels == 1 || (channels == 3 && image.stride(2) == 1)) &&
-                image.stride(1) == int64_t(channels),
-            "an image must have 1 or 3 channels, and each row in one piece");
     require(white >= 1 && white <= 65535, "white must be from 1 to 65535");
-    return {image.data(), side(image.shape(1)), side(image.shape(0)), int(channels),
-            ptrdiff_t(image.stride(0))};
+    return picture_of<T>(image, first_red);
 }
 
 // `out` gets the fields of Quality, in their order.
 template <class T>
-void measure(StridedImage<T> image, int white, int most_patches,
+void measure(StridedImage<T> image, int first_red, int white, int most_patches,
              Out<double, sizeof(Quality) / sizeof(double)> out) {
-    const Picture<T> picture = checked_picture(image, white);
+    const Picture<T> picture = checked_picture<T>(image, first_red, white);
     const nb::gil_scoped_release released;
     const Quality quality = measure_quality(picture, white, most_patches);
     std::memcpy(out.data(), &quality, sizeof quality);
 }
 
 template <class T>
-void spots(StridedImage<T> image, int white, In<double, 2, 3> matrix,
+void spots(StridedImage<T> image, int first_red, int white, In<double, 2, 3> matrix,
            Out<float, kSpotValues, -1, -1> out) {
-    const Picture<T> picture = checked_picture(image, white);
+    const Picture<T> picture = checked_picture<T>(image, first_red, white);
     for (int i = 0; i < 6; ++i) {
         require(std::abs(matrix.data()[i]) < 1e12, "the matrix must be finite");
     }
@@ -63,10 +58,10 @@ nb::tuple align(In<uint8_t, kPlanes, -1, -1> thumbnail, In<float, -1, -1> usual,
 void bind_quality(nb::module_& module) {
     const auto any = nb::arg();
     const auto exact = nb::arg().noconvert();
-    module.def("measure_quality", measure<uint8_t>, exact, any, any, exact);
-    module.def("measure_quality", measure<uint16_t>, exact, any, any, exact);
-    module.def("read_spots", spots<uint8_t>, exact, any, any, exact);
-    module.def("read_spots", spots<uint16_t>, exact, any, any, exact);
+    module.def("measure_quality", measure<uint8_t>, exact, any, any, any, exact);
+    module.def("measure_quality", measure<uint16_t>, exact, any, any, any, exact);
+    module.def("read_spots", spots<uint8_t>, exact, any, any, any, exact);
+    module.def("read_spots", spots<uint16_t>, exact, any, any, any, exact);
     module.def("align_cells", align, any, any, any, exact);
 }
 

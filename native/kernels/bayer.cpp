@@ -1,40 +1,47 @@
 #include "kernels/bayer.hpp"
 
+#include "kernels/machine.hpp"
+
 namespace bw {
+namespace {
+
+// A row is developed in pieces of this even length, which stay in the nearest cache.
+constexpr int kPiece = 512;
 
 template <class T>
-void demosaic(const T* mosaic, size_t height, size_t width, size_t red_row, size_t red_column,
-              T* out) {
-    constexpr size_t red = 0, green = 1, blue = 2;
-    for (size_t y = 0; y < height; ++y) {
-        const T* row = mosaic + y * width;
-        const T* above = y > 0 ? row - width : row + width;
-        const T* below = y + 1 < height ? row + width : row - width;
-        // A row holds green and one more colour. The rows next to it hold green and the other.
-        const bool has_red = y % 2 == red_row;
-        const size_t own_colour = has_red ? red : blue;
-        const size_t other_colour = has_red ? blue : red;
-        const size_t green_column = has_red ? 1 - red_column : red_column;
-        for (size_t x = 0; x < width; ++x, out += 3) {
-            const size_t left = x > 0 ? x - 1 : 1;
-            const size_t right = x + 1 < width ? x + 1 : x - 1;
-            const unsigned beside = row[left] + row[right];
-            const unsigned upright = above[x] + below[x];
-            if (x % 2 == green_column) {
-                out[own_colour] = T((beside + 1) / 2);
-                out[green] = row[x];
-                out[other_colour] = T((upright + 1) / 2);
-            } else {
-                const unsigned corners = above[left] + above[right] + below[left] + below[right];
-                out[own_colour] = row[x];
-                out[green] = T((beside + upright + 2) / 4);
-                out[other_colour] = T((corners + 2) / 4);
-            }
+void develop_in_pieces(const Picture<T>& raw, int y, T* out) {
+    constexpr int down = kPiece + 2;
+    T window[3 * down], is_green[kPiece], own[kPiece], green[kPiece], other[kPiece];
+    const int green_column = is_green_at(raw, 0, y) ? 0 : 1;
+    for (int x = 0; x < kPiece; ++x) is_green[x] = (x & 1) == green_column;
+    const bool has_red = row_has_red(raw, y);
+    const T *red = has_red ? own : other, *blue = has_red ? other : own;
+    for (int left = 0; left < raw.width; left += kPiece) {
+        const int count = std::min(kPiece, raw.width - left);
+        copy_with_margin(raw, left, y, count, 1, window, down);
+        for (int x = 0; x < count; ++x) {
+            const Developed<T> pixel = develop_pixel(window + down + 1 + x, down, is_green[x] != 0);
+            own[x] = pixel.own;
+            green[x] = pixel.green;
+            other[x] = pixel.other;
         }
+        for (int x = 0; x < count; ++x) {
+            out[3 * x] = red[x];
+            out[3 * x + 1] = green[x];
+            out[3 * x + 2] = blue[x];
+        }
+        out += 3 * count;
     }
 }
 
-template void demosaic(const uint8_t*, size_t, size_t, size_t, size_t, uint8_t*);
-template void demosaic(const uint16_t*, size_t, size_t, size_t, size_t, uint16_t*);
+}  // namespace
+
+BW_MULTIVERSION void develop_row(const Picture<uint8_t>& raw, int y, uint8_t* out) {
+    develop_in_pieces(raw, y, out);
+}
+
+BW_MULTIVERSION void develop_row(const Picture<uint16_t>& raw, int y, uint16_t* out) {
+    develop_in_pieces(raw, y, out);
+}
 
 }  // namespace bw

@@ -4,11 +4,36 @@
 #include <cmath>
 #include <vector>
 
+#include "kernels/bayer.hpp"
 #include "kernels/machine.hpp"
 #include "kernels/threads.hpp"
 
 namespace bw {
 namespace {
+
+// Gives a picture's rows. Those of a raw one are developed, and the latest `kept` stay valid.
+template <class T>
+class Rows {
+   public:
+    Rows(const Picture<T>& picture, int kept)
+        : picture_(picture),
+          numbers_(picture.is_raw() ? kept : 0, -1),
+          developed_(numbers_.size() * picture.width * 3) {}
+
+    const T* at(int y) {
+        if (!picture_.is_raw()) return picture_.pixels + y * picture_.row_stride;
+        const size_t slot = y % numbers_.size();
+        T* row = &developed_[slot * picture_.width * 3];
+        if (numbers_[slot] != y) develop_row(picture_, y, row);
+        numbers_[slot] = y;
+        return row;
+    }
+
+   private:
+    const Picture<T> picture_;
+    std::vector<int> numbers_;
+    std::vector<T> developed_;
+};
 
 // An output pixel is `first` and the pixel after it, mixed.
 struct Tap {
@@ -31,15 +56,15 @@ template <int kChannels, class T>
 class Bilinear {
    public:
     Bilinear(const Picture<T>& picture, int width, int height)
-        : picture_(picture), height_(height), taps_(width) {
+        : picture_(picture), height_(height), rows_(picture, 2), taps_(width) {
         for (int x = 0; x < width; ++x) taps_[x] = tap_for(x, picture.width, width);
     }
 
-    void mix_down(int y, float* tall) const {
+    void mix_down(int y, float* tall) {
         const Tap tap = tap_for(y, picture_.height, height_);
         const size_t values = size_t(picture_.width) * kChannels;
-        const T* upper = picture_.pixels + tap.first * picture_.row_stride;
-        const T* lower = upper + (tap.share_of_next > 0 ? picture_.row_stride : 0);
+        const T* upper = rows_.at(tap.first);
+        const T* lower = tap.share_of_next > 0 ? rows_.at(tap.first + 1) : upper;
         for (size_t i = 0; i < values; ++i) {
             tall[i] = float(upper[i]) + float(lower[i] - upper[i]) * tap.share_of_next;
         }
@@ -60,6 +85,7 @@ class Bilinear {
    private:
     const Picture<T> picture_;
     const int height_;
+    Rows<T> rows_;
     std::vector<Tap> taps_;
 };
 
@@ -87,22 +113,28 @@ Window window_for(int position, int from_size, int to_size) {
     return window;
 }
 
+// Neighbouring windows share half of their rows. So many of those are not developed twice.
+constexpr int kMostRowsKept = 32;
+
 // Makes each output pixel from all the source pixels that it covers, so that none is skipped.
 template <int kChannels, class T>
 class Antialiased {
    public:
     Antialiased(const Picture<T>& picture, int width, int height)
-        : picture_(picture), height_(height), windows_(width) {
+        : picture_(picture),
+          height_(height),
+          rows_(picture, std::min(picture.height / height + 2, kMostRowsKept)),
+          windows_(width) {
         for (int x = 0; x < width; ++x) windows_[x] = window_for(x, picture.width, width);
     }
 
-    void mix_down(int y, float* tall) const {
+    void mix_down(int y, float* tall) {
         const Window window = window_for(y, picture_.height, height_);
         const size_t values = size_t(picture_.width) * kChannels;
         std::fill_n(tall, values, 0.0f);
-        ptrdiff_t row = window.first;
+        int row = window.first;
         for (const float weight : window.weights) {
-            const T* from = picture_.pixels + row++ * picture_.row_stride;
+            const T* from = rows_.at(row++);
             for (size_t i = 0; i < values; ++i) tall[i] += weight * float(from[i]);
         }
     }
@@ -123,6 +155,7 @@ class Antialiased {
    private:
     const Picture<T> picture_;
     const int height_;
+    Rows<T> rows_;
     std::vector<Window> windows_;
 };
 
@@ -148,7 +181,7 @@ template <template <int, class> class Resizer, int kChannels, class T>
 void resize_rows(const Picture<T>& picture, const PlaneRule* rules, const Planes& out,
                  int first_row, int end_row) {
     const int width = out.inner_width;
-    const Resizer<kChannels, T> resizer(picture, width, out.inner_height);
+    Resizer<kChannels, T> resizer(picture, width, out.inner_height);
     // One source row after mixing down, with a spare pixel; then that row after mixing across.
     const size_t values = size_t(picture.width) * kChannels;
     std::vector<float> memory(values + 8 + size_t(width) * kChannels + 4);
@@ -186,14 +219,16 @@ void prepare(const Picture<T>& picture, const PlaneRule* rules, const Planes& ou
 
 BW_MULTIVERSION void prepare_rows(const Picture<uint8_t>& picture, const PlaneRule* rules,
                                   const Planes& out, int first, int end) {
-    picture.channels == 1 ? prepare<1>(picture, rules, out, first, end)
-                          : prepare<3>(picture, rules, out, first, end);
+    const bool is_grey = picture.channels == 1 && !picture.is_raw();
+    is_grey ? prepare<1>(picture, rules, out, first, end)
+            : prepare<3>(picture, rules, out, first, end);
 }
 
 BW_MULTIVERSION void prepare_rows(const Picture<uint16_t>& picture, const PlaneRule* rules,
                                   const Planes& out, int first, int end) {
-    picture.channels == 1 ? prepare<1>(picture, rules, out, first, end)
-                          : prepare<3>(picture, rules, out, first, end);
+    const bool is_grey = picture.channels == 1 && !picture.is_raw();
+    is_grey ? prepare<1>(picture, rules, out, first, end)
+            : prepare<3>(picture, rules, out, first, end);
 }
 
 // A large picture is done in bands. Memory is the limit, so more than two threads gain little.
@@ -201,7 +236,7 @@ template <class T>
 void prepare_bands(const Picture<T>& picture, const PlaneRule* rules, const Planes& out) {
     constexpr int64_t kWorthAThread = 1'000'000;
     const int64_t values_read = int64_t(out.inner_height) * picture.width * picture.channels;
-    const int64_t bands = values_read < kWorthAThread ? 1 : 16;
+    const int64_t bands = values_read < kWorthAThread || !out.may_use_threads ? 1 : 16;
     share_jobs(bands, 2, [&](int64_t band) {
         prepare_rows(picture, rules, out, int(out.height * band / bands),
                      int(out.height * (band + 1) / bands));

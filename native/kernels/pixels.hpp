@@ -6,12 +6,18 @@
 
 namespace bw {
 
-// Interleaved pixels of 1 or 3 channels. Rows may lie apart; `row_stride` counts values.
+constexpr int kNotRaw = -1;
+
+// Interleaved pixels of 1 or 3 channels. Rows may lie apart; `row_stride` counts values. A raw Bayer
+// frame has `first_red`, the place of red among its first 2x2 pixels, and is read as RGB.
 template <class T>
 struct Picture {
     const T* pixels;
     int width, height, channels;
     ptrdiff_t row_stride;
+    int first_red = kNotRaw;
+
+    bool is_raw() const { return first_red != kNotRaw; }
 };
 
 // How one plane of a network's input is made: offset + the sum of weight[c] * channel c.
@@ -24,7 +30,7 @@ struct Planes {
     float* values;
     int width, height, count;
     int left, top, inner_width, inner_height;
-    bool antialias;
+    bool antialias, may_use_threads;
 };
 
 // Resizes bilinearly, with pixel centres placed as OpenCV places them; pads, scales and

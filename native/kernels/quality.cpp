@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "kernels/bayer.hpp"
 #include "kernels/machine.hpp"
 
 namespace bw {
@@ -55,18 +56,30 @@ int32_t grey_at(const T* pixel) {
     }
 }
 
-// The patches' top left corners. They are read in the order of memory, which is much faster.
+// Stands in the place of a number of channels, for a raw Bayer frame.
+constexpr int kRaw = 0;
+
+// The top left corner of a patch or a spot.
+struct Corner {
+    int x, y;
+};
+
 template <class T>
-std::vector<const T*> corners_of(const Picture<T>& picture, size_t count) {
+const T* pixel_at(const Picture<T>& picture, Corner corner) {
+    return picture.pixels + corner.y * picture.row_stride + ptrdiff_t(corner.x) * picture.channels;
+}
+
+// The patches are read in the order of memory, which is much faster.
+std::vector<Corner> corners_of(int width, int height, size_t count) {
     constexpr int last = kPatchSide - 1, bands = 256;
     std::array<size_t, bands + 1> starts = {};
     for (uint32_t patch = 0; patch < count; ++patch) ++starts[(patch * kStepDown >> 24) + 1];
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<const T*> corners(count + kAhead, picture.pixels);
+    std::vector<Corner> corners(count + kAhead, Corner{0, 0});
     for (uint32_t patch = 0; patch < count; ++patch) {
-        const auto x = ptrdiff_t(uint64_t(patch * kStepAcross) * (picture.width - last) >> 32);
-        const auto y = ptrdiff_t(uint64_t(patch * kStepDown) * (picture.height - last) >> 32);
-        corners[starts[patch * kStepDown >> 24]++] += y * picture.row_stride + x * picture.channels;
+        const int x = int(uint64_t(patch * kStepAcross) * (width - last) >> 32);
+        const int y = int(uint64_t(patch * kStepDown) * (height - last) >> 32);
+        corners[starts[patch * kStepDown >> 24]++] = {x, y};
     }
     return corners;
 }
@@ -85,12 +98,12 @@ struct Colours {
 };
 
 template <int Channels, class T>
-void read_batch(const Picture<T>& picture, const T* const* corners, Batch& grey, Colours& colours) {
+void read_batch(const Picture<T>& picture, const Corner* corners, Batch& grey, Colours& colours) {
     const ptrdiff_t down = picture.row_stride;
     constexpr int middle = kPatchSide / 2, last = kPatchSide - 1;
     for (int patch = 0; patch < kBatch; ++patch) {
-        const T* corner = corners[patch];
-        const T* next = corners[patch + kAhead];
+        const T* corner = pixel_at(picture, corners[patch]);
+        const T* next = pixel_at(picture, corners[patch + kAhead]);
         for (int i = 0; i < kPatchSide; ++i) {
             const T* row = corner + i * down;
             prefetch_once(next + i * down);
@@ -105,6 +118,48 @@ void read_batch(const Picture<T>& picture, const T* const* corners, Batch& grey,
                 for (const T* pixel : {row, row + last * Channels}) {
                     colours.add(pixel[0], pixel[1], pixel[2]);
                 }
+            }
+        }
+    }
+}
+
+// Each patch is developed by itself. Its rows are copied an odd distance apart, so that every other
+// value is green throughout, and one loop does them all.
+template <class T>
+BW_MULTIVERSION void read_raw_batch(const Picture<T>& raw, const Corner* corners, Batch& grey,
+                                    Colours& colours) {
+    constexpr int middle = kPatchSide / 2, last = kPatchSide - 1, down = kPatchSide + 3;
+    constexpr int values = 320;  // The patch's rows, rounded up to whole vectors.
+    static_assert(down % 2 == 1 && values >= kPatchSide * down);
+    T window[values + 2 * down + 2] = {}, odd[values + 1];
+    SumOfFour<T> developed[values];
+    for (int i = 0; i <= values; ++i) odd[i] = T(i & 1);
+    const T* first = window + down + 1;
+    for (int patch = 0; patch < kBatch; ++patch) {
+        const int x = corners[patch].x, y = corners[patch].y;
+        const T* next = pixel_at(raw, corners[patch + kAhead]);
+        for (int i = 0; i < kPatchSide; ++i) {
+            prefetch(next + i * raw.row_stride);
+            prefetch(next + i * raw.row_stride + last);
+        }
+        copy_with_margin(raw, x, y, kPatchSide, kPatchSide, window, down);
+        const T* is_green = odd + is_green_at(raw, x, y);
+        for (int i = 0; i < values; ++i) {
+            const Developed<T> pixel = develop_pixel(first + i, down, is_green[i] != 0);
+            developed[i] = SumOfFour<T>(pixel.own + 2 * pixel.green + pixel.other);
+        }
+        for (int i = 0; i < kPatchSide; ++i) {
+            grey[i][patch] = developed[middle * down + i];
+            grey[i][kBatch + patch] = developed[i * down + middle];
+            grey[i][2 * kBatch + patch] = developed[i * down + i];
+            grey[i][3 * kBatch + patch] = developed[i * down + last - i];
+        }
+        for (const int row : {0, last}) {
+            const bool has_red = row_has_red(raw, y + row);
+            for (const int i : {row * down, row * down + last}) {
+                const Developed<T> pixel = develop_pixel(first + i, down, is_green[i] != 0);
+                colours.add(has_red ? pixel.own : pixel.other, pixel.green,
+                            has_red ? pixel.other : pixel.own);
             }
         }
     }
@@ -195,13 +250,17 @@ Quality measure(const Picture<T>& picture, int32_t white, int most_patches) {
     std::vector<Lines> batches(size_t(std::clamp(wanted, kFewestBatches, most)));
     std::vector<int32_t> quietest;
     quietest.reserve(batches.size() * kBatch);
-    const auto corners = corners_of(picture, batches.size() * kBatch);
+    const auto corners = corners_of(picture.width, picture.height, batches.size() * kBatch);
     Histogram histogram(white);
     Colours colours;
     size_t clipped = 0, over_white = 0;
     Batch grey;
     for (Lines& lines : batches) {
-        read_batch<Channels>(picture, &corners[quietest.size()], grey, colours);
+        if constexpr (Channels == kRaw) {
+            read_raw_batch(picture, &corners[quietest.size()], grey, colours);
+        } else {
+            read_batch<Channels>(picture, &corners[quietest.size()], grey, colours);
+        }
         summarize(grey, lines);
         // The ends of the diagonals are the corners of the patches.
         for (int line = 2 * kBatch; line < kLines; ++line) {
@@ -243,23 +302,53 @@ Quality measure(const Picture<T>& picture, int32_t white, int most_patches) {
 // The spots of three neighbouring columns lie a third of a row apart, so that together they read
 // more of the image's rows.
 template <class T>
-const T* spot_at(const Picture<T>& picture, const double* matrix, int row, int column) {
+Corner spot_at(const Picture<T>& picture, const double* matrix, int row, int column) {
     const double down = row + (column % 3 - 1) / 3.0;
     const double x = matrix[0] * column + matrix[1] * down + matrix[2] - kSpotWidth / 2;
     const double y = matrix[3] * column + matrix[4] * down + matrix[5] - 1;
-    const auto left = ptrdiff_t(std::clamp<double>(x, 0, picture.width - kSpotWidth));
-    const auto top = ptrdiff_t(std::clamp<double>(y, 0, picture.height - 2));
-    return picture.pixels + top * picture.row_stride + left * picture.channels;
+    return {int(std::clamp<double>(x, 0, picture.width - kSpotWidth)),
+            int(std::clamp<double>(y, 0, picture.height - 2))};
+}
+
+// Writes a raw picture's spot as two rows of RGB.
+template <class T>
+void develop_spot(const Picture<T>& raw, Corner spot, T* out) {
+    constexpr int down = kSpotWidth + 2;
+    T window[4 * down];
+    copy_with_margin(raw, spot.x, spot.y, kSpotWidth, 2, window, down);
+    for (int row = 0; row < 2; ++row) {
+        const int red = row_has_red(raw, spot.y + row) ? 0 : 2;
+        const int green_column = is_green_at(raw, spot.x, spot.y + row) ? 0 : 1;
+        for (int pair = 0; pair < kSpotWidth; pair += 2) {
+            for (const bool is_green : {true, false}) {
+                const int x = pair + (is_green ? green_column : 1 - green_column);
+                const T* at = window + (row + 1) * down + 1 + x;
+                const Developed<T> pixel = develop_pixel(at, down, is_green);
+                T* rgb = out + (row * kSpotWidth + x) * 3;
+                rgb[red] = pixel.own;
+                rgb[1] = pixel.green;
+                rgb[2 - red] = pixel.other;
+            }
+        }
+    }
 }
 
 // Up to kBatch spots are summed up side by side. The planes of `out` lie `plane` apart.
 template <int Channels, class T>
 BW_MULTIVERSION void read_spot_batch(const Picture<T>& picture, int32_t white,
-                                     const T* const* spots, int count, float* out, size_t plane) {
+                                     const Corner* spots, int count, float* out, size_t plane) {
     int32_t grey[2][kSpotWidth][kBatch] = {}, red[kBatch] = {}, blue[kBatch] = {};
     for (int spot = 0; spot < count; ++spot) {
+        const T* first = pixel_at(picture, spots[spot]);
+        ptrdiff_t down = picture.row_stride;
+        T developed[2 * kSpotWidth * 3];
+        if (Channels == 3 && picture.is_raw()) {
+            develop_spot(picture, spots[spot], developed);
+            first = developed;
+            down = kSpotWidth * 3;
+        }
         for (int row = 0; row < 2; ++row) {
-            const T* pixel = spots[spot] + row * picture.row_stride;
+            const T* pixel = first + row * down;
             for (int i = 0; i < kSpotWidth; ++i, pixel += Channels) {
                 grey[row][i][spot] = grey_at<Channels>(pixel);
                 if constexpr (Channels == 3) {
@@ -373,6 +462,7 @@ Shift align_cells(const uint8_t* thumbnail, const float* usual, int rows, int co
 
 template <class T>
 Quality measure_quality(const Picture<T>& picture, int white, int most_patches) {
+    if (picture.is_raw()) return measure<kRaw>(picture, 4 * white, most_patches);
     const auto measure_any = picture.channels == 1 ? measure<1, T> : measure<3, T>;
     return measure_any(picture, 4 * white, most_patches);
 }
@@ -380,18 +470,20 @@ Quality measure_quality(const Picture<T>& picture, int white, int most_patches) 
 template <class T>
 void read_spots(const Picture<T>& picture, int white, const double* matrix, int rows, int columns,
                 float* out) {
-    std::vector<const T*> spots;
+    std::vector<Corner> spots;
     spots.reserve(size_t(rows) * columns);
     for (int row = 0; row < rows; ++row) {
         for (int column = 0; column < columns; ++column) {
             spots.push_back(spot_at(picture, matrix, row, column));
         }
     }
-    const auto read = picture.channels == 1 ? read_spot_batch<1, T> : read_spot_batch<3, T>;
+    const bool is_grey = picture.channels == 1 && !picture.is_raw();
+    const auto read = is_grey ? read_spot_batch<1, T> : read_spot_batch<3, T>;
     for (size_t first = 0; first < spots.size(); first += kBatch) {
         const size_t end = std::min(first + kBatch, spots.size());
         for (size_t next = end; next < std::min(end + kBatch, spots.size()); ++next) {
-            for (const T* row : {spots[next], spots[next] + picture.row_stride}) {
+            const T* upper = pixel_at(picture, spots[next]);
+            for (const T* row : {upper, upper + picture.row_stride}) {
                 prefetch_once(row);
                 prefetch_once(row + (kSpotWidth - 1) * picture.channels);
             }

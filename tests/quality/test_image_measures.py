@@ -11,6 +11,7 @@ from strategies import seeds
 import boxwright as bw
 from boxwright import _native
 from boxwright.analysis.disturbances import defocus, dimmer, haze, motion, noise
+from boxwright.media.bayer import for_kernel
 from boxwright.quality.measures import measure_image
 from boxwright.quality.presence import Thumbnail
 
@@ -39,7 +40,7 @@ def test_the_kernels_agree_with_numpy(rng, bits, channels, is_flipped):
     assert values(pixels, bits=bits, patches=patches) == pytest.approx(expected, abs=0.03)
 
     matrix, spots = rng.normal(0, 30, (2, 3)), np.empty((5, 9, 11), np.float32)
-    _native.read_spots(np.atleast_3d(pixels), white, matrix, spots)
+    _native.read_spots(*for_kernel(pixels), white, matrix, spots)
     assert spots == pytest.approx(reference.spots(pixels, white, matrix, (9, 11)), abs=1e-5)
 
 

@@ -34,3 +34,20 @@ def with_frame(image, box, color, thickness):
         )
         out[(inward >= 0) & (inward < thickness)] = color
     return out
+
+
+def demosaiced(raw, pattern):
+    """Each colour is the rounded mean of the nearest pixels that measured it."""
+    height, width = raw.shape
+    letters = np.tile(np.array(list(pattern)).reshape(2, 2), raw.shape)[:height, :width]
+    planes = []
+    for letter in "RGB":
+        has_it = letters == letter
+        sums, counts = (_sums_around(values) for values in (raw * has_it, has_it))
+        planes.append(np.where(has_it, raw, (sums + counts // 2) // counts))
+    return np.dstack(planes).astype(raw.dtype)
+
+
+def _sums_around(values):
+    padded = np.pad(values.astype(int), 1, "reflect")
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).sum(axis=(2, 3))

@@ -89,6 +89,9 @@ def test_a_lost_trigger_does_not_shift_the_frames_that_follow(boards, data, tmp_
         assert not station.trigger().result(WAIT).passed
 
 
+RAW = '[model]\nbayer = "RGGB"'
+
+
 def one_job(scene, folder, recipe, features=None):
     (folder / "r.toml").write_text(UNGUARDED + f"threshold = 0.5\n{recipe}")
     text = SETTINGS.format(deadline=WAIT, model="", cameras=scene.toml(features))
@@ -96,13 +99,25 @@ def one_job(scene, folder, recipe, features=None):
     return bw.Station(folder / "station.toml", models={1: lambda image: bw.Detections.empty()})
 
 
-def test_a_recipe_for_raw_frames_keeps_a_colour_camera_from_being_ready(tmp_path):
+def test_a_recipe_for_another_pattern_keeps_a_bayer_camera_from_being_ready(tmp_path):
     with (
         emulator(tmp_path, np.zeros((64, 64, 3), np.uint8)) as scene,
-        one_job(scene, tmp_path, '[model]\nbayer = "RGGB"', {"PixelFormat": "BayerRG8"}) as station,
+        one_job(scene, tmp_path, '[model]\nbayer = "BGGR"', {"PixelFormat": "BayerRG8"}) as station,
     ):
-        wait_until(lambda: "Remove the recipe's model.bayer" in str(station.status().alarms))
-        assert "camera top gives colour" in station.status().why_not_ready
+        wait_until(lambda: "change the recipe's model.bayer" in str(station.status().alarms))
+        assert "raw BGGR frames, and camera top gives RGGB" in station.status().why_not_ready
+
+
+@pytest.mark.parametrize(("recipe", "shape"), [("", (64, 64, 3)), (RAW, (64, 64))])
+def test_bayer_frames_stay_raw_for_a_recipe_that_develops_them(tmp_path, recipe, shape):
+    with (
+        emulator(tmp_path, np.full((64, 64, 3), (200, 100, 50), np.uint8)) as scene,
+        one_job(scene, tmp_path, recipe, {"PixelFormat": "BayerRG8"}) as station,
+    ):
+        result = station.trigger().result(20)
+        assert result.passed
+        assert station.recent.frames(result.id)[0].image.shape == shape
+        assert station.live_view().image[9, 9].tolist() == [200, 100, 50]
 
 
 def test_a_region_for_a_camera_that_the_station_lacks_is_refused(tmp_path):

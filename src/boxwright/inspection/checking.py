@@ -27,7 +27,7 @@ class CheckImage:
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
         check = self.limits.check(
-            image.pixels, bits=self.bits, view=image.view, name=image.frame.name
+            image.to_sample, bits=self.bits, view=image.view, name=image.frame.name
         )
         cause = Cause.WRONG_IMAGE_SIZE if check.has_wrong_size else Cause.UNFIT_IMAGE
         return _checked(image, check, cause, self.limits)
@@ -51,10 +51,12 @@ class CheckPresence:
         limits = self.limits.frame_for(image.view, image.frame.name)
         assert limits is not None  # `CheckImage` has refused an image that no view covers.
         ignored = partial(are_ignored, regions=image.regions) if image.regions else None
-        check = limits.check_presence(image.pixels, self.bits, image.pose, ignored)
+        check = limits.check_presence(image.to_sample, self.bits, image.pose, ignored)
         if not check.may_be_a_defect and (places := self._places_in(image)):
             ignored = partial(are_ignored, regions=(*image.regions, *places))
-            if limits.check_presence(image.pixels, self.bits, image.pose, ignored).may_be_a_defect:
+            if limits.check_presence(
+                image.to_sample, self.bits, image.pose, ignored
+            ).may_be_a_defect:
                 doubts = tuple(replace(each, may_be_a_defect=True) for each in check.refusals)
                 check = replace(check, refusals=doubts)
         return _checked(image, check, Cause.PART_NOT_FOUND, self.limits)

@@ -224,10 +224,11 @@ class RunModel:
     usual_cause: Cause = Cause.DETECTOR_FAILED
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
+        model, _ = self.model.side_by_side(image.at_once)
         if self.skips_tiles:
-            found = self.model.on_needed_tiles(image.pixels, _tiles_needed_by(image))
+            found = model.on_needed_tiles(image.pixels, _tiles_needed_by(image))
         else:
-            found = self.model(image.pixels)
+            found = model(image.to_sample)
         image = replace(image, found=found, run=found.made_by)
         if found.confidence is None or not len(found):
             return image
@@ -287,7 +288,7 @@ class CheckGiven:
     usual_cause: Cause = Cause.BAD_DETECTIONS
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        shape = None if image.frame.image is None else image.pixels.shape
+        shape = None if image.frame.image is None else image.to_sample.shape
         found = _checked(image.found, shape, self.lowest_threshold)
         return replace(image, found=found, run=self.run)
 

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -17,6 +17,7 @@ from boxwright.inspection.detectors import (
     CheckGiven,
     Detecting,
     Detectors,
+    RunModel,
     detecting_by_view,
     models_for,
     naming_view,
@@ -46,6 +47,7 @@ from boxwright.inspection.stages import (
 from boxwright.locating.pose import Pose
 from boxwright.recipes.regions import absent_view
 from boxwright.recipes.rules import Rules
+from boxwright.threads import CORES, map_ahead
 
 # A clip can be thousands of frames. Only so many of a part's images are kept to be drawn.
 MAX_PICTURES = 8
@@ -62,7 +64,8 @@ def stages_for(rules: Rules, detect: Stage) -> tuple[Stage, ...]:
     """List the stages that each image goes through, in order."""
     stages: list[Stage] = []
     if rules.model.bayer is not None:
-        stages.append(DevelopRawFrame(rules.model.bayer))
+        reads_all = rules.reference is not None or bool(rules.checks)
+        stages.append(DevelopRawFrame(rules.model.bayer, whole=reads_all))
     if rules.image is not None:
         stages.append(CheckImage(rules.image, rules.model.bits))
     if rules.reference is not None:
@@ -120,7 +123,32 @@ class Engine:
                 sight.check_stated_sizes(detecting[view].run)
             stages[view] = (*stages_for(own, detecting[view].stage), sight)
         models = {view: each.identity for view, each in detecting.items()}
-        return cls(rules, stages, models, ModelIdentity.of_all(models))
+        engine = cls(rules, stages, models, ModelIdentity.of_all(models))
+        if engine._examines_views_together:
+            engine.prepare_to_share_cores()
+        return engine
+
+    @property
+    def can_share_cores(self) -> bool:
+        """Whether images gain by being examined side by side. A user's detector takes turns."""
+        return all(isinstance(stage, RunModel) for stage in self._detecting_stages)
+
+    def prepare_to_share_cores(self) -> None:
+        """Open each model for a single core too, so that no part has to wait for that."""
+        for stage in self._detecting_stages:
+            if isinstance(stage, RunModel):
+                stage.model.session.on_one_core()
+
+    @property
+    def _detecting_stages(self) -> list[Stage]:
+        return [stage for own in self.stages.values() for stage in own if stage.name == "detect"]
+
+    @property
+    def _examines_views_together(self) -> bool:
+        """With a core for each, a large model would keep the part waiting beside a small one."""
+        parts = self.rules.parts
+        has_several = (parts.images or parts.min_images or len(self.rules.views)) > 1
+        return has_several and self.can_share_cores and len(set(self.models.values())) == 1
 
     @property
     def model_matches_recipe(self) -> bool | None:
@@ -143,8 +171,29 @@ class Engine:
 
     def inspect(self, part: Part, repeats: RepeatedFrames | None = None) -> Outcome:
         """Examine each view of a part, and judge it. Only stored files go without `repeats`."""
-        numbered = enumerate(part.views)
-        images = (self.examine(view, n, repeats, part=part.name) for n, view in numbered)
+        return self.conclude_new(part, self.examine_views(part.views), repeats)
+
+    def examine_views(
+        self, views: Sequence[View], parts_at_once: int = 1
+    ) -> Iterator[InspectedImage]:
+        """Take a part's views through the stages, in order. Alone, they go side by side."""
+        is_alone = parts_at_once == 1
+        workers = min(len(views), CORES) if is_alone and self._examines_views_together else 1
+
+        def examine_one(numbered: tuple[int, View]) -> InspectedImage:
+            number, view = numbered
+            stages = self.stages_of(number, view.name)
+            return examine(self.rules, stages, view, number, at_once=workers * parts_at_once)
+
+        if workers > 1:
+            return map_ahead(examine_one, enumerate(views), workers)
+        return map(examine_one, enumerate(views))
+
+    def conclude_new(
+        self, part: Part, examined: Iterable[InspectedImage], repeats: RepeatedFrames | None
+    ) -> Outcome:
+        """Check examined images for repeats, and judge their part. Parts must come in order."""
+        images = (self._unless_repeated(image, repeats, part.name) for image in examined)
         return self.conclude(part.name, images, part.fault)
 
     def examine(
@@ -166,6 +215,11 @@ class Engine:
             found: its detections, if the engine was opened for given ones.
         """
         image = examine(self.rules, self.stages_of(number, view.name), view, number, found)
+        return self._unless_repeated(image, repeats, part)
+
+    def _unless_repeated(
+        self, image: InspectedImage, repeats: RepeatedFrames | None, part: str
+    ) -> InspectedImage:
         if repeats is None or "repeats" in self.rules.unguarded:
             return image
         return repeats.check(image, part)

@@ -323,7 +323,7 @@ class CheckSight:
     def __call__(self, image: InspectedImage) -> InspectedImage:
         if image.doubt is not None:
             return image
-        if message := self.shrunk_too_far(image.run, image.pixels.shape):
+        if message := self.shrunk_too_far(image.run, image.to_sample.shape):
             return replace(image, doubt=Fault(Cause.WRONG_IMAGE_SIZE, message))
         if message := self._unseen_edge(image):
             return replace(image, doubt=Fault(Cause.REGION_OUTSIDE_IMAGE, message))
@@ -360,10 +360,10 @@ class CheckSight:
         return f"{cause}. {'; or '.join(cures)}"
 
     def _unseen_edge(self, image: InspectedImage) -> str | None:
-        x, y = (0, 0) if image.run is None else image.run.blind_margin(image.pixels.shape)
+        x, y = (0, 0) if image.run is None else image.run.blind_margin(image.to_sample.shape)
         if not (x or y):
             return None
-        height, width = image.pixels.shape[:2]
+        height, width = image.to_sample.shape[:2]
         strips = [[0, 0, x, height], [width - x, 0, width, height]] if x else []
         strips += [[0, 0, width, y], [0, height - y, width, height]] if y else []
         for name in self._defect_classes():

@@ -143,7 +143,7 @@ class Measure:
         rules = self.rules.for_view(image.view, image.frame.name)
         if rules.calibration is not None and image.frame.image is not None:
             try:
-                rules.calibration.check_frame(image.pixels.shape)
+                rules.calibration.check_frame(image.to_sample.shape)
             except InputError as error:
                 raise FaultError(Cause.WRONG_IMAGE_SIZE, str(error)) from None
         counted = counted_among(rules, image.found, image.regions)

@@ -65,7 +65,7 @@ def run_reference_parts(
                 is_as_kept = view in with_detector or part.found_with == rules.sampling
                 shown[view].append(_Shown(kept, image.without_pixels()))
                 if is_as_kept and _shows_sight(own, image):
-                    shapes[view].append(image.pixels.shape)
+                    shapes[view].append(image.to_sample.shape)
         elif fault is None:
             does = "passes" if verdict == "PASS" else "no longer finds the defect of"
             cause = f"{does} {_name_of(part)}, which is a bad reference part"

@@ -10,24 +10,27 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
+import numpy as np
+
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
 from boxwright.inspection.causes import Cause, Fault, FaultError
 from boxwright.inspection.parts import View
 from boxwright.inspection.result import CheckResult
 from boxwright.locating.pose import NotLocated, Pose
-from boxwright.media.bayer import demosaic
+from boxwright.media.bayer import Mosaic, Pixels
 from boxwright.models.run_settings import RunSettings
 from boxwright.quality.refusals import ImageCheck
 from boxwright.recipes.regions import PlacedRegion, regions_of_view
 from boxwright.recipes.rules import Reference, Rules
 from boxwright.sources.files import Still
 from boxwright.sources.frame import Frame, pixel_hash
+from boxwright.threads import CORES
 
 logger = logging.getLogger(__name__)
 
-# A frame of this many bytes takes milliseconds to hash, so that is done beside the stages.
-_WORTH_A_THREAD = 8_000_000
+# A frame of this many bytes takes a millisecond to hash, so that is done beside the stages.
+_WORTH_A_THREAD = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +42,8 @@ class InspectedImage:
         view: its position among the images of its part, from 0.
         regions: the recipe's regions, where they lie in this image.
         size_wh: its width and height, which outlast its pixels. None if it was not read.
-        developed: the colour image, if the frame is a raw Bayer mosaic.
-        bayer: the pattern of the frame, if it is one.
+        bayer: the pattern, if the frame is a raw Bayer mosaic.
+        developed: its colour image, if some stage needs all of that.
         pose: where the part lies, if the recipe has `[fixture]`.
         check: its measures and how near they are to their limits, if the recipe has `[image]`.
         found: all that the detector gave.
@@ -54,6 +57,7 @@ class InspectedImage:
         warnings: remarks that do not change the verdict.
         timings_ms: the time that each stage took.
         pixels_sha256: the hash of the frame's pixels, if that has been worked out.
+        at_once: how many images are being examined side by side, which share the cores.
     """
 
     frame: Frame
@@ -75,12 +79,20 @@ class InspectedImage:
     warnings: tuple[str, ...] = ()
     timings_ms: Mapping[str, float] = field(default_factory=dict)
     pixels_sha256: str | None = None
+    at_once: int = 1
 
     @property
     def pixels(self) -> Array:
-        """The image itself. A stage is only ever given an image that has been read."""
+        """The image itself, grey or RGB. A stage is only ever given an image that has been read."""
+        return np.asarray(self.to_sample)
+
+    @property
+    def to_sample(self) -> Pixels:
+        """The same, for what reads only some pixels, or only the shape. A raw frame stays raw."""
         assert self.frame.image is not None
-        return self.frame.image if self.developed is None else self.developed
+        if self.developed is not None:
+            return self.developed
+        return self.frame.image if self.bayer is None else Mosaic(self.frame.image, self.bayer)
 
     def without_pixels(self) -> Self:
         """Return a copy that takes little memory."""
@@ -113,6 +125,7 @@ def examine(
     view: View,
     number: int = 0,
     found: Detections | None = None,
+    at_once: int = 1,
 ) -> InspectedImage:
     """Take one image through the stages. Whatever goes wrong becomes its fault.
 
@@ -120,15 +133,22 @@ def examine(
     """
     frame = view.read() if isinstance(view, Still) else view
     timings = {"read": frame.read_ms}
-    regions = regions_of_view(rules.rules_of_image(number, frame.name).regions, number, frame.name)
+    own = rules.rules_of_image(number, frame.name)
+    regions = regions_of_view(own.regions, number, frame.name)
     size_wh = None if frame.image is None else (frame.image.shape[1], frame.image.shape[0])
-    image = InspectedImage(frame, number, regions, size_wh, found=found, timings_ms=timings)
+    image = InspectedImage(
+        frame, number, regions, size_wh, found=found, timings_ms=timings, at_once=at_once
+    )
     if frame.image is None:
         fault = Fault(Cause.UNREADABLE_IMAGE, frame.error or "there is no image")
         return replace(image, fault=fault)
+    if frame.bayer not in (None, own.model.bayer):
+        stages = ()
+        message = f"{frame.name} was left raw for another recipe, with bayer = {frame.bayer}"
+        image = replace(image, fault=Fault(Cause.UNREADABLE_IMAGE, message))
     if frame.sha256 is not None:
         return _through_stages(stages, image, timings)
-    if frame.image.nbytes < _WORTH_A_THREAD:
+    if frame.image.nbytes < _WORTH_A_THREAD or at_once >= CORES:
         sha256 = pixel_hash(frame.image)
         image = _through_stages(stages, image, timings)
     else:
@@ -169,14 +189,21 @@ def milliseconds_since(start: float) -> float:
 
 @dataclass(frozen=True)
 class DevelopRawFrame:
-    """Turns a raw Bayer frame into colour, before checks to which any mosaic looks sharp."""
+    """Has a raw Bayer frame read as colour, before checks to which any mosaic looks sharp.
+
+    The image limits and a model develop only the pixels that they read. With `whole`, all are
+    developed here, once, for the stages that need them.
+    """
 
     pattern: str
+    whole: bool = False
     name: str = "develop"
     usual_cause: Cause = Cause.UNREADABLE_IMAGE
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        return replace(image, developed=demosaic(image.pixels, self.pattern), bayer=self.pattern)
+        mosaic = Mosaic(image.pixels, self.pattern)
+        developed = mosaic.developed() if self.whole else None
+        return replace(image, bayer=self.pattern, developed=developed)
 
 
 @dataclass(frozen=True)
@@ -191,7 +218,7 @@ class CheckCoverage:
     usual_cause: Cause = Cause.REGION_OUTSIDE_IMAGE
 
     def __call__(self, image: InspectedImage) -> InspectedImage:
-        shape = image.pixels.shape
+        shape = image.to_sample.shape
         this_image = f"this {shape[1]}x{shape[0]} image"
         for region in image.regions:
             if region.mode != "inspect" or region.lies_within(shape):
@@ -229,17 +256,17 @@ class LocatePart:
         located = replace(image, pose=pose, regions=regions)
 
         inspected = [region for region in regions if region.mode == "inspect"]
-        if not all(region.lies_within(image.pixels.shape) for region in inspected):
+        if not all(region.lies_within(image.to_sample.shape) for region in inspected):
             return _outside(located, "a region to inspect")
         has_region_for_all = any(not region.classes for region in inspected)
         if self.reference.outline is not None and not has_region_for_all:
             part = PlacedRegion("inspect", pose.to_frame(self.reference.outline))
-            if not part.lies_within(image.pixels.shape):
+            if not part.lies_within(image.to_sample.shape):
                 return _outside(located, "its outline")
         return located
 
 
 def _outside(image: InspectedImage, what: str) -> InspectedImage:
-    height, width = image.pixels.shape[:2]
+    height, width = image.to_sample.shape[:2]
     message = f"the part has moved so far that {what} leaves this {width}x{height} image"
     return replace(image, fault=Fault(Cause.REGION_OUTSIDE_IMAGE, message))

@@ -15,8 +15,7 @@ from boxwright.detections.adapters.maps import region_columns
 from boxwright.detections.container import Detections
 from boxwright.errors import BoxwrightWarning, InputError, did_you_mean
 from boxwright.masks.regions import Regions
-from boxwright.media.bayer import demosaic
-from boxwright.media.pixels import checked_image
+from boxwright.media.bayer import Mosaic, Pixels, checked_pixels
 from boxwright.models.anomalib import AnomalyReader
 from boxwright.models.box_reader import BoxReader
 from boxwright.models.class_scores import LabelReader, ScoreReader
@@ -109,7 +108,7 @@ class Model:
 
     def __call__(
         self,
-        image: Array,
+        image: Pixels,
         *,
         confidence: Confidence | None = None,
         iou: float | None = None,
@@ -157,8 +156,12 @@ class Model:
 
     def developed(self, image: Array) -> Array:
         """Give the frame as the network gets it: a raw Bayer frame becomes RGB."""
-        pixels = checked_image(image)
-        return pixels if self.settings.bayer is None else demosaic(pixels, self.settings.bayer)
+        return np.asarray(self._to_sample(image))
+
+    def _to_sample(self, image: Pixels) -> Pixels:
+        if self.settings.bayer is None:
+            return checked_pixels(image)
+        return Mosaic(np.asarray(image), self.settings.bayer)
 
     # Settings
 
@@ -297,9 +300,11 @@ class Model:
             return 1
         return self.session.images_per_run((1, self.preparation.channels, *self.size_wh[::-1]))
 
-    def _prepared(self, pixels: Array, bgr: bool) -> tuple[Array, Placement]:
+    def _prepared(self, pixels: Pixels, bgr: bool) -> tuple[Array, Placement]:
         size_wh = self.size_wh or input_size_for(pixels.shape)
-        return self.preparation.apply(pixels, size_wh, bgr=bgr, bits=self.bits)
+        return self.preparation.apply(
+            pixels, size_wh, bgr=bgr, bits=self.bits, on_one_core=self.session.cores == 1
+        )
 
     def _run_on_each(
         self,
@@ -312,7 +317,7 @@ class Model:
         model, workers = self.side_by_side(len(groups))
 
         def run(group: list[Array]) -> list[Found]:
-            planes, placements = zip(*(self._prepared(image, bgr) for image in group), strict=True)
+            planes, placements = zip(*(model._prepared(image, bgr) for image in group), strict=True)
             return list(map(read, model.session.run_together(planes), placements))
 
         results = map_ahead(run, groups, workers) if workers > 1 else map(run, groups)
@@ -320,12 +325,12 @@ class Model:
 
     def _detect(
         self,
-        image: Array,
+        image: Pixels,
         bgr: bool,
         class_agnostic: bool = False,
         needed: TileChoice | None = None,
     ) -> Detections:
-        settings, pixels = self.settings, self.developed(image)
+        settings, pixels = self.settings, self._to_sample(image)
         bgr = bgr and settings.bayer is None
         if settings.tile is None:
             planes, placement = self._prepared(pixels, bgr)
@@ -333,7 +338,7 @@ class Model:
         gives_boxes = isinstance(self.reader, BoxReader)
         read: Any = self._read if gives_boxes else self._read_regions
         found: Any = run_on_tiles(
-            pixels,
+            np.asarray(pixels),
             partial(self._run_on_each, read=read, bgr=bgr),
             settings.tile,
             settings.overlap,

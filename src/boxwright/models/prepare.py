@@ -11,7 +11,7 @@ from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.masks.encode import from_windows
 from boxwright.masks.regions import MapGrid, Regions
-from boxwright.media.images import checked_image
+from boxwright.media.bayer import Pixels, checked_pixels, for_kernel
 
 Resize: TypeAlias = Literal["stretch", "letterbox", "darknet-letterbox", "corner-letterbox"]
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
@@ -94,27 +94,30 @@ class Preparation:
         return max(round(side) if self.resize == "letterbox" else int(side + 1e-9), 1)
 
     def apply(
-        self, image: Array, input_wh: tuple[int, int], *, bgr: bool = False, bits: int | None = None
+        self,
+        image: Pixels,
+        input_wh: tuple[int, int],
+        *,
+        bgr: bool = False,
+        bits: int | None = None,
+        on_one_core: bool = False,
     ) -> tuple[Array, Placement]:
         """Make the (1, channels, H, W) float32 input. 16-bit pixels need `bits`."""
-        pixels = checked_image(image)
+        pixels = checked_pixels(image)
         if pixels.dtype not in (np.uint8, np.uint16):
             raise InputError(f"a model takes uint8 or uint16 images, not {pixels.dtype}")
         white = _white_of(pixels, bits)
-        if not pixels[0].flags.c_contiguous:
-            pixels = np.ascontiguousarray(pixels)
-        if pixels.ndim == 2:
-            pixels = pixels[:, :, None]
         placement = self.placement((pixels.shape[1], pixels.shape[0]), input_wh)
         out = np.empty((1, self.channels, *input_wh[::-1]), np.float32)
-        rules = _plane_rules(self, pixels.shape[2], bgr, white)
+        rules = _plane_rules(self, 1 if len(pixels.shape) == 2 else 3, bgr, white)
+        window = (*placement.corner, *placement.inner_wh)
         _native.prepare_input(
-            pixels, rules, *placement.corner, *placement.inner_wh, self.antialias, out[0]
+            *for_kernel(pixels), rules, *window, self.antialias, not on_one_core, out[0]
         )
         return out, placement
 
 
-def _white_of(pixels: Array, bits: int | None) -> int:
+def _white_of(pixels: Pixels, bits: int | None) -> int:
     """A depth that was guessed from the frame would let one hot pixel darken all the others."""
     if pixels.dtype == np.uint8:
         return 255

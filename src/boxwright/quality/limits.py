@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.locating.pose import Pose
+from boxwright.media.bayer import Mosaic, Pixels
 from boxwright.quality.measures import (
     DEFAULT_PATCHES,
     MIN_SIDE,
@@ -162,7 +163,7 @@ class PresenceLimits(RangeTable):
             return None
         return variation_from_text(self.cells, self.grid, self.reach)
 
-    def thumbnail_of(self, pixels: Array, bits: int | None, pose: Pose | None) -> Thumbnail:
+    def thumbnail_of(self, pixels: Pixels, bits: int | None, pose: Pose | None) -> Thumbnail:
         """Sample an image as the taught ones were."""
         grid = self.grid or grid_for(pixels.shape[1], pixels.shape[0])
         return Thumbnail.of(pixels, grid, bits, self.box, pose)
@@ -275,7 +276,7 @@ class FrameLimits(MeasureLimits):
             "resolution, and that the recipe is the right one",
         )
 
-    def measure(self, pixels: Array, bits: int | None) -> dict[str, ImageMeasures]:
+    def measure(self, pixels: Pixels, bits: int | None) -> dict[str, ImageMeasures]:
         """Measure the whole frame and each region. The table's own `bits` comes first."""
         boxes = {WHOLE_FRAME: None} | {region.name: region.box for region in self.regions}
         bits, patches = self.bits or bits, self.patches or DEFAULT_PATCHES
@@ -291,17 +292,17 @@ class FrameLimits(MeasureLimits):
             check += region._held_against(vars(measures[region.name]), region.name)
         return check
 
-    def check_quality(self, pixels: Array, bits: int | None = None) -> ImageCheck:
+    def check_quality(self, pixels: Pixels, bits: int | None = None) -> ImageCheck:
         """Check an image's size, exposure, sharpness, noise and colour."""
         try:
-            height, width = measurable(pixels).shape[:2]
+            height, width = (pixels if isinstance(pixels, Mosaic) else measurable(pixels)).shape[:2]
             return self.check_size((width, height)) and self.compare(self.measure(pixels, bits))
         except InputError as error:
             return _refused("pixels", str(error))
 
     def check_presence(
         self,
-        pixels: Array,
+        pixels: Pixels,
         bits: int | None = None,
         pose: Pose | None = None,
         are_ignored: Callable[[Array], Array] | None = None,
@@ -353,7 +354,7 @@ class ImageLimits(FrameLimits):
     views: Annotated[list[ViewLimits], ONE_OR_MANY] = Field(default_factory=list)
 
     def check(
-        self, pixels: Array, *, bits: int | None = None, view: int = 0, name: str = ""
+        self, pixels: Pixels, *, bits: int | None = None, view: int = 0, name: str = ""
     ) -> ImageCheck:
         """Check an image's quality. What cannot be checked is refused.
 

@@ -15,7 +15,8 @@ import numpy as np
 from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.errors import InputError
-from boxwright.media.images import checked_image
+from boxwright.media.bayer import Mosaic, Pixels, for_kernel
+from boxwright.media.pixels import checked_image
 
 # The side of the patches that are sampled. Nothing smaller can be measured.
 MIN_SIDE = 16
@@ -65,7 +66,7 @@ MEASURES = tuple(field.name for field in fields(ImageMeasures))
 
 
 def measure_image(
-    pixels: Array,
+    pixels: Pixels,
     *,
     bits: int | None = None,
     box: Sequence[float] | None = None,
@@ -85,12 +86,12 @@ def measure_image(
     >>> measures.brightness, measures.contrast, measures.sharpness_horizontal
     (80.0, 60.0, 100.0)
     """
-    pixels = measurable(pixels)
+    pixels = pixels if isinstance(pixels, Mosaic) else measurable(pixels)
     white = white_of(pixels, bits)
     if box is not None:
         pixels = _cropped(pixels, box)
     shares = np.empty(len(MEASURES) + 1)
-    _native.measure_quality(for_kernel(pixels), white, patches, shares)
+    _native.measure_quality(*for_sampling(pixels), white, patches, shares)
     if shares[-1] > _MOST_OVER_WHITE:
         raise InputError(
             f"the image has values over {white}, so it has more than {bits} bits. "
@@ -99,14 +100,14 @@ def measure_image(
     return ImageMeasures(*(shares[:-1] * 100).round(2).tolist())
 
 
-def for_kernel(pixels: Array) -> Array:
-    """Return the image as (H, W, channels) with each row in one piece, or raise if it is tiny."""
+def for_sampling(pixels: Pixels) -> tuple[Array, int]:
+    """Return the image as the kernels take it, or raise if it is tiny."""
     height, width = pixels.shape[:2]
     if min(width, height) < MIN_SIDE:
         raise InputError(
             f"{width}x{height} pixels are too few to measure. Each side needs {MIN_SIDE}"
         )
-    return np.atleast_3d(pixels if pixels[0].flags.c_contiguous else np.ascontiguousarray(pixels))
+    return for_kernel(pixels)
 
 
 def measurable(image: Array) -> Array:
@@ -117,7 +118,7 @@ def measurable(image: Array) -> Array:
     return pixels
 
 
-def white_of(pixels: Array, bits: int | None) -> int:
+def white_of(pixels: Pixels, bits: int | None) -> int:
     """The value that stands for white. `bits` counts only for 16-bit pixels, as for a model."""
     if bits is not None and not 1 <= bits <= 16:
         raise InputError(f"bits is {bits}. Give a whole number from 1 to 16")
@@ -126,7 +127,7 @@ def white_of(pixels: Array, bits: int | None) -> int:
     return 2 ** (bits or 16) - 1
 
 
-def _cropped(pixels: Array, box: Sequence[float]) -> Array:
+def _cropped(pixels: Pixels, box: Sequence[float]) -> Array:
     """Every pixel that the box touches."""
     x1, y1, x2, y2 = box
     height, width = pixels.shape[:2]

@@ -21,7 +21,8 @@ import numpy as np
 from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.locating.pose import Pose
-from boxwright.quality.measures import for_kernel, white_of
+from boxwright.media.bayer import Pixels
+from boxwright.quality.measures import for_sampling, white_of
 
 SPOTS_PER_CELL = 3  # Each way.
 _CELLS = 400
@@ -69,7 +70,7 @@ class Thumbnail:
     @classmethod
     def of(
         cls,
-        pixels: Array,
+        pixels: Pixels,
         grid: tuple[int, int],
         bits: int | None = None,
         box: Sequence[float] | None = None,
@@ -83,7 +84,7 @@ class Thumbnail:
         if box and pose:
             matrix = pose.matrix @ np.vstack([matrix, [0, 0, 1]])
         spots = np.empty((5, rows, columns), np.float32)
-        _native.read_spots(for_kernel(pixels), white_of(pixels, bits), matrix, spots)
+        _native.read_spots(*for_sampling(pixels), white_of(pixels, bits), matrix, spots)
         planes = np.log(spots[:4] + _OFFSETS)
         planes[RED:] -= planes[GREY]
         planes *= UNITS

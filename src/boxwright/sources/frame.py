@@ -33,6 +33,7 @@ class Frame:
         read_ms: how long reading and decoding took, where that was measured.
         began_at: the `time.monotonic()` by which a camera had begun its file, if it has one.
         features: those that a job had set in its camera when it was taken.
+        bayer: the pattern, if a camera has left it raw for a recipe that has `model.bayer`.
 
     Examples:
         >>> frame = next(iter(bw.read_frames("good.jpg")))
@@ -51,6 +52,7 @@ class Frame:
     read_ms: float = 0.0
     began_at: float | None = None
     features: Features = ()
+    bayer: str | None = None
 
     @property
     def has_own_file(self) -> bool:

@@ -9,12 +9,15 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from boxwright.background import part_in_hand
 from boxwright.errors import BoxwrightError, InputError
+from boxwright.media.bayer import demosaic, mosaic_of
 from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
 from boxwright.sources.cameras.folder import FolderCamera
 from boxwright.sources.cameras.replay import ReplayCamera
 from boxwright.sources.frame import Features, Frame
 from boxwright.station.alarms import Alarms
+from boxwright.station.jobs import Job
 from boxwright.station.line import Line
 from boxwright.station.pairing import Delivery, PairedCamera
 from boxwright.station.status import CameraStatus
@@ -75,6 +78,7 @@ class CameraWorker:
         alarms: told when the camera is lost.
         tracker: takes the frames of one that runs free.
         on_unjudged: called with each frame that no part will be judged on.
+        job_in_use: returns the station's job.
     """
 
     def __init__(
@@ -85,16 +89,17 @@ class CameraWorker:
         alarms: Alarms,
         tracker: PartTracker | None,
         on_unjudged: Callable[[Frame], None],
+        job_in_use: Callable[[], Job | None],
     ) -> None:
         self.camera = camera
         self.is_connected = False
         self._view, self._line, self._alarms = view, line, alarms
-        self._tracker, self._on_unjudged = tracker, on_unjudged
+        self._tracker, self._on_unjudged, self._job_in_use = tracker, on_unjudged, job_in_use
         self._is_asked = _delivery_of(camera) is Delivery.ASKED
         self._worker: Worker | None = None
         self._latest: Frame | None = None
         self._reconnections = 0
-        self._checked_at = self._last_asked_at = self._preview_takes = 0.0
+        self._checked_at = self._last_asked_at = self._last_served_at = self._preview_takes = 0.0
         self._refusal: Exception | None = None
         self._asked: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
         self._features: Features = ()
@@ -152,6 +157,8 @@ class CameraWorker:
 
     def fresh_frame(self) -> Frame | None:
         """Return a preview if one can be had soon and at no part's cost, or the latest frame."""
+        if time.monotonic() - self._last_served_at < _PREVIEW_SECONDS and self._latest is not None:
+            return self._latest
         is_quick = self._preview_takes <= _PREVIEW_SHARE * self._line.timing.window
         stands_still = time.monotonic() - self._last_asked_at >= _STANDSTILL_SECONDS
         if self.is_connected and (is_quick or stands_still) and not self._wants_preview.is_set():
@@ -222,12 +229,13 @@ class CameraWorker:
         asked_at = time.monotonic()
         try:
             if self.is_connected:
-                with self._busy(self._line.timing.deadline):
+                self._suit_job(ticket.job)
+                with part_in_hand(), self._busy(self._line.timing.deadline):
                     frame = self.camera.take(max(ticket.due - asked_at, 0.001))
         except CameraLost as error:
             frame = self._lose(error)
         if frame.image is not None:
-            self._latest = frame
+            self._latest, self._last_served_at = frame, time.monotonic()
             self._preview_takes = min(self._preview_takes, time.monotonic() - asked_at)
         frame = replace(frame, features=self._features)
         if not self._line.answer(self._view, ticket, frame, asked_at):
@@ -235,6 +243,7 @@ class CameraWorker:
 
     def _pass_on_next_frame(self, seconds: float = _POLL_SECONDS) -> bool:
         """Return whether one came."""
+        self._suit_job(self._job_in_use())
         with self._busy(seconds + self._line.timing.deadline):
             frame = self.camera.take_next(seconds)
         if frame is None:
@@ -264,7 +273,20 @@ class CameraWorker:
         except Exception as error:
             raise CameraLost(f"{type(error).__name__}: {error}") from error
 
+    def _suit_job(self, job: Job | None) -> None:
+        """Have Bayer frames left raw if the job develops them, which takes a third of the bytes."""
+        pattern = self.camera.bayer
+        if job is None or self.camera.leaves_raw == job.takes_raw(self._view, self.camera):
+            return
+        self.camera.leaves_raw = not self.camera.leaves_raw
+        latest, self._latest = self._latest, None
+        if pattern and latest is not None and latest.image is not None:
+            # A frozen camera would now give the same frame in its other form.
+            other = demosaic if latest.image.ndim == 2 else mosaic_of
+            self._on_unjudged(replace(latest, image=other(latest.image, pattern)))
+
     def _preview(self) -> None:
+        self._suit_job(self._job_in_use())
         began = time.monotonic()
         try:
             frame = None if self.camera.trigger == "free" else self.camera.preview()

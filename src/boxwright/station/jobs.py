@@ -38,8 +38,7 @@ from boxwright.workers import Supervisor, Worker, current_worker
 _LOAD_SECONDS = 600
 
 BAYER_CURE = (
-    "Remove the recipe's model.bayer. A Bayer pixel format is developed in the same way, so "
-    "thresholds and limits hold. A fixture's reference must then be in colour too"
+    "Set the camera's PixelFormat to that Bayer pattern, or change the recipe's model.bayer"
 )
 
 
@@ -62,7 +61,9 @@ class Job:
         """Read the job's files. `detector` and `rules` stand in for those that the table names."""
         rules = rules or Rules.read(folder / table.recipe)
         model = _models_of(table, folder, threads, rules) if detector is None else detector
-        return cls(table, Engine.open(rules, model))
+        engine = Engine.open(rules, model)
+        engine.prepare_to_share_cores()
+        return cls(table, engine)
 
     @property
     def rules(self) -> Rules:
@@ -134,12 +135,20 @@ class Job:
                 )
 
     def colour_misfit(self, cameras: Sequence[Camera]) -> str | None:
-        """Say so if the recipe would develop frames that are in colour already."""
+        """Say so if the recipe would develop frames that are in colour, or have another pattern."""
         for position, camera in enumerate(cameras):
-            if camera.gives_colour and self.rules.rules_of_image(position, camera.name).model.bayer:
-                recipe = self.table.recipe
-                return f"{recipe} is for raw Bayer frames, and camera {camera.name} gives colour"
+            wanted = self.rules.rules_of_image(position, camera.name).model.bayer
+            if wanted and camera.gives_colour and not self.takes_raw(position, camera):
+                return (
+                    f"{self.table.recipe} is for raw {wanted} frames, and camera {camera.name} "
+                    f"gives {camera.bayer or 'colour'}"
+                )
         return None
+
+    def takes_raw(self, position: int, camera: Camera) -> bool:
+        """Whether the recipe develops this camera's Bayer frames itself."""
+        wanted = self.rules.rules_of_image(position, camera.name).model.bayer
+        return wanted is not None and wanted == camera.bayer
 
     def depth_misfit(self, cameras: Sequence[Camera]) -> str | None:
         """Say so if a camera's depth is not the recipe's. The model would see too dark an image.

@@ -64,9 +64,12 @@ class Line:
         self._shown_doubt: tuple[Fault, bool] | None = None
         self._tickets: deque[Ticket] = deque()
         self._unjudged: deque[Ticket] = deque()
+        self._being_judged: deque[Ticket] = deque()
         self._is_closing = False
         self._lock = threading.Lock()
         self._for_judge = threading.Condition(self._lock)
+        self._for_helpers = threading.Condition(self._lock)
+        self._turn_ended = threading.Condition(self._lock)
         self._for_deliverer = threading.Condition(self._lock)
         self._frames_came = threading.Condition(self._lock)
 
@@ -218,11 +221,31 @@ class Line:
                 if not wait or (self._is_closing and not self._unjudged):
                     return None
                 self._for_judge.wait()
-            return self._unjudged.popleft()
+            return self._begin_judging()
+
+    def next_to_help_with(self, *, wait: bool = False) -> Ticket | None:
+        """Do as `next_to_judge`, but only while parts pile up behind one that is being judged."""
+        with self._lock:
+            if wait:
+                self._for_helpers.wait_for(lambda: self._has_backlog() or self._is_closing)
+            return self._begin_judging() if self._has_backlog() else None
+
+    @property
+    def is_judging_several(self) -> bool:
+        """Whether parts are being judged side by side, or are about to be."""
+        with self._lock:
+            return len(self._being_judged) > 1 or self._has_backlog()
+
+    def wait_for_turn(self, ticket: Ticket) -> None:
+        """Wait until `judged` has been called for each part before this one."""
+        with self._lock:
+            self._turn_ended.wait_for(lambda: self._being_judged[0] is ticket)
 
     def judged(self, ticket: Ticket, outcome: Outcome | Fault | None) -> None:
         """Take what came of a part. It is of no use to one that has its result."""
         with self._lock:
+            self._being_judged.remove(ticket)
+            self._turn_ended.notify_all()
             if isinstance(outcome, Fault):
                 ticket.fail(outcome)
             elif not ticket.is_done:
@@ -342,15 +365,28 @@ class Line:
         for view, image in enumerate(outcome.images):
             is_repeat = image.fault is not None and image.fault.cause is Cause.REPEATED_FRAME
             if is_repeat and (doubt := self._pairing.note_repeat(view, self._clock())):
-                for later in self._unjudged:
+                for later in (*self._being_judged, *self._unjudged):
                     if later.cameras:
                         later.fail(doubt)
                 self._wake()
 
-    def _can_judge(self) -> bool:
-        if not self._unjudged:
+    def _can_judge(self, place: int = 0) -> bool:
+        if len(self._unjudged) <= place:
             return False
-        return self._unjudged[0].fault is not None or not self._unjudged[0].missing_cameras
+        ticket = self._unjudged[place]
+        return ticket.fault is not None or not ticket.missing_cameras
+
+    def _has_backlog(self) -> bool:
+        """Whether two parts wait behind one in hand. A single one is quicker with all the cores."""
+        if not (self._being_judged and self._can_judge() and self._can_judge(1)):
+            return False
+        tickets = self._being_judged[-1], self._unjudged[0]
+        return all(each.job is not None and each.job.engine.can_share_cores for each in tickets)
+
+    def _begin_judging(self) -> Ticket:
+        self._being_judged.append(self._unjudged.popleft())
+        self._wake_judges()
+        return self._being_judged[-1]
 
     def _settles_at(self, ticket: Ticket) -> float:
         if ticket.fault is not None:
@@ -374,8 +410,13 @@ class Line:
         self._show_doubt()
         self._for_deliverer.notify()
         self._frames_came.notify()
+        self._wake_judges()
+
+    def _wake_judges(self) -> None:
         if self._is_closing or self._can_judge():
             self._for_judge.notify()
+        if self._is_closing or self._has_backlog():
+            self._for_helpers.notify_all()
 
     def _show_doubt(self) -> None:
         """Keep the alarm `out_of_step` as the pairing is."""

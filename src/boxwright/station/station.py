@@ -24,9 +24,7 @@ from typing import Any, Self
 from boxwright.background import part_in_hand, quick_thread_switches
 from boxwright.errors import InputError, WrongTypeError, did_you_mean
 from boxwright.frozen_mapping import FrozenMapping
-from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.detectors import Detectors
-from boxwright.inspection.engine import Outcome
 from boxwright.inspection.guards import RepeatedFrames
 from boxwright.inspection.result import PartResult, TagValue
 from boxwright.recipes.tables import RecipeTable, Region
@@ -40,6 +38,7 @@ from boxwright.station.changes import Changes
 from boxwright.station.counts import ShiftCounter
 from boxwright.station.errors import NotReadyError
 from boxwright.station.jobs import BAYER_CURE, Job, JobChanger, checked_regions
+from boxwright.station.judges import Judges
 from boxwright.station.ledger import Ledger
 from boxwright.station.line import Line, LineHooks
 from boxwright.station.pairing import Delivery, check_timing, timing_of
@@ -136,7 +135,9 @@ class StationCore(ServiceHost):
             )
         on_unjudged = partial(remember_unjudged, self._camera_repeats)
         self._camera_workers = [
-            CameraWorker(camera, view, self._line, self._alarms, self._tracker, on_unjudged)
+            CameraWorker(
+                camera, view, self._line, self._alarms, self._tracker, on_unjudged, hooks.job
+            )
             for view, camera in enumerate(self.cameras)
         ]
 
@@ -170,8 +171,9 @@ class StationCore(ServiceHost):
         if ledger.open_parts.awaits_files:
             self._line.inherit_debt()
 
-        # One thread judges and another delivers, so a detector that hangs holds up no result.
-        judge = start("the detector", self._judge_parts)
+        # Some threads judge and another delivers, so a detector that hangs holds up no result.
+        judges = Judges(self._line, self._camera_repeats, self._repeats)
+        judges.start(self.supervisor)
         deliverer = start("the writing of records", partial(self._deliver_parts, ledger))
         disk_watch = start("the disk", partial(self._watch_disk, ledger))
         watch = start("the station's watch", self._keep_watch)
@@ -179,7 +181,7 @@ class StationCore(ServiceHost):
         at_close(self._stop_shadow)
         at_close(self._stop_services)
         at_close(self._end_watch, watch)
-        at_close(judge.join)
+        at_close(judges.join)
         at_close(deliverer.join)
         at_close(self._line.close)
         self._recall(ledger)
@@ -486,18 +488,6 @@ class StationCore(ServiceHost):
             for worker in self._camera_workers:
                 worker.ask(ticket)
         self._ledger.note_taken(ticket)
-
-    def _judge_parts(self) -> None:
-        while ticket := self._line.next_to_judge(wait=True):
-            outcome: Outcome | Fault | None
-            repeats = self._camera_repeats if ticket.cameras else self._repeats
-            try:
-                with part_in_hand(), current_worker().busy(self.settings.deadline):
-                    outcome = ticket.judged(repeats)
-            except Exception as error:
-                logger.exception("%s could not be judged", ticket.part)
-                outcome = Fault(Cause.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
-            self._line.judged(ticket, outcome)
 
     def _deliver_parts(self, ledger: Ledger) -> None:
         seconds = max(self.settings.deadline, _RECORD_SECONDS)

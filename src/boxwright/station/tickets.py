@@ -41,6 +41,13 @@ class ImageFile(NamedTuple):
         return Frame(0, None, self.name, "", None, pixels, error, sha256, read_ms)
 
 
+class Examined(NamedTuple):
+    """A part whose images have been through the stages, and that has yet to be judged."""
+
+    part: Part
+    images: list[InspectedImage]
+
+
 def submitted_views(images: Any) -> list[Frame | ImageFile | None]:
     """Copy one image, each in a list, or each in a dict by its name."""
     if not isinstance(images, Mapping):
@@ -77,6 +84,7 @@ class Ticket:
         held_until: it gets no result before this time, in case its frame proves to be another's.
         is_done: whether its result is settled.
         challenge: its name as a challenge part, if it is one.
+        busy_seconds: how long it kept the judges from other parts. Parts side by side share that.
     """
 
     part: str
@@ -93,6 +101,7 @@ class Ticket:
     held_until: float = 0.0
     is_done: bool = False
     challenge: str | None = None
+    busy_seconds: float = 0.0
 
     @property
     def is_open(self) -> bool:
@@ -125,21 +134,27 @@ class Ticket:
         """Keep its result back until then at least."""
         self.held_until = max(self.held_until, until)
 
-    def judged(self, repeats: RepeatedFrames | None) -> Outcome | None:
-        """Take the part through its job's engine, unless it is an ERROR already."""
+    def examined(self, parts_at_once: int = 1) -> Examined | None:
+        """Take the part's views through its job's stages, unless it is an ERROR already."""
         if self.fault is not None or self.job is None:
-            for view in self.views:
-                if isinstance(view, Frame):
-                    remember_unjudged(repeats, view)
             return None
         frames = [view.decoded() if isinstance(view, ImageFile) else view for view in self.views]
         part = Part(self.part, [frame for frame in frames if frame is not None])
-        if not self.cameras:
-            return self.job.engine.inspect(part, repeats)
-        for camera, frame in zip(self.cameras, frames, strict=True):
+        for camera, frame in zip(self.cameras, frames, strict=bool(self.cameras)):
             if frame is not None and part.fault is None:
                 part = replace(part, fault=self.job.fault_of_frame(camera, frame))
-        return self.job.engine.inspect(part, repeats)
+        return Examined(part, list(self.job.engine.examine_views(part.views, parts_at_once)))
+
+    def concluded(
+        self, examined: Examined | None, repeats: RepeatedFrames | None
+    ) -> Outcome | None:
+        """Judge what `examined` gave. Every earlier part must have been through this."""
+        if examined is not None and self.job is not None:
+            return self.job.engine.conclude_new(*examined, repeats)
+        for view in self.views:
+            if isinstance(view, Frame):
+                remember_unjudged(repeats, view)
+        return None
 
     def final_outcome(self) -> Outcome:
         """Return the outcome, or an ERROR with whatever evidence there is."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from boxwright.background import part_in_hand
 from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.guards import RepeatedFrames
 from boxwright.inspection.stages import InspectedImage
@@ -111,7 +112,7 @@ class PartTracker:
         while queued := self._next_frame(job):
             self._seen_at, frame, cause = queued
             frame = replace(frame, name=f"{frame.name}#{frame.index}")
-            with current_worker().busy(self._line.timing.deadline):
+            with part_in_hand(), current_worker().busy(self._line.timing.deadline):
                 image = job.engine.examine(frame, 0, self._repeats)
             if frame.image is None:
                 image = replace(image, fault=Fault(cause, frame.error or "there is no image"))

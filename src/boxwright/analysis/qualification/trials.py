@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
-import numpy as np
-
 from boxwright.analysis.disturbances import DISTURBANCES
 from boxwright.analysis.qualification.labelled_parts import LabelledPart
 from boxwright.analysis.truth import failing_boxes
@@ -17,7 +15,7 @@ from boxwright.arrays import Array
 from boxwright.inspection.engine import Engine
 from boxwright.inspection.result import VerdictWord
 from boxwright.inspection.stages import InspectedImage
-from boxwright.media.bayer import demosaic
+from boxwright.media.bayer import demosaic, mosaic_of
 from boxwright.media.images import full_scale
 from boxwright.progress import Progress
 from boxwright.quality.limits import FrameLimits, ImageLimits
@@ -141,7 +139,9 @@ class Bench:
         bits, bayer = self._bits_of(frame.image, model.bits), model.bayer
         if bayer is None or frame.image.ndim != 2:
             return replace(frame, image=change(frame.image, bits=bits))
-        return replace(frame, image=_mosaic(change(demosaic(frame.image, bayer), bits=bits), bayer))
+        return replace(
+            frame, image=mosaic_of(change(demosaic(frame.image, bayer), bits=bits), bayer)
+        )
 
     def _bits_of(self, pixels: Array, of_model: int | None) -> int:
         """The least of the depths that the recipe states which holds the image."""
@@ -176,14 +176,6 @@ class Bench:
 class _Seen(NamedTuple):
     image: InspectedImage
     measured: MeasuredView | None
-
-
-def _mosaic(rgb: Array, pattern: str) -> Array:
-    raw = np.empty(rgb.shape[:2], rgb.dtype)
-    for place, colour in enumerate(pattern.upper()):
-        row, column = divmod(place, 2)
-        raw[row::2, column::2] = rgb[row::2, column::2, "RGB".index(colour)]
-    return raw
 
 
 @dataclass(frozen=True)

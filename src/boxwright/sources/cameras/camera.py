@@ -64,6 +64,8 @@ class Camera(ABC):
         bits: the depth of the pixels, if the open camera states one. Values are never scaled: 12
             bits come as uint16 from 0 to 4095, so the recipe's `bits` must be the same.
         gives_colour: whether the open camera is known to give RGB, as it does for a Bayer format.
+        bayer: the pattern of the open camera's Bayer format, if it can leave its frames raw.
+        leaves_raw: set by the station while its recipe has that pattern as `model.bayer`.
         plays_files: whether its frames are named after files, and not after the camera.
         overrun_seconds: how much longer than asked a call may take before the camera ends it.
         warning: something that the operator should know, though the camera works.
@@ -90,6 +92,8 @@ class Camera(ABC):
     trigger: Trigger = "software"
     bits: int | None = None
     gives_colour = False
+    bayer: str | None = None
+    leaves_raw = False
     plays_files = False
     overrun_seconds = 0.0
     warning: str | None = None
@@ -174,11 +178,11 @@ class Camera(ABC):
         try:
             frame = self._as_frame(self.capture(timeout))
         except CameraLost:
-            self._count(self.failed_frame("the camera was lost"))
+            self._counted_frame(self.failed_frame("the camera was lost"))
             raise
         except Exception as error:  # Whatever a camera's library raises, the part gets an ERROR.
             frame = self._frame_for(error)
-        return self._count(frame)
+        return self._counted_frame(frame)
 
     @final
     def take_next(self, timeout: float) -> Frame | None:
@@ -192,10 +196,10 @@ class Camera(ABC):
         except CameraLost:
             raise
         except CameraError as error:
-            return self._count(self._frame_for(error))
+            return self._counted_frame(self._frame_for(error))
         except Exception as error:  # It may come again at once, and it stands for no part.
             raise CameraLost(f"camera {self.name}: {type(error).__name__}: {error}") from error
-        return None if image is None else self._count(self._as_frame(image))
+        return None if image is None else self._counted_frame(self._as_frame(image))
 
     def frame_of(self, pixels: Array) -> Frame:
         """Wrap an image in a frame without copying it, so nothing else may write to `pixels`."""
@@ -215,7 +219,7 @@ class Camera(ABC):
         logger.debug("Camera %s failed", self.name, exc_info=True)
         return self.failed_frame(f"camera {self.name}: {type(error).__name__}: {error}")
 
-    def _count(self, frame: Frame) -> Frame:
+    def _counted_frame(self, frame: Frame) -> Frame:
         numbered = replace(frame, index=self.counts.triggers)
         self.counts.triggers += 1
         if frame.image is None:

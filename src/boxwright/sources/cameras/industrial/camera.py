@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from boxwright.errors import BoxwrightError, InputError, did_you_mean
 from boxwright.sources.cameras.camera import Camera, CameraError, CameraLost
@@ -145,6 +146,7 @@ class IndustrialCamera(Camera):
         _set_features(device, self._table.features, of_job, source)
         pixel_format = _format_of(device)
         self.bits, self.gives_colour = pixel_format.bits, pixel_format.colours != "Mono"
+        self.bayer = pixel_format.bayer
         self.warning, self._unanswered, self._silent_for = None, 0, 0.0
         self._ids = FrameIds()
         self._start_counting(device)  # First, so that no frame comes whose pulse is left out.
@@ -210,12 +212,13 @@ class IndustrialCamera(Camera):
         if raw.error is not None:
             return self._failed(f"a frame {raw.error}")
         try:
-            pixels = pixels_of(raw)
+            pixels = pixels_of(raw, develop=not self.leaves_raw)
         except InputError as error:
             return self._failed(f"a frame cannot be used: {error}")
         if FORMATS[raw.pixel_format].bits != self.bits:
             raise CameraLost(f"its pixel format changed to {FORMATS[raw.pixel_format].name}")
-        self._latest = self.frame_of(pixels)
+        bayer = FORMATS[raw.pixel_format].bayer if self.leaves_raw else None
+        self._latest = replace(self.frame_of(pixels), bayer=bayer)
         return self._latest
 
     def _failed(self, cause: str) -> Frame:

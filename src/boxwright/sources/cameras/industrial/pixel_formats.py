@@ -6,7 +6,7 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.errors import InputError
-from boxwright.media.bayer import demosaic
+from boxwright.media.bayer import bayer_pattern, demosaic
 from boxwright.sources.cameras.industrial.device import RawFrame
 
 
@@ -21,6 +21,11 @@ class PixelFormat(NamedTuple):
     def name(self) -> str:
         """The name in GenICam's convention."""
         return f"{self.colours}{self.bits}{self.packing}"
+
+    @property
+    def bayer(self) -> str | None:
+        """The pattern of a Bayer format, such as RGGB."""
+        return bayer_pattern(self.colours) if self.colours.startswith("Bayer") else None
 
 
 def _in_a_row(
@@ -78,7 +83,7 @@ def format_named(name: str) -> PixelFormat | None:
     return _BY_NAME.get(spelling)
 
 
-def pixels_of(raw: RawFrame) -> Array:
+def pixels_of(raw: RawFrame, *, develop: bool = True) -> Array:
     """Return (H, W) grey or (H, W, 3) RGB, as uint8 or uint16. Values are never scaled."""
     if raw.pixel_format not in FORMATS:
         raise InputError(f"its pixel format, 0x{raw.pixel_format:08X}, cannot be read")
@@ -90,8 +95,8 @@ def pixels_of(raw: RawFrame) -> Array:
         raise InputError(f"it has values that are too high for {layout.name}")
     if layout.colours == "Mono":
         return samples
-    if layout.colours.startswith("Bayer"):
-        return demosaic(samples, layout.colours)
+    if layout.bayer:
+        return demosaic(samples, layout.bayer) if develop else samples
     colour = samples.reshape(raw.height, raw.width, -1)[:, :, :3]
     return np.ascontiguousarray(colour[:, :, ::-1] if layout.colours[0] == "B" else colour)
 
