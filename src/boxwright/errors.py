@@ -127,3 +127,13 @@ def did_you_mean(given: str, known: list[str]) -> str:
     return (
         f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known[:20]) or 'none'}"
     )
+
+
+def as_typed(*words: object) -> str:
+    """Write a command, for a message, so that it can be pasted into this system's shell."""
+    import os
+    import shlex
+    import subprocess
+
+    texts = [str(word) for word in words]
+    return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)

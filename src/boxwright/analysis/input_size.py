@@ -25,6 +25,8 @@ _SHRINK_STEP = 1.1
 # Labels are rounded decimals, so a box that ends on a seam may pass it by this many pixels.
 _ROUNDING = 0.01
 
+GEOMETRY_ALONE = "That is geometry alone: only training shows what a network finds."
+
 
 @dataclass(frozen=True)
 class TileFit:
@@ -128,7 +130,7 @@ def recommend_input(
     else:
         advice = f"{_text(size)} is the smallest size of that shape that loses none."
     now = _present_losses(at_size(view.size_wh), stride, assignments)
-    reason = f"At {_text(view.size_wh)}, {now}. {advice}{_beyond_help(hopeless)}"
+    reason = f"At {_text(view.size_wh)}, {now}. {advice}{_beyond_help(hopeless)} {GEOMETRY_ALONE}"
     return Recommendation(size, tiles, hopeless, lost, reason, tried)
 
 

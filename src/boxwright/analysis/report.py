@@ -1,9 +1,10 @@
 """A project's report: every analysis of its labels, and what they mean in plain words."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from boxwright.analysis.anchors import AnchorAnalysis, calculate_anchors
 from boxwright.analysis.box_stats import BoxStats, box_statistics
 from boxwright.analysis.grid import GridAnalysis, analyze_grid
+from boxwright.analysis.input_size import GEOMETRY_ALONE
 from boxwright.analysis.network_view import NetworkInput
 from boxwright.arrays import Array
 from boxwright.datasets.check import check_dataset
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.problems import Problem
+from boxwright.errors import as_typed
 from boxwright.progress import Progress, silent
 from boxwright.storage.files import StrPath
 
@@ -27,6 +30,8 @@ LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 
 # A class with under a tenth of the commonest class's boxes tends to be learnt last and worst.
 _IMBALANCE = 10
+
+_Command = Callable[[NetworkInput], str]
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """A dataset with any of its analyses."""
+    """A dataset with any of its analyses.
+
+    `project` has the arguments by which a command loads the dataset, for the commands in advice.
+    """
 
     dataset: Dataset
     problems: list[Problem] = field(default_factory=list)
     stats: BoxStats | None = None
     grid: GridAnalysis | None = None
     anchors: AnchorAnalysis | None = None
+    project: Sequence[StrPath] = ()
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -67,10 +76,22 @@ class Report:
         if self.stats:
             found += _box_findings(self.stats)
         if self.grid:
-            found += _grid_findings(self.dataset, self.grid)
+            found += _grid_findings(self.dataset, self.grid, self._command_to_fit)
         if self.anchors:
-            found += _anchor_findings(self.anchors)
+            found += _anchor_findings(self.anchors, self._command_to_fit)
         return _worst_first(found)
+
+    def _command_to_fit(self, view: NetworkInput) -> str:
+        """Spell the command that writes a cfg for this input, which may differ from the cfg's."""
+        assert view.network is not None
+        cfg, size = Path(view.network.cfg.path), "{}x{}".format(*view.size_wh)
+        has_errors = any(problem.severity == "error" for problem in self.dataset.problems)
+        return as_typed(
+            *("boxwright", "anchors", *(self.project or [self.dataset.root])),
+            *(["--skip-errors"] if has_errors else []),
+            *("--cfg", cfg, "--size", size, "--letterbox" if view.letterbox else "--stretch"),
+            *("--write-cfg", cfg.with_stem(f"{cfg.stem}-{size}")),
+        )
 
     def as_json(self) -> dict[str, Any]:
         """Plain data."""
@@ -96,6 +117,7 @@ def build_report(
     letterbox: bool | None = None,
     k: int | None = None,
     deep: bool = False,
+    project: Sequence[StrPath] = (),
     progress: Progress = silent,
 ) -> Report:
     """Run every check and analysis. Without a size or a cfg, the network is taken to be 416x416."""
@@ -106,7 +128,7 @@ def build_report(
     if (grid.boxes.sizes > 0).all(axis=1).any():
         anchors = calculate_anchors(dataset, size_wh, k, cfg=cfg, letterbox=letterbox)
     problems = check_dataset(dataset, deep=deep, progress=progress)
-    return Report(dataset, problems, box_statistics(dataset), grid, anchors)
+    return Report(dataset, problems, box_statistics(dataset), grid, anchors, project)
 
 
 def _counted(count: int, one: str, many: str) -> str:
@@ -183,10 +205,12 @@ def _box_findings(stats: BoxStats) -> Iterator[Finding]:
         )
 
 
-def _grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
+def _grid_findings(
+    dataset: Dataset, grid: GridAnalysis, command_to_fit: _Command
+) -> Iterator[Finding]:
     """The boxes that the network loses."""
     size = "{}x{}".format(*grid.view.size_wh)
-    resize = _resize_action(grid)
+    resize = _resize_action(grid, command_to_fit)
 
     def about(
         flags: Array, kind: str, level: Level, state: str, detail: str, action: str = resize
@@ -223,7 +247,7 @@ def _grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
         "never trained",
         "The anchor that fits them best is in no head's mask, so the network learns them as "
         "background.",
-        f"Write new anchors and masks with: {_command_to_fit(grid.view)}",
+        f"Write new anchors and masks with: {command_to_fit(grid.view)}",
     )
     yield from about(
         grid.heads.overwritten,
@@ -239,12 +263,12 @@ def _grid_findings(dataset: Dataset, grid: GridAnalysis) -> Iterator[Finding]:
             "error" if cfg_classes < classes else "warning",
             f"The cfg is set for {_counted(cfg_classes, 'class', 'classes')}, not {classes:,}",
             "Its classes and filters do not match the project's names.",
-            f"Set both with: {_command_to_fit(grid.view)}",
+            f"Set both with: {command_to_fit(grid.view)}",
             "anchors",
         )
 
 
-def _resize_action(grid: GridAnalysis) -> str:
+def _resize_action(grid: GridAnalysis, command_to_fit: _Command) -> str:
     """What to do about lost boxes, with the flags that do it."""
     advice = grid.recommendation
     size = "{}x{}".format(*advice.size_wh)
@@ -253,19 +277,19 @@ def _resize_action(grid: GridAnalysis) -> str:
             f"Train and run a {size} network on tiles: give {advice.tiles.flags} to "
             "`boxwright split` or `convert`, and to `detect`. That takes up to "
             f"{advice.tiles.inferences:,} inferences per frame, and "
-            f"cuts {_counted(advice.tiles.cut, 'box', 'boxes')}."
+            f"cuts {_counted(advice.tiles.cut, 'box', 'boxes')}. {GEOMETRY_ALONE}"
         )
     if advice.size_wh > grid.view.size_wh:
         if grid.view.network:
             return (
-                f"Raise the input size to {size}, with anchors to match: "
-                f"{_command_to_fit(replace(grid.view, size_wh=advice.size_wh))}"
+                f"Try an input size of {size}. {GEOMETRY_ALONE} For anchors to match, run: "
+                f"{command_to_fit(replace(grid.view, size_wh=advice.size_wh))}"
             )
-        return f"Raise the input size to {size}."
+        return f"Try an input size of {size}. {GEOMETRY_ALONE}"
     return "Check these labels: they are tiny, or on top of another box."
 
 
-def _anchor_findings(anchors: AnchorAnalysis) -> Iterator[Finding]:
+def _anchor_findings(anchors: AnchorAnalysis, command_to_fit: _Command) -> Iterator[Finding]:
     """Whether the cfg's anchors should go."""
     if anchors.present and not anchors.keep_present:
         yield Finding(
@@ -273,13 +297,6 @@ def _anchor_findings(anchors: AnchorAnalysis) -> Iterator[Finding]:
             "warning",
             "New anchors would fit these boxes better",
             anchors.advice,
-            f"Write them with: {_command_to_fit(anchors.view)}",
+            f"Write them with: {command_to_fit(anchors.view)}",
             "anchors",
         )
-
-
-def _command_to_fit(view: NetworkInput) -> str:
-    """Spell the command that writes a cfg for this input, which may differ from the cfg's own."""
-    size = "{}x{}".format(*view.size_wh)
-    fitting = "letterbox" if view.letterbox else "stretch"
-    return f"boxwright anchors PROJECT --cfg FILE --size {size} --{fitting} --write-cfg OUT"

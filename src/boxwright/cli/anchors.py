@@ -34,7 +34,7 @@ def anchors(
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
-    """Calculate the anchors that fit the boxes best, and compare them with a cfg's.
+    """The Anchor Calculator: find the anchors that fit the boxes best, and compare a cfg's.
 
     Example: boxwright anchors project --cfg yolov4-tiny.cfg --write-cfg fitted.cfg
     """
@@ -48,7 +48,12 @@ def anchors(
     page = None
     if output or show:
         page = write_report(
-            Report(dataset, anchors=result), output or options.DEFAULT_OUTPUT / "anchors"
+            Report(
+                dataset,
+                anchors=result,
+                project=options.as_arguments(project, names, images, one_based, label_format),
+            ),
+            output or options.DEFAULT_OUTPUT / "anchors",
         )
     if as_json:
         show_json(result.as_json())

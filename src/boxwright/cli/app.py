@@ -21,17 +21,17 @@ STAGES = {
         "demo": "Try everything on a synthetic project.",
     },
     "Prepare the labelled clips": {
-        "check": "Find the problems in a dataset.",
-        "report": "Write one page on a dataset.",
-        "boxes": "Draw the labels, and chart their sizes.",
-        "grid": "Show which boxes a network's grids lose.",
-        "anchors": "Calculate anchors.",
+        "check": "Find the problems in labels and images.",
+        "report": "Write one page on labelled clips: check, boxes, grid and anchors.",
+        "boxes": "Bounding Box Visualizer: draw the labels, and chart their sizes.",
+        "grid": "Grid/Stride Visualizer: show which boxes a network's grids lose.",
+        "anchors": "Anchor Calculator: find the anchors that fit the boxes.",
         "split": "Make training and validation sets without leaks.",
         "convert": "Write a dataset in a trainer's format.",
     },
     "Run a model": {
         "model": "Say how a model is read, and try it on an image.",
-        "detect": "Run a model on images or video.",
+        "detect": "Run a model on images or video. --combine is the Mini-Box Combiner.",
         "track": "Follow and count objects.",
         "export-onnx": "Save a Darknet model as ONNX.",
     },
@@ -47,14 +47,14 @@ STAGES = {
     },
     "Run the line": {
         "inspect": "Record PASS, FAIL or ERROR for every part.",
-        "station": "Run a line: cameras in, verdicts out.",
+        "station": "Run a line: cameras in, verdicts out. --check tries its set-up first.",
         "plc-test": "Play the PLC against a running station.",
     },
     "Learn from the records": {
         "summary": "Chart the yield, defects and drift of a shift or lot.",
         "review": "Mark verdicts right or wrong, and export them as labels.",
         "replay": "Show what another recipe or model would change.",
-        "verify": "Check that the records are as they were written.",
+        "verify": "Prove that the records are as they were written.",
     },
 }
 COMMANDS = {name: summary for commands in STAGES.values() for name, summary in commands.items()}

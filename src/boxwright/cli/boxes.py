@@ -32,7 +32,7 @@ def boxes(
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
-    """Draw the labels on the images, cut out each box, and chart counts, sizes and positions.
+    """The Bounding Box Visualizer: draw the labels, cut out each box, and chart sizes and places.
 
     Exits with 1 if an image cannot be decoded.
 

@@ -41,7 +41,8 @@ def check(
 ) -> None:
     """Find every problem in a dataset, each with its file, line and cure.
 
-    Exits with 1 if there are errors; warnings alone exit with 0.
+    Exits with 1 if there are errors; warnings alone exit with 0. This is for labelled clips:
+    `station --check` tries a station's set-up, and `verify` a line's records.
 
     Example: boxwright check project --for darknet --deep
     """

@@ -26,7 +26,11 @@ def compare(
     ] = comparison.DEFAULT_MAX_ESCAPE,
     split: options.Split = None,
     by: Annotated[
-        Literal["image", "clip"], typer.Option(case_sensitive=False, help="What one part is.")
+        Literal["image", "clip"],
+        typer.Option(
+            case_sensitive=False,
+            help="Group images into parts by this. The recipe calls it parts.by.",
+        ),
     ] = "image",
     pattern: options.Pattern = None,
     independent_parts: options.IndependentParts = False,

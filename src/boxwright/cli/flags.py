@@ -2,12 +2,15 @@
 
 The library writes an argument in backticks, as in "give `max_escape`" or "pass `force=True`".
 While a command runs, those that it has a flag for are shown as `--max-escape` and `--force`.
+In a command that it advises, it writes RECIPE or MODEL for a path that it does not know.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+from boxwright.errors import as_typed
 
 _ARGUMENT = re.compile(r"`(?P<name>\w+)(?:=(?P<value>[^`\n]+))?`")
 
@@ -20,6 +23,7 @@ class _Flag(NamedTuple):
 
 # Threads of a running command print too, so this belongs to the process and not to a context.
 _flags_by_argument: dict[str, _Flag] = {}
+_typed_by_placeholder: dict[str, str] = {}
 
 
 @contextmanager
@@ -41,10 +45,18 @@ def flags_of(parameters: Iterable[Any]) -> Iterator[None]:
     finally:
         _flags_by_argument.clear()
         _flags_by_argument.update(before)
+        _typed_by_placeholder.clear()
+
+
+def fill_in(placeholder: str, *words: object) -> None:
+    """Have advice give what the user typed, such as `--model best.onnx` for `--model MODEL`."""
+    _typed_by_placeholder[placeholder] = as_typed(*words)
 
 
 def with_flags(text: str) -> str:
     """Put the running command's flags in the place of the arguments that a text names."""
+    for placeholder, typed in _typed_by_placeholder.items():
+        text = text.replace(placeholder, typed)
     return _ARGUMENT.sub(_as_flag, text)
 
 
@@ -55,13 +67,13 @@ def _as_flag(argument: re.Match[str]) -> str:
     if value is None:
         return flag.name
     if flag.takes_value:
-        return f"{flag.name} {_as_typed(value)}"
+        return f"{flag.name} {_as_word(value)}"
     if value == "False":
         return flag.opposite or f"no {flag.name}"
     return flag.name
 
 
-def _as_typed(value: str) -> str:
+def _as_word(value: str) -> str:
     """Write a Python value as it is typed in a shell."""
     if value == "None":
         return "none"

@@ -31,7 +31,9 @@ def grid(
     as_json: options.Json = False,
     show: options.Show = False,
 ) -> None:
-    """Lay a network's grids over the images, count the boxes it loses, and advise an input size.
+    """The Grid/Stride Visualizer: lay a network's grids over the images, and count lost boxes.
+
+    It advises an input size or tiles, by geometry alone.
 
     Example: boxwright grid project --size 416x416 --strides 8,16,32
     """
@@ -39,7 +41,8 @@ def grid(
     dataset = options.load(project, names, skip_errors, images, one_based, label_format)
     result = analyze_grid(dataset, size, strides=steps, cfg=cfg, letterbox=letterbox)
     drawn = write_grid_pictures(dataset, result, output / "grids", image)
-    page = write_report(Report(dataset, grid=result), output, progress)
+    named = options.as_arguments(project, names, images, one_based, label_format)
+    page = write_report(Report(dataset, grid=result, project=named), output, progress)
     if as_json:
         show_json(result.as_json() | {"image": drawn.image})
     else:

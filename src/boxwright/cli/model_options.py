@@ -12,6 +12,7 @@ import typer
 
 from boxwright.boxes.tile_grid import DEFAULT_OVERLAP
 from boxwright.cli import options
+from boxwright.cli.flags import fill_in
 from boxwright.errors import InputError
 from boxwright.inspection.detectors import OTHER_VIEWS, Detectors
 from boxwright.models import detector, prepare
@@ -79,7 +80,9 @@ Overlap = Annotated[
 ]
 Combine = Annotated[
     float | None,
-    typer.Option("--combine", metavar="GAP", help="Combine boxes at most GAP pixels apart."),
+    typer.Option(
+        "--combine", metavar="GAP", help="Mini-Box Combiner: join boxes at most GAP pixels apart."
+    ),
 ]
 
 EveryClass = Annotated[
@@ -234,6 +237,8 @@ def open_models(
             raise InputError("--weights, --names and --layout go with --model. A job has its own")
         return rules.job.models(provider, threads)
     given = by_view(texts, "--model")
+    files = [("--model", text) for text in texts] + [("--weights", weights), ("--names", names)]
+    fill_in("--model MODEL", *(word for pair in files if pair[1] for word in pair))
     opened_as = detector.ModelFile("", weights, names, layout, provider, threads)
     return named_models(given[OTHER_VIEWS] if list(given) == [OTHER_VIEWS] else given, opened_as)
 

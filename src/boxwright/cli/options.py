@@ -10,7 +10,7 @@ from boxwright.cli.output import complain, progress
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.formats.reading import LabelFormat
 from boxwright.datasets.load import load_dataset, load_predictions
-from boxwright.errors import InputError
+from boxwright.errors import InputError, as_typed
 from boxwright.sources import files as frames
 
 DEFAULT_OUTPUT = Path("boxwright-out")
@@ -175,6 +175,7 @@ def load_leniently(
     label_format: LabelFormat | None = None,
 ) -> Dataset:
     """What is sound of the dataset, for commands that go on to list its problems."""
+    _refuse_a_line(project)
     return load_dataset(
         project,
         strict=False,
@@ -184,6 +185,34 @@ def load_leniently(
         format=label_format,
         progress=progress,
     )
+
+
+def _refuse_a_line(project: Path) -> None:
+    """`check` and `report` are easily taken for their like on the line's side."""
+    path = as_typed(project)
+    if project.suffix.lower() == ".toml":
+        raise InputError(
+            f"{project} is not labelled clips. A station is tried with `boxwright station {path} "
+            "--check`, and a recipe with `boxwright qualify`"
+        )
+    if all((project / name).is_file() for name in ("verdicts.jsonl", "chain.json")):
+        raise InputError(
+            f"{project} holds a line's records, not labelled clips. `boxwright summary {path}` "
+            f"charts them, and `boxwright verify {path}` shows whether they are whole"
+        )
+
+
+def as_arguments(
+    project: Path,
+    names: Path | None,
+    images: Path | None,
+    one_based: bool,
+    label_format: LabelFormat | None,
+) -> list[str]:
+    """Spell how this dataset was named, for advice that runs another command on it."""
+    flags = {"--names": names, "--images": images, "--format": label_format}
+    given = [str(word) for flag, value in flags.items() if value for word in (flag, value)]
+    return [str(project), *given, *(["--one-based"] if one_based else [])]
 
 
 def load(

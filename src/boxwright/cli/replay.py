@@ -26,7 +26,9 @@ def replay(
     ] = None,
     images: Annotated[
         Path | None,
-        typer.Option("--images", metavar="DIR", help="For records of `inspect`: what it read."),
+        typer.Option(
+            "--images", metavar="DIR", help="Where the images are, if apart from the records."
+        ),
     ] = None,
     since: options.Since = None,
     until: options.Until = None,

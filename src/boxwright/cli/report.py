@@ -30,6 +30,7 @@ def report(
 
     index.html opens offline and can be mailed; report.json has the figures. Without --size or
     --cfg the network is taken to be 416x416. Exits with 1 if the project's files have errors.
+    For a page on a line's records, there is `summary`.
 
     Example: boxwright report project --cfg yolov4-tiny.cfg -o out
     """
@@ -43,6 +44,7 @@ def report(
         letterbox=letterbox,
         k=k,
         deep=deep,
+        project=options.as_arguments(project, names, images, one_based, label_format),
         progress=progress,
     )
     page = publish_report(result, output, progress=progress)

@@ -28,7 +28,9 @@ def review(
     folder: options.Folder,
     images: Annotated[
         Path | None,
-        typer.Option("--images", metavar="DIR", help="For records of `inspect`: what it read."),
+        typer.Option(
+            "--images", metavar="DIR", help="Where the images are, if apart from the records."
+        ),
     ] = None,
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="The page's port. Default: any free.")
@@ -42,7 +44,8 @@ def review(
         typer.Option(metavar="DIR", help="Write the marked parts as a clip project, and no page."),
     ] = None,
     by: Annotated[
-        ClipKind | None, typer.Option(help="With --export: a clip for each. Default: lot.")
+        ClipKind | None,
+        typer.Option(help="With --export: group parts into clips by this. Default: lot."),
     ] = None,
     unreviewed: Annotated[
         bool, typer.Option("--unreviewed", help="With --export: also parts without a mark.")

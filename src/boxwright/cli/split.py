@@ -25,7 +25,10 @@ def split(
     val: Annotated[float, options.share("The share for validation.")] = 0.2,
     test: Annotated[float, options.share("The share for testing.")] = 0.0,
     by: Annotated[
-        GroupBy, typer.Option(case_sensitive=False, help="What stays together.")
+        GroupBy,
+        typer.Option(
+            case_sensitive=False, help="Group images by this, and keep each group in one set."
+        ),
     ] = "clip",
     pattern: options.Pattern = None,
     seed: convert.Seed = 0,

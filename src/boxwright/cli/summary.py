@@ -24,7 +24,10 @@ def summary(
     lot: options.Lot = None,
     job: options.Job = None,
     by: Annotated[
-        Grouping, typer.Option(case_sensitive=False, help="What a point of the charts is.")
+        Grouping,
+        typer.Option(
+            case_sensitive=False, help="Group parts by this, for one point of the charts each."
+        ),
     ] = "parts",
     output: options.Output = options.DEFAULT_OUTPUT / "summary",
     as_json: options.Json = False,

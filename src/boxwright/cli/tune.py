@@ -10,6 +10,7 @@ from boxwright.analysis.tuning.request import DEFAULT_ASSURANCE
 from boxwright.analysis.tuning.result import Tuning
 from boxwright.analysis.tuning.sentences import tuning_sentences
 from boxwright.cli import options
+from boxwright.cli.flags import fill_in
 from boxwright.cli.output import complain, open_result, progress, say, show_json, show_table
 from boxwright.cli.teach import show_limits
 from boxwright.errors import InputError
@@ -59,7 +60,11 @@ def tune(
         bool, typer.Option("--per-class", help="Give each class its own threshold.")
     ] = False,
     by: Annotated[
-        Literal["image", "clip"], typer.Option(case_sensitive=False, help="What one part is.")
+        Literal["image", "clip"],
+        typer.Option(
+            case_sensitive=False,
+            help="Group images into parts by this. The recipe calls it parts.by.",
+        ),
     ] = "image",
     pattern: options.Pattern = None,
     image_limits: Annotated[
@@ -104,6 +109,8 @@ def tune(
         is_edit = recipe is not None and recipe.resolve() == output.resolve()
         refuse_to_replace(output, force or is_edit)
         refuse_foreign_page(page_file)
+        fill_in("--recipe RECIPE", "--recipe", output)
+    fill_in("teach IMAGES", "teach", truth)
     labels = options.load(truth, names, skip_errors, images, one_based, label_format)
     found = options.load_found(predictions, labels, skip_errors, columns)
     result = tuning.tune(

@@ -1,8 +1,5 @@
 """`boxwright unpack`."""
 
-import os
-import shlex
-import subprocess
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +7,7 @@ import typer
 
 from boxwright.cli import options
 from boxwright.cli.output import say, show_json
+from boxwright.errors import as_typed
 from boxwright.inspection.detectors import OTHER_VIEWS
 from boxwright.inspection.packing import unpack_job
 from boxwright.recipes.job_file import Unpacked
@@ -47,4 +45,4 @@ def _pack_command(loose: Unpacked) -> str:
         words += ["--names", str(shared.names)] if shared.names else []
         words += ["--layout", shared.layout] if shared.layout else []
     words += ["-o", "NAME.job"]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return as_typed(*words)

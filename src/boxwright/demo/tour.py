@@ -192,7 +192,7 @@ def _run_steps(files: TourFiles, progress: Progress) -> Tour:
     title, output = files.project.name, files.output
     write_later_clips(files.new_plates, progress)
     dataset = load_dataset(files.project)
-    report = build_report(dataset, cfg=files.project / CFG_NAME)
+    report = build_report(dataset, cfg=files.project / CFG_NAME, project=[files.project])
     report_page = publish_report(report, output, NOTICE, progress)
 
     detector = _open_network()

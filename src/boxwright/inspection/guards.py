@@ -22,7 +22,7 @@ from boxwright.models.run_settings import MOST_SAMPLED_SHRINK, RunSettings
 from boxwright.models.settings import LEFT_TO_THE_MODEL, DetectorSettings
 from boxwright.quality.limits import FrameLimits
 from boxwright.recipes.regions import absent_view, are_inspected
-from boxwright.recipes.rules import Rules
+from boxwright.recipes.rules import Rules, command_to_teach
 from boxwright.recipes.tables import Guard, Parts
 from boxwright.sources.frame import pixel_hash
 
@@ -95,12 +95,11 @@ def _refuse_ignored_keys(rule: Parts) -> None:
 
 
 def _not_taught(rules: Rules, cause: str, guard: Guard) -> FileError:
-    return FileError(rules.file.path, cause, f"Run {_teach(rules)}, or {_waiver(rules, guard)}")
-
-
-def _teach(rules: Rules) -> str:
-    model = "MODEL" if rules.view is None else f"{rules.view}=MODEL --model ..."
-    return f"`boxwright teach IMAGES --recipe {rules.file.path} --model {model}`"
+    return FileError(
+        rules.file.path,
+        cause,
+        f"Run {command_to_teach(rules.file.path)}, or {_waiver(rules, guard)}",
+    )
 
 
 def _waiver(rules: Rules, guard: Guard) -> str:
@@ -355,7 +354,9 @@ class CheckSight:
         cures = ["Set tile under [model]", _waiver(self.rules, "shrink")]
         if not self.rules.parts.track_class:  # A tracking recipe gets no reference parts.
             labels = "on labelled parts, or on folders ok and ng"
-            cures.insert(1, f"prove this size with {_teach(self.rules)}, {labels}")
+            cures.insert(
+                1, f"prove this size with {command_to_teach(self.rules.file.path)}, {labels}"
+            )
         cause = f"a {shape[1]}x{shape[0]} frame {how}, so small defects can vanish"
         return f"{cause}. {'; or '.join(cures)}"
 

@@ -19,7 +19,7 @@ from boxwright.inspection.judging import judge
 from boxwright.inspection.result import BrokenRule
 from boxwright.inspection.stages import InspectedImage, Stage, examine
 from boxwright.media.images import decode_image
-from boxwright.recipes.rules import OR_NEW_PARTS, ClassRule, Rules
+from boxwright.recipes.rules import ClassRule, Rules, or_new_parts
 from boxwright.recipes.tables import KeptDetection, ReferenceImage, ReferencePart
 from boxwright.sources.frame import Frame
 
@@ -71,12 +71,15 @@ def run_reference_parts(
             cause = f"{does} {_name_of(part)}, which is a bad reference part"
             cure = (
                 "Undo what hides its defect: a region, threshold, size or tile, or the detector's "
-                f"own cut. If the part is good now, delete its table, {OR_NEW_PARTS}"
+                "own cut. If the part is good now, delete its table, "
+                + or_new_parts(rules.file.path)
             )
             raise FileError(rules.file.path, cause, cure)
         else:
             cause = f"gives an ERROR for the reference part {_name_of(part)}: {fault.message}"
-            raise FileError(rules.file.path, cause.rstrip("."), f"Mend that, {OR_NEW_PARTS}")
+            raise FileError(
+                rules.file.path, cause.rstrip("."), f"Mend that, {or_new_parts(rules.file.path)}"
+            )
     _refuse_blind_views(rules, shown)
     if rejected:
         logger.warning(
@@ -141,7 +144,8 @@ def _refuse_blind_views(rules: Rules, shown: Mapping[str | None, Sequence[_Shown
         once = [each.kept.file for each in shown[view] if each.kept.found]
         if once and not any(each.image.counted for each in shown[view]):
             cause = f"finds nothing any more in the view {view} of bad parts, such as in {once[0]}"
-            cure = f"Undo what hides it, such as a region, a threshold or a tile, {OR_NEW_PARTS}"
+            undo = "Undo what hides it, such as a region, a threshold or a tile"
+            cure = f"{undo}, {or_new_parts(rules.file.path)}"
             raise FileError(rules.file.path, cause, cure)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from boxwright.arrays import Array
-from boxwright.errors import BoxwrightError, FileError, InputError, did_you_mean
+from boxwright.errors import BoxwrightError, FileError, InputError, as_typed, did_you_mean
 from boxwright.locating.table import FixtureTable
 from boxwright.media.bayer import demosaic
 from boxwright.media.images import decode_image, read_image_bytes
@@ -38,8 +38,6 @@ from boxwright.storage.toml_file import TomlFile
 
 if TYPE_CHECKING:
     from boxwright.locating.fixture import Fixture
-
-OR_NEW_PARTS = "or choose new reference parts with `boxwright teach IMAGES --recipe R --model M`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,7 +297,7 @@ class Rules:
                 return content
             state = "has been changed"
         cause = f"has the reference image {image.file}, which {state}"
-        cure = f"Copy the recipe together with that folder, {OR_NEW_PARTS}"
+        cure = f"Copy the recipe together with that folder, {or_new_parts(self.file.path)}"
         raise FileError(self.file.path, cause, cure)
 
     @property
@@ -452,3 +450,13 @@ def _class_rule(recipe: RecipeTable, name: str, checks: Checklist) -> ClassRule:
     least_px = (table.min_length_px or 0, table.min_width_px or 0, table.min_area_px or 0)
     least_mm = (table.min_length_mm or 0, table.min_width_mm or 0, table.min_area_mm2 or 0)
     return ClassRule(threshold, table.id, least_px, least_mm, allowed, table.required)
+
+
+def command_to_teach(recipe: StrPath) -> str:
+    """Spell the command that gives a recipe its guards."""
+    return f"`boxwright teach IMAGES --recipe {as_typed(recipe)} --model MODEL`"
+
+
+def or_new_parts(recipe: StrPath) -> str:
+    """End a cure with the way to other reference parts."""
+    return f"or choose new reference parts with {command_to_teach(recipe)}"

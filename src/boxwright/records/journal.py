@@ -44,7 +44,7 @@ def no_journal_error(folder: Path) -> NotFoundError:
     """Say that this is no output folder."""
     return NotFoundError(
         f"{folder} is not a folder with a {FILE_NAME}. Name the output folder of a station, or "
-        "of `boxwright inspect`"
+        "of `boxwright inspect`. For labelled clips there are `boxwright check` and `report`"
     )
 
 

@@ -71,6 +71,7 @@ def report_page(
     wanted = interleaved([interleaved(examples), varied_images(dataset)])
     gallery = gallery_data(dataset, wanted, lambda image: _describe(report, image), progress)
     gallery["strides"] = list(grid.view.strides) if grid else []
+    gallery["opens_with_grid"] = grid is not None and report.stats is None  # The page of `grid`.
     shown = {image["id"] for image in gallery["images"]}
     close_ups = [
         _close_ups(dataset, finding, [image for image in images if image in shown][:_CLOSE_UPS])
