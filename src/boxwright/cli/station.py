@@ -31,7 +31,8 @@ def station(
     ] = _USUAL_FILE,
     init: Annotated[bool, typer.Option("--init", help="Write a commented FILE, and exit.")] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Try the jobs, cameras, output and ports, and exit.")
+        bool,
+        typer.Option("--check", help="Try the cameras, output and ports, time the jobs, and exit."),
     ] = False,
     demo: Annotated[
         bool, typer.Option("--demo", help="Run a simulated line, with no FILE, camera or download.")
@@ -158,9 +159,11 @@ def _check(file: Path, as_json: bool) -> None:
     findings = check_station(Station(file))
     is_fine = all(finding.level != "error" for finding in findings)
     if as_json:
-        show_json({"ok": is_fine, "findings": [finding._asdict() for finding in findings]})
+        said = [{"subject": f.subject, "level": f.level, "message": f.message} for f in findings]
+        rates = [finding.rate.as_json() for finding in findings if finding.rate is not None]
+        show_json({"ok": is_fine, "findings": said, "rates": rates})
     else:
-        for subject, level, message in findings:
+        for subject, level, message, _ in findings:
             say(f"{subject}: {message}", "" if level == "ok" else level)
         say("The station can run." if is_fine else "The station cannot run as it is.")
     if not is_fine:

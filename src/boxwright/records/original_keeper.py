@@ -10,6 +10,7 @@ import hashlib
 import io
 import logging
 import os
+import statistics
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -59,6 +60,7 @@ _MAX_UNCOMPRESSED = 50_000
 _COMPRESSED_IN_A_ROW = 1000
 _CLOSING_SECONDS = 2.0
 _WRITES_REMEMBERED = 256
+_FLUSHES_REMEMBERED = 16
 
 
 class Keeping(NamedTuple):
@@ -100,6 +102,7 @@ class OriginalKeeper:
         self._doubtful_due = float(_DOUBTFUL_IN_A_ROW if keeping.doubtful_share else 0)
         self._missed = 0
         self._writes: deque[tuple[float, float]] = deque(maxlen=_WRITES_REMEMBERED)
+        self._flush_seconds: deque[float] = deque(maxlen=_FLUSHES_REMEMBERED)
         self._has_looked_for_uncompressed = False
         self.is_disk_behind = False
         ours = "????-??-??/??/?????????_*_*_*"
@@ -123,6 +126,11 @@ class OriginalKeeper:
     def uncompressed_bytes(self) -> int:
         """The size of the originals that await compression."""
         return self._compressing.size
+
+    @property
+    def disk_seconds(self) -> float:
+        """How long the disk has lately taken to flush an original, or 0 if it has had none."""
+        return statistics.fmean(self._flush_seconds.copy() or [0.0])
 
     def seconds_writing(self, in_last: float) -> float:
         """Say how much of the last so many seconds went into writing originals."""
@@ -183,6 +191,10 @@ class OriginalKeeper:
             failure = f"{path} may not have reached the disk"
             self._settling.add(Chore(partial(self._settle, path), failure, _size_of(path)))
 
+    def wait_until_flushed(self) -> None:
+        """Wait until the disk has taken each original that was passed to `settle`."""
+        self._settling.wait_until_done()
+
     def close(self) -> None:
         """Flush everything. What cannot be compressed within moments is left to the next start."""
         self._settling.close()
@@ -216,7 +228,9 @@ class OriginalKeeper:
         try:
             with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
                 if self._is_durable:
+                    started = time.monotonic()
                     os.fsync(file.fileno())
+                    self._flush_seconds.append(time.monotonic() - started)
         finally:
             self.folder.count(path)
         if _awaits_compression(path):

@@ -8,40 +8,51 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Literal, NamedTuple, TypeAlias
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, InputError
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.parts import Part
 from boxwright.recipes.rules import Rules
+from boxwright.records.journal import FILE_NAME
 from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.frame import Frame
 from boxwright.station.changes import Changes
+from boxwright.station.jobs import Job
 from boxwright.station.pairing import Delivery, check_timing, timing_of
+from boxwright.station.rates import JobRate, measure_rate, tracking_rate_in_words
 from boxwright.station.settings import JobTable, Settings
 from boxwright.station.shadow_process import check_can_shadow, depths_of
 from boxwright.station.station import StationCore
 from boxwright.station.words import FILE_NAME as WORDS_FILE
 from boxwright.station.words import Words
 from boxwright.storage.files import MB
+from boxwright.storage.journal import is_being_written
 
 # A camera that waits for a wire gets this long to send a frame.
 _UNASKED_FRAME_SECONDS = 2.0
 _CONNECT_SECONDS = 5.0
 _PROTOCOLS = ("http", "modbus", "opcua", "mqtt")
+# A few seconds of parts do not show the slowest of a day's, which needs the rest of the deadline.
+_TIGHT_SHARE = 0.5
 
+_Level: TypeAlias = Literal["ok", "warning", "error"]
 # The cameras that could be opened, each with its first frame if one came.
 _Opened: TypeAlias = list[tuple[Camera, Frame | None]]
 
 
 class TrialFinding(NamedTuple):
-    """What came of trying one thing. With an "error", the station would not work."""
+    """What came of trying one thing. With an "error", the station would not work.
+
+    The finding that gives a job's rate in words also has its figures, as `rate`.
+    """
 
     subject: str
-    level: Literal["ok", "warning", "error"]
+    level: _Level
     message: str
+    rate: JobRate | None = None
 
 
 def check_station(station: StationCore) -> list[TrialFinding]:
-    """Open each camera, run each job on their frames, and try the output and each service.
+    """Open each camera, run and time each job on their frames, and try the output and services.
 
     The station must not have been started.
     """
@@ -130,9 +141,18 @@ def _try_job(
         waived = ", ".join(job.rules.unguarded)
         yield TrialFinding(subject, "warning", f"The recipe waives these guards: {waived}")
     frames = [frame for frame in frames if frame.image is not None]
-    if not frames or len(frames) < len(station.cameras):
-        return
+    if len(frames) < len(station.cameras):
+        frames = []
     frames = list(map(job.named_for_view, (camera.name for camera in station.cameras), frames))
+    findings = list(_try_frames(subject, job, frames, station)) if frames else []
+    yield from findings
+    if len(opened) == len(station.cameras) and all(each.level != "error" for each in findings):
+        yield from _try_rate(subject, job, frames, station)
+
+
+def _try_frames(
+    subject: str, job: Job, frames: list[Frame], station: StationCore
+) -> Iterator[TrialFinding]:
     job.engine.inspect(Part("trial", frames))  # A model's first run is slower than the rest.
     result = job.engine.inspect(Part("trial", frames)).result
     spent_ms = result.timings_ms["total"]
@@ -145,8 +165,31 @@ def _try_job(
             subject, "error", f"A part takes {spent_ms:,.0f} ms, which is past the deadline"
         )
     elif not job.rules.parts.track_class:
-        message = f"What is in view would be a {result.verdict}, in {spent_ms:,.1f} ms"
+        message = f"What is in view would be a {result.verdict}"
         yield TrialFinding(subject, "ok", message)
+
+
+def _try_rate(
+    subject: str, job: Job, frames: list[Frame], station: StationCore
+) -> Iterator[TrialFinding]:
+    """The line can run without knowing its rate, so what stands in the way is only a warning."""
+    settings = station.settings
+    try:
+        _prepare_output(settings)
+        if is_being_written(settings.output / FILE_NAME):
+            raise InputError("a station is running on this output. Its page shows its headroom")
+        if job.rules.parts.track_class:
+            yield TrialFinding(subject, "ok", tracking_rate_in_words(job, frames))
+            return
+        rate = measure_rate(job, frames, station.cameras, settings)
+    except (BoxwrightError, OSError) as error:
+        yield TrialFinding(subject, "warning", f"Its rate was not measured: {error}")
+        return
+    yield TrialFinding(subject, "ok", rate.rate_in_words(), rate)
+    share = rate.worst_ms / rate.deadline_ms
+    level: _Level = "error" if share > 1 else "warning" if share > _TIGHT_SHARE else "ok"
+    yield TrialFinding(subject, level, rate.latency_in_words())
+    yield TrialFinding(subject, "ok", rate.stages_in_words())
 
 
 def _try_shadow(subject: str, table: JobTable, settings: Settings) -> Iterator[TrialFinding]:
@@ -162,9 +205,13 @@ def _try_shadow(subject: str, table: JobTable, settings: Settings) -> Iterator[T
         yield TrialFinding(subject, "ok", f"The recipe of {shadow.title} fits the same images")
 
 
-def _try_output(subject: str, settings: Settings) -> Iterator[TrialFinding]:
+def _prepare_output(settings: Settings) -> None:
     Changes(settings.output, settings.state_file).check_volume()
     settings.output.mkdir(parents=True, exist_ok=True)
+
+
+def _try_output(subject: str, settings: Settings) -> Iterator[TrialFinding]:
+    _prepare_output(settings)
     with tempfile.TemporaryFile(dir=settings.output, buffering=0) as file:
         file.write(b"trial")
     free_mb = shutil.disk_usage(settings.output).free / MB

@@ -91,6 +91,11 @@ class Ledger:
             recorder.close()
             raise
 
+    @property
+    def disk_seconds(self) -> float:
+        """How long the disk has lately taken over an original, or 0 if that is not known."""
+        return 0.0 if self.recorder.originals is None else self.recorder.originals.disk_seconds
+
     def newest_first(self) -> Iterator[PartResult]:
         """Read the records from the end."""
         return newest_first(self._settings.output)

@@ -12,6 +12,7 @@ Locks are taken in this order, and never the other way round:
 import itertools
 import logging
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -37,6 +38,7 @@ from boxwright.station.challenges import Challenges, StationState
 from boxwright.station.changes import Changes
 from boxwright.station.counts import ShiftCounter
 from boxwright.station.errors import NotReadyError
+from boxwright.station.headroom import HeadroomMeter
 from boxwright.station.jobs import BAYER_CURE, Job, JobChanger, checked_regions
 from boxwright.station.judges import Judges
 from boxwright.station.ledger import Ledger
@@ -90,6 +92,8 @@ class StationCore(ServiceHost):
         super().__init__(Alarms(self._has_news.set))
         self._counter = ShiftCounter(self.settings.shifts)
         self.recent = RecentParts()
+        self.headroom = HeadroomMeter(self.settings.deadline)
+        self.add_section("headroom", self.headroom.as_json)
         self._changes = Changes(self.settings.output, self.settings.state_file)
         self._trends = Trends(self.settings.alarms, self._alarms, self._changes)
         self._jobs = JobChanger(
@@ -166,7 +170,7 @@ class StationCore(ServiceHost):
         at_close(self._changes.close)
         self._changes.open()
         self.challenges.restore()
-        self._jobs.start()
+        self._load_first_job()
         ledger = self._ledger = Ledger.open(self.settings, self._alarms, self.supervisor)
         if ledger.open_parts.awaits_files:
             self._line.inherit_debt()
@@ -205,6 +209,9 @@ class StationCore(ServiceHost):
         for worker in self._camera_workers:
             worker.begin()
         self._update_alarms()
+
+    def _load_first_job(self) -> None:
+        self._jobs.start()
 
     def services_of_file(self, settings: Settings) -> list[Service]:
         """Make the services that these settings ask for. A bare core has none."""
@@ -497,7 +504,7 @@ class StationCore(ServiceHost):
 
     def _deliver(self, ledger: Ledger, ticket: Ticket) -> None:
         """Put a result on record, and only then tell anybody."""
-        outcome = ticket.final_outcome()
+        settled_at, outcome = time.monotonic(), ticket.final_outcome()
         result = ledger.record(ticket, outcome, awaits_files=self._line.awaits_files)
         self._last_result = result
         if ticket.challenge is not None:
@@ -510,9 +517,11 @@ class StationCore(ServiceHost):
         except Exception:
             logger.exception("The result of %s could not be counted", result.part)
         self._tell_result(result)
+        told_at = time.monotonic()
         ticket.future.set_result(result)
         ledger.recorder.finish_part()
         self.recent.make_room()
+        self.headroom.add(ticket, result, settled_at, told_at, ledger.disk_seconds)
         if self._shadow is not None and ticket.challenge is None:
             self._shadow.offer(ticket, result)
 

@@ -231,6 +231,19 @@ def write_durably(path: Path, content: bytes) -> None:
         _flush_folder(folder)
 
 
+def is_being_written(journal: Path) -> bool:
+    """Whether a run, in this process or another, has the journal open to add to it."""
+    if not journal.exists():
+        return False
+    lock = _WriterLock(journal, wait=0)
+    try:
+        lock.take()
+    except OutputExistsError:
+        return True
+    lock.release()
+    return False
+
+
 class _WriterLock:
     """A lock on a hidden file beside the journal.
 

@@ -2,6 +2,7 @@
 
 import { showChallenges } from "../widgets/challenges.js";
 import { showControls } from "../widgets/controls.js";
+import { showHeadroom } from "../widgets/headroom.js";
 import { showRecent } from "../widgets/recent.js";
 import { showShadow } from "../widgets/shadow.js";
 import { showShift } from "../widgets/shift.js";
@@ -12,6 +13,7 @@ export function lineView(link) {
   showVerdict(link);
   showRecent(link);
   showShift(link);
+  showHeadroom(link);
   showShadow(link);
   showControls(link);
   showChallenges(link);
