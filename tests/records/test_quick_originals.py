@@ -97,6 +97,18 @@ def test_the_next_start_finishes_what_a_kill_left(tmp_path, monkeypatch, no_comp
     assert bw.verify_records(tmp_path / "out").originals["whole"] == 2
 
 
+def test_an_inspector_writes_each_original_before_it_returns(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "_WRITTEN_FIRST_BYTES", 0)
+    recipe = write_station(tmp_path).with_name("strict.toml")
+    with bw.Inspector(recipe, find_spots, tmp_path / "out", keep_originals=True) as inspector:
+        assert inspector.inspect(noisy(is_bad=False)).images[0].original is None
+        path = original_of(tmp_path, inspector.inspect(noisy()))
+        assert np.array_equal(bw.read_image(path), noisy())
+    assert is_compressed(path)
+    with pytest.raises(bw.BoxwrightError, match="needs a folder"):
+        bw.Inspector(recipe, find_spots, keep_originals=True)
+
+
 def test_a_record_does_not_name_an_original_that_could_not_be_written(tmp_path):
     with started(tmp_path) as station:
         (tmp_path / "out/originals").write_text("in the way")

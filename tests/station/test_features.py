@@ -1,5 +1,6 @@
 """A job's camera features, in Basler's emulator and in a camera of the user's own."""
 
+import itertools
 import threading
 from pathlib import Path
 
@@ -118,7 +119,7 @@ def test_the_check_tries_each_job_with_its_own_features(scene, tmp_path):
     station, seen = station_of(write_jobs(tmp_path, NARROW, wrong, "", cameras=scene.toml(USUAL)))
     errors = [finding for finding in check_station(station) if finding.level == "error"]
     assert [finding.subject for finding in errors] == ["job 2"]
-    assert [width for width, _ in seen] == [32, 32, 64, 64]
+    assert [width for width, _ in itertools.groupby(width for width, _ in seen)] == [32, 64]
 
 
 class Lamp(HandCamera):

@@ -223,7 +223,7 @@ def test_a_control_is_in_the_status_and_on_record(tmp_path):
             station.set_control("lamp", float("nan"), by="Kim")
         status = station.status().as_json()
     assert status["controls"] == [{"name": "lamp", "label": "Lamp", "value": 0.25}]
-    assert status["sections"] == {"plc": {"links": []}}
+    assert status["sections"] == {"headroom": None, "plc": {"links": []}}
     assert changes(tmp_path)[-1][:2] == ("control", "Kim")
 
 

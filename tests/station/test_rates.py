@@ -11,13 +11,12 @@ from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.records.original_keeper import OriginalKeeper
-from boxwright.station import checking, rehearsal
+from boxwright.station import checking
 from boxwright.station.checking import check_station
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    monkeypatch.setattr(rehearsal, "_SECONDS", 0)
+def no_wait_for_a_wire(monkeypatch):
     monkeypatch.setattr(checking, "_UNASKED_FRAME_SECONDS", 0)
 
 

@@ -45,6 +45,16 @@ def test_the_line_shows_each_verdict_with_its_picture_and_the_counts(client, vis
     expect(page.locator("#pareto span")).to_have_text(["spot", "unreadable image"])
 
 
+def test_the_line_shows_its_headroom_once_it_has_judged_a_few_parts(client, visit):
+    page = visit(client.station.url)
+    expect_banner(page, "WAITING")
+    expect(page.locator("#headroom")).to_be_hidden()
+    for _ in range(6):
+        client.inspect(GOOD)
+    expect(page.locator("#headroom-rate")).to_have_text(re.compile(r"\d a minute, of [\d,]+ that"))
+    expect(page.locator("#headroom-time")).to_have_text(re.compile(r"\d of [\d,]+ ms"))
+
+
 def test_a_failed_check_is_named_and_a_code_stays_text(serve, visit):
     recipe = "[classes.screw]\n" + HOLES + check("serial", "code", names_part=True)
     client = serve(recipe=recipe, detector=lambda _: things(HOLE_A, LOOSE))

@@ -25,10 +25,11 @@ from boxwright.inspection.stages import InspectedImage
 from boxwright.progress import Progress, silent
 from boxwright.recipes.rules import Rules
 from boxwright.records.chain import newest_first
+from boxwright.records.original_keeper import Keeping
 from boxwright.records.recorder import Recorder
 from boxwright.sources.files import Source, Still, given_views
 from boxwright.sources.frame import Frame
-from boxwright.storage.files import StrPath
+from boxwright.storage.files import MB, StrPath
 from boxwright.threads import map_ahead
 
 logger = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ Callback: TypeAlias = Callable[[PartResult], object]
 _MAX_LOGGED_WARNINGS = 100
 # A frozen camera replays its few buffers, so the latest records have all that it can give.
 _RECORDS_READ_AT_START = 200
+_ORIGINALS_BUDGET = 10_000 * MB
 
 
 class Inspector:
@@ -59,6 +61,8 @@ class Inspector:
         on_result: a function, or several, to call with each result once it is on record.
         live: the images come from a running camera, so each part is a new one, even if it has no
             name or one that was used before. Pixels that another part has shown are an ERROR.
+        keep_originals: also keep the images of each FAIL and ERROR, without loss, for `replay` and
+            `review`. Past 10,000 MB, those that are older than 30 days make room.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
@@ -83,9 +87,12 @@ class Inspector:
         tags: Mapping[str, TagValue] | None = None,
         on_result: Callback | Iterable[Callback] = (),
         live: bool = False,
+        keep_originals: bool = False,
     ) -> None:
         rules = rules_of(recipe)
         self._tags = checked_tags(tags)
+        if keep_originals and output is None:
+            raise InputError("`keep_originals` needs a folder to keep them in. Give `output`")
         self._callbacks = [on_result] if callable(on_result) else list(on_result)
         if not all(map(callable, self._callbacks)):
             raise WrongTypeError("on_result must be a function, or a list of functions")
@@ -95,7 +102,8 @@ class Inspector:
         self._is_named_by_code = any(code.names_part for code in codes)
         self._repeats = RepeatedFrames(names_are_parts=not live)
         self._logged_warnings: set[str] = set()
-        self._recorder = None if output is None else Recorder(Path(output).absolute())
+        keeping = Keeping(_ORIGINALS_BUDGET, pass_share=0) if keep_originals else None
+        self._recorder = None if output is None else Recorder(Path(output).absolute(), keeping)
         if self._recorder is not None:
             self._recorder.recipes.expect(rules)
         if live and output is not None:  # A camera may have been frozen since before this start.

@@ -26,6 +26,7 @@ from boxwright.records.originals import FOLDER_NAME
 from boxwright.sources.frame import Frame
 from boxwright.station.headroom import Headroom
 from boxwright.station.jobs import Job
+from boxwright.station.line import Line, LineHooks
 from boxwright.station.settings import VERSION, Settings
 from boxwright.station.station import StationCore
 from boxwright.storage.files import MB, PARTIAL_PREFIX
@@ -37,6 +38,8 @@ _MOST_BYTES = 600 * MB
 _PARTS_IN_HAND = 6
 # Slow parts are to be timed, and not made ERRORs.
 _DEADLINE_SECONDS = 600
+# A small budget would only raise alarms.
+_AMPLE_BUDGET_MB = 100_000
 _STAMPED_SAMPLES = 16
 
 
@@ -64,17 +67,16 @@ class Rehearsal(StationCore):
     @contextmanager
     def of(cls, settings: Settings, job: Job, frames: Sequence[Frame]) -> Iterator[Self]:
         """Run in a hidden folder on the output's own disk, with the station's way of keeping."""
+        budget_mb = _AMPLE_BUDGET_MB if settings.originals.budget_mb else 0
         tables = {
             "version": VERSION,
             "output": "out",
             "deadline": _DEADLINE_SECONDS,
-            "originals": settings.originals.model_dump(),
+            "originals": {**settings.originals.model_dump(), "budget_mb": budget_mb},
             "disk": {"warn_mb": 0, "stop_mb": 0},
             "alarms": {"errors_in_a_row": 0, "fails_in_a_row": 0, "yield_window": 0},
             "jobs": [{"number": job.table.number, "recipe": job.table.recipe}],
         }
-        if settings.originals.budget_mb:  # A small budget would only raise alarms.
-            tables["originals"] = {**settings.originals.model_dump(), "budget_mb": 100_000}
         with tempfile.TemporaryDirectory(
             prefix=PARTIAL_PREFIX, dir=settings.output, ignore_cleanup_errors=True
         ) as folder:
@@ -125,8 +127,11 @@ class Rehearsal(StationCore):
     def _load_first_job(self) -> None:
         self._jobs.job = self._rehearsed
 
-    def _why_not_ready(self) -> str | None:
-        return None
+    def _join_cameras_to_line(self) -> None:
+        """Its line takes every part, whatever the alarms and the recipe's challenges say."""
+        super()._join_cameras_to_line()
+        hooks = LineHooks(lambda: self.job, lambda: None, self._usual_tags, self._on_taken)
+        self._line = Line(hooks, [], self._line.timing, self.settings.queue_size, self._alarms)
 
     def _run(self, *, writes_all: bool = True) -> Iterator[int]:
         room = min(_MOST_BYTES, shutil.disk_usage(self.settings.output).free // 4)
