@@ -20,6 +20,7 @@ SIZE_WH = (2448, 2048)
 
 _GOOD_BOARDS, _BAD_BOARDS = 18, 6
 _NOISE = 2.0
+_PADDING = 114
 _DARKEST, _BRIGHTEST = 14, 238
 _LAMP = (1.0, 0.97, 0.9)
 # Scores are at least this far from the threshold, so that no rounding can change a verdict.
@@ -49,9 +50,13 @@ class PlainScript:
     def feed(self, frame):
         if self._kind == "bayer":
             frame = cv2.cvtColor(frame, cv2.COLOR_BayerRGGB2RGB)
-        small = cv2.resize(frame, self._input.shape[:1:-1])
+        side = self._input.shape[3]
+        height = round(frame.shape[0] * side / frame.shape[1])
+        small = cv2.resize(frame, (side, height))
         grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-        return {self._input.name: grey[None, None].astype(np.float32) / 255}
+        top = (side - height) // 2
+        padded = np.pad(grey, ((top, side - height - top), (0, 0)), constant_values=_PADDING)
+        return {self._input.name: padded[None, None].astype(np.float32) / 255}
 
     def best_score(self, frame):
         table = self.session.run(None, self.feed(frame))[0][0]
