@@ -30,7 +30,8 @@ run detect in --model spots.cfg -o many --ray 127.0.0.1:6399
 cp many/detections.jsonl whole.jsonl
 truncate --size 10000 many/detections.jsonl
 run detect in --model spots.cfg -o many --ray 127.0.0.1:6399 --resume
-run inspect in --model spots.cfg --recipe r.toml -o many --ray 127.0.0.1:6399
+run pack r.toml --model spots.cfg -o r.job
+run inspect in --recipe r.job -o many --ray 127.0.0.1:6399
 run inspect parts --model top=spots.cfg --model side=code/line.py:detect --recipe views.toml \
   -o views --ray 127.0.0.1:6399
 """

@@ -132,7 +132,8 @@ def test_a_link_is_refused():
         ({}, {"models": {"*": {"file": MODEL, "provider": "tensorrt"}}}, "provider is not a key"),
         ({"sitecustomize.py": b""}, {}, "neither its recipe nor a model uses"),
         ({"models/1/hook.py": b""}, {}, "neither its recipe nor a model uses"),
-        ({"hook.py": b""}, {"images": {"hook.py": "hook.py"}}, "disagree on the image"),
+        ({"hook.py": b""}, {"images": {"hook.py": "hook.py"}}, "not an image's"),
+        ({"a.png": b""}, {"images": {"a.png": "a.png"}}, "disagree on the image"),
         ({"recipe.toml": f"{RECIPE}fixture.reference = 'g.png'".encode()}, {}, "disagree"),
     ],
 )

@@ -228,6 +228,11 @@ def test_a_trigger_that_says_it_is_a_challenge_part_is_never_a_plain_part(start,
             station.trigger(challenge=True)
 
 
+def test_the_check_names_them_and_warns_if_no_page_can_lead_through_them(cli, tmp_path):
+    ran = cli("station", write_station(tmp_path, recipe=RECIPE + ONE_PART), "--check")
+    assert "have failed: red 1. Without [http]" in " ".join(ran.out.split())
+
+
 def test_an_image_file_proves_only_a_station_without_cameras(start):
     with start(ONE_PART) as station:
         station.challenges.announce(by="a program")

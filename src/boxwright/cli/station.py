@@ -136,6 +136,8 @@ def _show_start(line: Station, as_json: bool) -> None:
     job = "no job" if line.job is None else line.job.table.title
     state = "Ready" if status.ready else "Not ready"
     complain(f"{state}, with {job}. Records go to {line.settings.output}. Ctrl-C stops it.")
+    if line.challenges.is_due:
+        complain("It will be ready once the job's challenge parts have been shown.")
     if line.url is not None:
         complain(f"The operator's page: {line.url}")
     if (token_file := _token_file(line)) is not None:

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from boxwright.darknet.names import names_text
 from boxwright.errors import FileError
+from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.models.detector import ModelFile
 from boxwright.models.graph import Graph
 from boxwright.recipes.editor import RecipeEditor
@@ -155,6 +156,10 @@ class JobFile:
 
     def _check_members(self) -> None:
         used = {RECIPE_MEMBER, *self.manifest.images.values()}
+        for image in self.manifest.images.values():
+            if PurePosixPath(image).suffix.lower() not in IMAGE_SUFFIXES:
+                cause = f"has the image {image!r}, whose name is not an image's"
+                raise FileError(self.recipe.path, cause, "Name it as in good.png, and pack again")
         checked = set()
         for model in self.manifest.models.values():
             suffix = PurePosixPath(model.file).suffix.lower()
@@ -183,10 +188,10 @@ class JobFile:
         if code := graph.code_or_setting():
             cause = f"has {code}, and a job holds no code and no setting of the runtime"
             raise FileError(path, cause, "Export it as plain ONNX")
-        members = set()
+        members, held = set(), {member.name for member in self.archive.members}
         for name in graph.data_file_names():
             member = str(PurePosixPath(model).parent / name)
-            if not any(member == each.name for each in self.archive.members):
+            if member not in held or member in members:
                 cause = f"cannot be loaded: its weights, {name!r}, are not beside it"
                 raise FileError(path, cause, _PACK_AGAIN)
             members.add(member)

@@ -140,6 +140,12 @@ def _try_job(
     if job.rules.unguarded:
         waived = ", ".join(job.rules.unguarded)
         yield TrialFinding(subject, "warning", f"The recipe waives these guards: {waived}")
+    if (challenges := job.rules.table.challenges) is not None:
+        names = ", ".join(part.name for part in challenges.parts)
+        message = f"The station is not ready until these challenge parts have failed: {names}"
+        if station.settings.http is None:
+            message += ". Without [http] there is no page, so a PLC or a program must show them"
+        yield TrialFinding(subject, "ok" if station.settings.http else "warning", message)
     frames = [frame for frame in frames if frame.image is not None]
     if len(frames) < len(station.cameras):
         frames = []
