@@ -33,7 +33,8 @@ lint: $(VENV)/.with-lint
 
 # Open build/manual/index.html. Its search needs a server: python -m http.server -d build/manual
 docs: $(VENV)/.with-docs
-	$(BIN)/mkdocs build
+	$(BIN)/python -m scripts.manual
+	$(BIN)/zensical build --clean --strict
 
 # One topic alone: make bench ONLY=nms
 bench: $(VENV)/.with-bench

@@ -27,7 +27,7 @@ Limit: TypeAlias = Annotated[float, between(-1e9)]
 
 OUTSIDE_CALIBRATION = "outside the calibrated area"
 
-_KINDS: dict[str, type["Check"]] = {}
+KINDS: dict[str, type["Check"]] = {}
 
 
 class Reading(NamedTuple):
@@ -194,9 +194,9 @@ class Check(Table):
         if not isinstance(kind, str):
             return
         # A class may be defined again, as in a notebook. Another one would change old recipes.
-        if _KINDS.get(kind, cls).__name__ != cls.__name__:
+        if KINDS.get(kind, cls).__name__ != cls.__name__:
             raise InputError(f"there is a kind of check {kind!r} already. Set another `kind`")
-        _KINDS[kind] = cls
+        KINDS[kind] = cls
 
 
 class PlacedCheck(Outline, Check):
@@ -232,11 +232,11 @@ def check_from(values: Any) -> Check:
         raise SettingError("must be a table", "Start each with a line [[checks]]")
     written = values.get("kind")
     if written is None:
-        raise SettingError("is missing", f"Write one of: {', '.join(_KINDS)}", "kind")
-    for kind, check in _KINDS.items():
+        raise SettingError("is missing", f"Write one of: {', '.join(KINDS)}", "kind")
+    for kind, check in KINDS.items():
         if str(written).strip().lower() == kind.lower():
             return check.checked(**values | {"kind": kind})
-    raise SettingError(f"is {written!r}", did_you_mean(str(written), list(_KINDS)), "kind")
+    raise SettingError(f"is {written!r}", did_you_mean(str(written), list(KINDS)), "kind")
 
 
 def limits_text(low: float | None, high: float | None) -> str:
