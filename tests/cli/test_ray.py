@@ -30,8 +30,8 @@ run detect in --model spots.cfg -o many --ray 127.0.0.1:6399
 cp many/detections.jsonl whole.jsonl
 truncate --size 10000 many/detections.jsonl
 run detect in --model spots.cfg -o many --ray 127.0.0.1:6399 --resume
-run pack r.toml --model spots.cfg -o r.job
-run inspect in --recipe r.job -o many --ray 127.0.0.1:6399
+run inspect in --model spots.cfg --recipe r.toml -o many --ray 127.0.0.1:6399
+run inspect parts --recipe r.job -o packed --ray 127.0.0.1:6399
 run inspect parts --model top=spots.cfg --model side=code/line.py:detect --recipe views.toml \
   -o views --ray 127.0.0.1:6399
 """
@@ -136,6 +136,7 @@ def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
     text += "[image]\nbrightness = { max = 50 }\n"
     bad = Candidate("bad", [Still("in/0000.png", "0000.png", "")])
     write(tmp_path, {"r.toml": with_reference_parts(text, "r.toml", [bad], "spots.cfg")[0]})
+    bw.pack_job("r.toml", "spots.cfg", "r.job")
     write(tmp_path, FUNCTION | {"views.toml": VIEWS})
     Path("parts").mkdir()
     for name in ("0_top", "0_side", "1_top", "1_side", "2_top", "2_side"):
@@ -162,3 +163,5 @@ def test_results_equal_one_machines_though_a_worker_is_killed(cli, tmp_path):
     causes = [record["cause"] for record in verdicts_in("many")[99:103]]
     assert causes == [None, "unreadable_image", "unfit_image", "wrong_image_size"]
     assert verdicts_in("many") == verdicts_in("one")
+    cli("inspect", "parts", "--model", "spots.cfg", "--recipe", "r.toml", "-o", "loose")
+    assert verdicts_in("packed") == verdicts_in("loose")

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from pydantic import Field
 
 from boxwright.darknet.names import names_text
-from boxwright.errors import FileError
+from boxwright.errors import FileError, as_typed
 from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.models.detector import ModelFile
 from boxwright.models.graph import Graph
@@ -77,8 +77,8 @@ def refuse_to_edit_job(path: StrPath) -> None:
     """Raise for a job, where a recipe is about to be changed."""
     if is_job_file(path):
         cure = (
-            f"Take its files out with `boxwright unpack {path} -o FOLDER`, change that folder's "
-            f"{RECIPE_MEMBER}, and pack it again"
+            f"Take its files out with `boxwright unpack {as_typed(path)} -o FOLDER`, change "
+            f"that folder's {RECIPE_MEMBER}, and pack it again"
         )
         raise FileError(path, "is a packed job, which is never changed in place", cure)
 

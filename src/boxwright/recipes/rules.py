@@ -18,7 +18,7 @@ from boxwright.metrology.calibration import Calibration
 from boxwright.models.settings import DetectorSettings
 from boxwright.quality.limits import FrameLimits, ImageLimits
 from boxwright.recipes.checklist import Checklist
-from boxwright.recipes.job_file import JobFile, is_job_file, refuse_to_edit_job
+from boxwright.recipes.job_file import RECIPE_MEMBER, JobFile, is_job_file, refuse_to_edit_job
 from boxwright.recipes.regions import PlacedRegion
 from boxwright.recipes.ruler import Ruler
 from boxwright.recipes.tables import (
@@ -453,7 +453,10 @@ def _class_rule(recipe: RecipeTable, name: str, checks: Checklist) -> ClassRule:
 
 
 def command_to_teach(recipe: StrPath) -> str:
-    """Spell the command that gives a recipe its guards."""
+    """Spell the command that gives a recipe its guards. A job has to be unpacked for it."""
+    if is_job_file(recipe):
+        unpack = f"`boxwright unpack {as_typed(recipe)} -o FOLDER`"
+        return f"{unpack} and {command_to_teach(f'FOLDER/{RECIPE_MEMBER}')}"
     return f"`boxwright teach IMAGES --recipe {as_typed(recipe)} --model MODEL`"
 
 
