@@ -30,7 +30,9 @@ class ChallengesTable(Table):
         default=["shift", "change"],
         description="In each shift, and after a change of job, recipe, model or camera features.",
     )
-    parts: Annotated[list[ChallengePart], ONE_OR_MANY]
+    parts: Annotated[list[ChallengePart], ONE_OR_MANY] = Field(
+        description="In the order in which they are shown."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -221,7 +221,9 @@ class RecipeTable(_ViewKeys):
     parts: Parts = Field(default_factory=Parts)
     image: ImageLimits | None = None
     reference_parts: Annotated[list[ReferencePart], ONE_OR_MANY] = Field(default_factory=list)
-    challenges: ChallengesTable | None = None
+    challenges: ChallengesTable | None = Field(
+        default=None, description="Known bad parts that must fail before a station is ready."
+    )
 
     def view_of(self, position: int, name: str) -> str:
         """Name the view that an image is, or raise unless that is exactly one."""
