@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <type_traits>
 
 #include "kernels/pixels.hpp"
 
@@ -16,9 +15,18 @@ namespace bw {
 void develop_row(const Picture<uint8_t>& raw, int y, uint8_t* out);
 void develop_row(const Picture<uint16_t>& raw, int y, uint16_t* out);
 
-// Holds the sum of four values. Narrow numbers fill more lanes of a vector.
+// Means are rounded, with halves going up. They never leave T, which fills the most lanes of a vector.
 template <class T>
-using SumOfFour = std::conditional_t<sizeof(T) == 1, uint16_t, uint32_t>;
+inline T mean_of(T a, T b) {
+    return T((a + b + 1) >> 1);
+}
+
+// The mean of two means is one too high where both steps have rounded up.
+template <class T>
+inline T mean_of(T a, T b, T c, T d) {
+    const T first = mean_of(a, b), second = mean_of(c, d);
+    return T(mean_of(first, second) - (((a ^ b) | (c ^ d)) & (first ^ second) & 1));
+}
 
 // A row holds green and a colour of its own. The rows next to it hold green and the other colour.
 template <class T>
@@ -26,17 +34,24 @@ struct Developed {
     T own, green, other;
 };
 
-// `at` points into a mosaic whose rows lie `down` apart, and must have all eight neighbours.
+// `at` points at the pixel, and `above` and `below` at its neighbours. Each has one on either side.
+template <class T>
+inline Developed<T> develop_pixel(const T* above, const T* at, const T* below, bool is_green) {
+    const T measured = *at, beside = mean_of(at[-1], at[1]), upright = mean_of(*above, *below);
+    const T sides = mean_of(at[-1], at[1], *above, *below);
+    const T corners = mean_of(above[-1], above[1], below[-1], below[1]);
+    return {is_green ? beside : measured, is_green ? measured : sides, is_green ? upright : corners};
+}
+
+// The same in a window whose rows lie `down` apart.
 template <class T>
 inline Developed<T> develop_pixel(const T* at, ptrdiff_t down, bool is_green) {
-    using Sum = SumOfFour<T>;
-    const Sum beside = Sum(at[-1] + at[1]), upright = Sum(at[-down] + at[down]);
-    const Sum corners = Sum(at[-down - 1] + at[-down + 1] + at[down - 1] + at[down + 1]);
-    const T mean_beside = T(Sum(beside + 1) >> 1), mean_upright = T(Sum(upright + 1) >> 1);
-    const T mean_of_sides = T(Sum(beside + upright + 2) >> 2);
-    const T mean_of_corners = T(Sum(corners + 2) >> 2), measured = *at;
-    return {is_green ? mean_beside : measured, is_green ? measured : mean_of_sides,
-            is_green ? mean_upright : mean_of_corners};
+    return develop_pixel(at - down, at, at + down, is_green);
+}
+
+template <class T>
+inline const T* mirrored_row(const Picture<T>& raw, int y) {
+    return raw.pixels + (y < 0 ? 1 : y < raw.height ? y : raw.height - 2) * raw.row_stride;
 }
 
 template <class T>
@@ -56,8 +71,7 @@ inline void copy_with_margin(const Picture<T>& raw, int left, int top, int width
     const int before = left > 0 ? left - 1 : 1;
     const int after = left + width < raw.width ? left + width : raw.width - 2;
     for (int y = top - 1; y <= top + height; ++y, out += down) {
-        const int mirrored = y < 0 ? 1 : y < raw.height ? y : raw.height - 2;
-        const T* row = raw.pixels + mirrored * raw.row_stride;
+        const T* row = mirrored_row(raw, y);
         out[0] = row[before];
         std::memcpy(out + 1, row + left, size_t(width) * sizeof(T));
         out[width + 1] = row[after];

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/bayer.hpp"
@@ -132,7 +133,7 @@ BW_MULTIVERSION void read_raw_batch(const Picture<T>& raw, const Corner* corners
     constexpr int values = 320;  // The patch's rows, rounded up to whole vectors.
     static_assert(down % 2 == 1 && values >= kPatchSide * down);
     T window[values + 2 * down + 2] = {}, odd[values + 1];
-    SumOfFour<T> developed[values];
+    std::conditional_t<sizeof(T) == 1, uint16_t, int32_t> developed[values];
     for (int i = 0; i <= values; ++i) odd[i] = T(i & 1);
     const T* first = window + down + 1;
     for (int patch = 0; patch < kBatch; ++patch) {
@@ -146,7 +147,7 @@ BW_MULTIVERSION void read_raw_batch(const Picture<T>& raw, const Corner* corners
         const T* is_green = odd + is_green_at(raw, x, y);
         for (int i = 0; i < values; ++i) {
             const Developed<T> pixel = develop_pixel(first + i, down, is_green[i] != 0);
-            developed[i] = SumOfFour<T>(pixel.own + 2 * pixel.green + pixel.other);
+            developed[i] = pixel.own + 2 * pixel.green + pixel.other;
         }
         for (int i = 0; i < kPatchSide; ++i) {
             grey[i][patch] = developed[middle * down + i];
