@@ -7,6 +7,9 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/kernels/* native
 WITHOUT_DEPS_test := trackeval
 WITHOUT_DEPS_bench := trackers
 
+# The S7 tests need the C++ server in python-snap7 2, which cannot be installed beside version 3.
+SNAP7_SERVER := -m pip install --quiet --no-deps --upgrade python-snap7==2.1.0 --target
+
 .PHONY: setup demo demo-station test lint docs bench sanitize test-frameworks test-lowest
 
 # Both demos have the same set-up, so that the extension is compiled only once.
@@ -22,7 +25,7 @@ setup: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps $(WITHOUT_DEPS_test)
 	touch $(VENV)/.with-test $(VENV)/.with-lint $(VENV)/.with-docs
 
-test: $(VENV)/.with-test
+test: $(VENV)/.with-test $(VENV)/snap7-2
 	$(BIN)/python -m pytest -n auto
 
 lint: $(VENV)/.with-lint
@@ -37,7 +40,7 @@ docs: $(VENV)/.with-docs
 	$(BIN)/zensical build --clean --strict
 
 # One topic alone: make bench ONLY=nms
-bench: $(VENV)/.with-bench
+bench: $(VENV)/.with-bench $(VENV)/snap7-2
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Fuzzes the RLE kernel, then runs the kernels' tests under ASan and UBSan. Needs GCC.
@@ -87,10 +90,14 @@ test-lowest:
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt \
 		--editable ".[test]"
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --no-deps $(WITHOUT_DEPS_test)
+	$(LOWEST)/bin/python $(SNAP7_SERVER) $(LOWEST)/snap7-2
 	$(LOWEST)/bin/python -m pytest -W ignore::DeprecationWarning $(or $(TESTS),-n auto)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/snap7-2: | $(BIN)/python
+	$(BIN)/python $(SNAP7_SERVER) $@
 
 $(VENV)/.with-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -34,6 +34,7 @@ TOPICS = (
     "calibration",
     "screws",
     "plc",
+    "plc_blocks",
     "drivers",
     "shadow",
     "records",

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.simulation.block_carriers import SOURCES, BlockProgram
 from benchmarks.simulation.cameras import camera_for
 from benchmarks.simulation.carriers import PlcAsClient
 from benchmarks.simulation.programs import FUNCTION_BLOCK, PROGRAMS
@@ -22,9 +23,10 @@ _CALM_PARTS = 12
 _OPERATOR_SECONDS = 4.0
 
 
-def simulate(scenario, parts, *, carrier_class=PlcAsClient, function_block=FUNCTION_BLOCK):
+def simulate(scenario, parts, *, carrier_class=PlcAsClient, function_block=None):
     """Run so many parts with faults, and some without. Raise, or return counts of what happened."""
     world = World(scenario)
+    function_block = function_block or SOURCES.get(scenario.blocks, FUNCTION_BLOCK)
     if scenario.cameras == (Delivery.FREE,):
         return _track(world, parts) + Counter(world.injected)
     with tempfile.TemporaryDirectory() as folder:
@@ -50,7 +52,10 @@ class Plant:
         self._unfed, self._is_feeding = 0, True
         self.cameras = [camera_for(self, view) for view in range(len(world.scenario.cameras))]
         self.station = SimulatedStation(self, folder)
-        self.program = PROGRAMS[world.scenario.program](self)
+        self._new_program = (
+            BlockProgram if world.scenario.blocks else PROGRAMS[world.scenario.program]
+        )
+        self.program = self._new_program(self)
         self._is_plc_running = True
 
     def run(self, parts):
@@ -152,7 +157,7 @@ class Plant:
             self.world.after(self.world.between(0.1, 3), self._start_plc, is_warm and retained)
 
     def _start_plc(self, retained):
-        self.program = PROGRAMS[self.world.scenario.program](self, retained)
+        self.program = self._new_program(self, retained)
         self._is_plc_running = True
         self.on_signals_changed()
 

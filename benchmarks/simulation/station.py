@@ -40,6 +40,7 @@ class ReadingEngine:
 
     rules = Rules.parse(TomlFile.draft("recipe.toml", "version = 1\nthreshold = 0.5\n"))
     can_share_cores = True
+    class_names = ()
 
     def __init__(self, is_bad):
         self._is_bad = is_bad
@@ -180,6 +181,7 @@ class StationRun:
         self.link = Link(self, "simulated", clock=clock)
         self.link.on_change = self.plant.on_signals_changed
         self.link.start()
+        self.signals_writer = None  # The Modbus carrier of the two blocks makes it.
         self._in_hand, self._have_examined, self._is_recording = {}, set(), False
         self._wakes_at = math.inf
         self._beat()
@@ -194,9 +196,9 @@ class StationRun:
     def is_ready(self):
         return self.alarms.stopping is None
 
-    def trigger(self, part):
+    def trigger(self, part, tags):
         try:
-            return self.line.trigger(part, None).future
+            return self.line.trigger(part, tags).future
         finally:
             self.world.after(0, self.work)
 

@@ -20,6 +20,7 @@ FAULTS = {
     "lost camera": 0.001,
     "delayed message": 0.002,
     "lost message": 0.001,
+    "torn block": 0.01,
     "pulled cable": 0.003,
     "PLC restart": 0.004,
     "station restart": 0.003,
@@ -48,6 +49,7 @@ class Scenario:
     Attributes:
         cameras: each one's `Delivery`.
         program: "cyclic", "steps", or None for a line without a PLC's triggers.
+        blocks: "s7", "logix" or "modbus", if a cyclic program uses the two blocks.
         wire: what fires the cameras that are not asked: a light "barrier", or the "plc".
         poll: the PLC's time between two exchanges with the station.
         in_view: how long a part stays in view, unless the PLC stops the belt for it.
@@ -69,6 +71,7 @@ class Scenario:
     timing: Timing = _USUAL_TIMING
     faults: dict = None
     holds_unannounced: bool = False
+    blocks: str | None = None
 
     @classmethod
     def at_random(cls, seed):
@@ -97,7 +100,9 @@ class Scenario:
             numbers=chance.choice([1, 4, 1000]),
             timing=timing,
         )
-        return scenario.with_faults(*FAULTS, times=chance.choice([0.3, 1, 3]))
+        scenario = scenario.with_faults(*FAULTS, times=chance.choice([0.3, 1, 3]))
+        blocks = chance.choice([None, "s7", "logix", "modbus"])
+        return replace(scenario, blocks=blocks if scenario.program == "cyclic" else None)
 
     def with_faults(self, *names, times=1):
         """Return the scenario with these faults alone, so many times as often as usual."""

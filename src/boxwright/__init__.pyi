@@ -75,9 +75,10 @@ from .metrology.calibration import Calibration as Calibration
 from .models.detector import detect_tiled as detect_tiled
 from .models.load import load_model as load_model
 from .models.model import Model as Model
-from .plc.modbus.play import NoAnswerError as NoAnswerError
-from .plc.modbus.play import PlayReport as PlayReport
-from .plc.modbus.play import play_plc as play_plc
+from .plc.playing.memories import NoAnswerError as NoAnswerError
+from .plc.playing.play import PlayReport as PlayReport
+from .plc.playing.play import play_plc as play_plc
+from .plc.programs.sources import write_plc_code as write_plc_code
 from .records.replay import Replay as Replay
 from .records.replay import replay_records as replay_records
 from .records.verify import Verification as Verification

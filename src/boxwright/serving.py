@@ -4,11 +4,15 @@ Those services use the station, and it knows none of them. Here the two are put 
 protocol's library is imported only if its table is in the file.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from boxwright.extras import require
 from boxwright.plc.link import Link
-from boxwright.station.service_tables import ModbusTable, OpcUaTable
+from boxwright.plc.polled.connection import PlcConnection
+from boxwright.plc.polled.service import PollingService
+from boxwright.station.service_tables import ModbusTable, OpcUaTable, PolledTable
 from boxwright.station.services import Service
 from boxwright.station.settings import Settings
 from boxwright.station.station import StationCore
@@ -40,7 +44,7 @@ class Station(StationCore):
     """
 
     def services_of_file(self, settings: Settings) -> list[Service]:
-        """Make a service for each of `[http]`, `[mqtt]`, `[opcua]` and `[modbus]` that is there."""
+        """Make a service for each of `[http]`, `[mqtt]` and the PLC's links that is there."""
         services: list[Service] = []
         links: list[Link] = []
         mqtt = None
@@ -51,6 +55,10 @@ class Station(StationCore):
             )
             links.append(link)
             return link
+
+        def poll(protocol: str, table: PolledTable, kind: Callable[[Any], PlcConnection]) -> None:
+            links.append(Link(self, protocol, queue_size=table.queue_size, is_server=False))
+            services.append(PollingService(self, links[-1], table, partial(kind, table)))
 
         def plc_section() -> dict[str, Any]:
             return {
@@ -80,6 +88,16 @@ class Station(StationCore):
             services.append(
                 ModbusService(new_link("modbus", settings.modbus), settings.modbus, self.supervisor)
             )
+        if settings.s7 is not None:
+            require("snap7", "plc")
+            from boxwright.plc.polled.s7 import S7Connection
+
+            poll("s7", settings.s7, S7Connection)
+        if settings.logix is not None:
+            require("pylogix", "plc")
+            from boxwright.plc.polled.logix import LogixConnection
+
+            poll("logix", settings.logix, LogixConnection)
         if links or mqtt:
             self.add_section("plc", plc_section)
         return services

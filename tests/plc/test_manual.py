@@ -12,8 +12,7 @@ from benchmarks.simulation.structured_text import FunctionBlock
 from boxwright.inspection.causes import Cause
 from boxwright.plc.handshake import ChangeJob, Handshake, InspectPart
 from boxwright.plc.modbus import modbus_map
-from boxwright.plc.opcua.nodes import node_name
-from boxwright.plc.signals import Client, Commands, Signals
+from boxwright.plc.signals import Client, Commands, Signals, joined_label
 
 PAGE = (Path(__file__).parents[2] / "docs/plc.md").read_text()
 SCAN_SECONDS = 0.01
@@ -36,8 +35,9 @@ def test_the_map_is_the_stations():
         "discrete input": (Signals, modbus_map.discrete_inputs),
         "input register": (Signals, modbus_map.input_registers),
     }
-    fields = {node_name(field): field for field in vars(Commands()) | vars(Signals())}
-    assert sorted(node for _, _, node in rows) == sorted(fields)
+    fields = {joined_label(field): field for field in vars(Commands()) | vars(Signals())}
+    beyond_the_map = ["Serial", "FailedBits", "Values", "Code"]
+    assert sorted([*(node for _, _, node in rows), *beyond_the_map]) == sorted(fields)
     for table, address, node in rows:
         kind, values_of = tables[table]
         assert values_of(kind(**{fields[node]: 1})).index(1) == int(address)
@@ -83,7 +83,7 @@ class SimulatedLine:
         self.send(["part_number", "job_number"])
 
     def send(self, fields):
-        values = {field: self.block.variables[node_name(field)] for field in fields}
+        values = {field: self.block.variables[joined_label(field)] for field in fields}
         if self.chance.random() < self.stalls:  # TCP delivers it once the next part is in view.
             self.held_up, self.silent_until = values, self.now + 0.7
         else:
@@ -107,7 +107,7 @@ class SimulatedLine:
         self.handshake.job_changed(was_loaded=self.job == job)
 
     def read(self):
-        signals = {node_name(k): v for k, v in vars(self.handshake.read(self.client)).items()}
+        signals = {joined_label(k): v for k, v in vars(self.handshake.read(self.client)).items()}
         self.inputs |= {name: signals[name] for name in signals.keys() & self.block.variables}
 
     def read_back(self):

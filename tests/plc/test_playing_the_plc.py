@@ -7,6 +7,7 @@ from station_bench import records
 
 import boxwright as bw
 from benchmarks import plc_line as line
+from benchmarks.plc_peers import free_port
 
 
 @pytest.fixture
@@ -92,3 +93,22 @@ def test_what_is_no_address_is_refused(address):
 def test_a_port_that_is_no_number_is_refused():
     with pytest.raises(bw.BoxwrightError, match="is not an address. Write it as 127.0.0.1:5020"):
         bw.play_plc("127.0.0.1:http")
+
+
+def test_a_played_plc_that_no_station_polls_says_so(cli):
+    ran = cli("plc-test", f"logix://127.0.0.1:{free_port()}", "--timeout", 0.1)
+    assert ran.code == 2
+    assert "no station has written its signals" in ran.err
+
+
+@pytest.mark.parametrize("scheme", ["s7", "logix"])
+def test_a_port_that_is_taken_is_named(cli, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ran = cli("plc-test", f"{scheme}://127.0.0.1:{taken.getsockname()[1]}")
+    assert ran.code == 2
+    assert "the played PLC cannot listen" in ran.err
+
+
+def test_a_serial_number_needs_the_blocks(address):
+    with pytest.raises(bw.BoxwrightError, match="modbus-blocks://"):
+        bw.play_plc(address, serial="SN")

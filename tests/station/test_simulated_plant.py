@@ -2,11 +2,13 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
+from benchmarks.simulation.block_carriers import SOURCES
 from benchmarks.simulation.plant import simulate
 from benchmarks.simulation.programs import FUNCTION_BLOCK
 from benchmarks.simulation.world import FAULTS, Scenario, StuckError, WrongPassError
@@ -173,6 +175,21 @@ def test_the_function_block_works_under_slow_polling_and_a_short_timer_would_not
     hasty = edited_block("Trigger, PT := T#2000MS", "Trigger, PT := T#200MS")
     with pytest.raises(StuckError):
         simulate(replace(slow, seed=1), 20, function_block=hasty)
+
+
+@pytest.mark.parametrize("blocks", SOURCES)
+def test_the_written_programs_accept_every_good_part_of_a_sound_line(blocks):
+    counts = simulate(plant(ASKED, "torn block", blocks=blocks), 20)
+    assert counts["torn block"]
+    assert counts["accepted"] == counts["good"]
+
+
+@pytest.mark.parametrize("blocks", SOURCES)
+def test_it_finds_a_written_program_that_trusts_a_late_ack(blocks):
+    trusting, edits = re.subn(r" AND \(#?ResultPartNumber > #?LastDoubtful\)", "", SOURCES[blocks])
+    assert edits == 1
+    scenario = plant(ASKED, "delayed message", blocks=blocks, times=20)
+    simulate(first_with_a_wrong_pass(scenario, function_block=trusting), PARTS)
 
 
 def test_it_finds_a_part_that_a_kill_left_without_a_record(monkeypatch):

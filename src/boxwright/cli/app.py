@@ -49,6 +49,7 @@ STAGES = {
         "inspect": "Record PASS, FAIL or ERROR for every part.",
         "station": "Run a line: cameras in, verdicts out. --check tries its set-up first.",
         "plc-test": "Play the PLC against a running station.",
+        "plc-code": "Write the PLC's program, for TIA Portal and Studio 5000.",
     },
     "Learn from the records": {
         "summary": "Chart the yield, defects and drift of a shift or lot.",

@@ -7,12 +7,17 @@ import typer
 
 from boxwright.cli import options
 from boxwright.cli.output import complain, say, show_json
-from boxwright.plc.modbus.play import PlayReport, SeenResult, play_plc
+from boxwright.plc.playing.play import PlayReport, SeenResult, play_plc
 
 
 def plc_test(
     address: Annotated[
-        str, typer.Argument(metavar="HOST:PORT", help="Where the station's Modbus server listens.")
+        str,
+        typer.Argument(
+            metavar="ADDRESS",
+            help="The station's file, or HOST:PORT of its Modbus server. Before that, "
+            "modbus-blocks:// uses the two blocks, and s7:// or logix:// listens for the station.",
+        ),
     ],
     parts: Annotated[
         int, typer.Option("-n", "--parts", metavar="N", help="How many parts to trigger.")
@@ -23,6 +28,10 @@ def plc_test(
     job: Annotated[
         int | None, typer.Option(metavar="NUMBER", help="Change to this job first.")
     ] = None,
+    serial: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Send serial numbers: this text and the part's number."),
+    ] = None,
     interval: Annotated[
         float, typer.Option(metavar="SECONDS", help="The time from one trigger to the next.")
     ] = 0.0,
@@ -31,12 +40,14 @@ def plc_test(
     ] = 10.0,
     as_json: options.Json = False,
 ) -> None:
-    """Play the PLC: trigger parts over Modbus TCP, and print their results and latency.
+    """Play the PLC over Modbus, S7 or EtherNet/IP, and print each result and its latency.
 
     The station records and counts these parts like any others. Exits with 1 if a signal did not
     come or a part was an ERROR. A FAIL is a sound answer.
 
     Example: boxwright plc-test 127.0.0.1:5020 --parts 20 --job 2
+
+    Example: boxwright plc-test station.toml --serial SN-
     """
     # pymodbus would log each failure too, in words of its own.
     logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
@@ -45,6 +56,7 @@ def plc_test(
         parts=parts,
         first_part=first_part,
         job=job,
+        serial=serial,
         interval=interval,
         timeout=timeout,
         on_result=None if as_json else _show_result,
@@ -65,7 +77,13 @@ def _show_result(result: SeenResult) -> None:
     line = (
         f"part {result.part:<6} {result.verdict:<5} {result.latency_ms:8.1f} ms  job {result.job}"
     )
-    say(line if result.cause is None else f"{line}  {result.cause}")
+    details = {
+        "failed bits": " ".join(map(str, result.failed_bits)),
+        "values": " ".join("none" if value is None else str(value) for value in result.values),
+        "code": result.code and repr(result.code),
+    }
+    told = [f"{name} {text}" for name, text in details.items() if text]
+    say("  ".join(filter(None, [line, result.cause, *told])))
 
 
 def _show_totals(report: PlayReport) -> None:

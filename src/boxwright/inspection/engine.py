@@ -102,6 +102,7 @@ class Engine:
     stages: Mapping[str | None, tuple[Stage, ...]]
     models: Mapping[str | None, ModelIdentity]
     model: ModelIdentity
+    class_names: tuple[str, ...] = ()  # Those of its models. A function has none.
 
     @classmethod
     def open(cls, rules: Rules, model: Detectors | None = None) -> Self:
@@ -123,7 +124,8 @@ class Engine:
                 sight.check_stated_sizes(detecting[view].run)
             stages[view] = (*stages_for(own, detecting[view].stage), sight)
         models = {view: each.identity for view, each in detecting.items()}
-        engine = cls(rules, stages, models, ModelIdentity.of_all(models))
+        names = [name for each in detecting.values() if each.run for name in each.run.class_names]
+        engine = cls(rules, stages, models, ModelIdentity.of_all(models), tuple(names))
         if engine._examines_views_together:
             engine.prepare_to_share_cores()
         return engine

@@ -25,11 +25,15 @@ from boxwright.inspection.causes import Cause
 from boxwright.inspection.result import VerdictWord
 from boxwright.plc.clients import Commander, FirstTrigger
 from boxwright.plc.signals import NO_VERDICT, VERDICT_NUMBERS, Client, Commands, Signals
+from boxwright.station.plc_details import Details
 
 # The heartbeat changes this often.
 HEARTBEAT_SECONDS = 0.5
 # A station that has not reported for this long has hung.
 SILENCE_SECONDS = 1.5
+RAISED_UNHEARD = "Trigger was already high when the PLC connected"
+
+_NO_DETAILS = Details()
 
 
 @dataclass(eq=False)
@@ -37,8 +41,10 @@ class InspectPart:
     """The request to judge a part. It also keeps the part's place in the queue, and its result."""
 
     number: int
+    serial: str = ""
     verdict: VerdictWord | None = None
     cause: int = 0
+    details: Details = _NO_DETAILS
     shown_to: set[str] = field(default_factory=set)
 
 
@@ -119,10 +125,13 @@ class Handshake:
             self._job.note_shown(address)
         return signals
 
-    def write(self, client: Client, values: Mapping[str, int]) -> list[Request]:
+    def write(
+        self, client: Client, values: Mapping[str, int | str], doubt: str | None = None
+    ) -> list[Request]:
         """Set fields of `Commands` all at once, and return what their edges ask of the station.
 
         If another client is in command, this raises `NotInCommandError` and changes nothing.
+        A `doubt` says why a Trigger that rises now may be for a part that has moved on.
         """
         self._commander.claim(client, self._clock())
         before = self.commands
@@ -143,7 +152,7 @@ class Handshake:
         if "change_job" in values and not after.change_job:
             self._job.withdraw(client.address)
         if after.trigger and not before.trigger:
-            requests += self._trigger(client, InspectPart(after.part_number))
+            requests += self._trigger(client, after, doubt)
         if not after.trigger:
             self._trigger_ack = False
         if "trigger" in values:
@@ -183,10 +192,16 @@ class Handshake:
         self._parts.remove(part)
         self._missed_trigger = True
 
-    def part_judged(self, part: InspectPart, verdict: VerdictWord, cause: int = 0) -> None:
+    def part_judged(
+        self,
+        part: InspectPart,
+        verdict: VerdictWord,
+        cause: int = 0,
+        details: Details = _NO_DETAILS,
+    ) -> None:
         """The part has its verdict. It is offered once those before it are acknowledged."""
         if part.verdict is None:  # Or its number was used again, which made it an ERROR.
-            part.verdict, part.cause = verdict, cause
+            part.verdict, part.cause, part.details = verdict, cause, details
 
     def job_changed(self, *, was_loaded: bool) -> list[Request]:
         """A job change has ended. The PLC may have asked for another since."""
@@ -216,6 +231,9 @@ class Handshake:
             "current_job": self._current_job,
             "cause": part.cause,
             "results_waiting": sum(part.verdict is not None for part in self._parts),
+            "failed_bits": part.details.failed_bits,
+            "values": part.details.values,
+            "code": part.details.code,
         }
         if values != vars(self._signals):  # A PLC polls far more often than anything changes.
             self._signals = Signals(**values)
@@ -248,10 +266,13 @@ class Handshake:
 
     # The rising edges
 
-    def _trigger(self, client: Client, part: InspectPart) -> list[Request]:
-        reason = self._why_not_ready() or self._refuse_number_in_use(part.number)
+    def _trigger(self, client: Client, commands: Commands, doubt: str | None) -> list[Request]:
+        part = InspectPart(commands.part_number, commands.serial.strip(" "))
+        reason = self._why_not_ready() or self._refuse_number_in_use(part.number) or doubt
         if reason is None and not self._first_trigger.trusts(client):
-            reason = "Trigger was already high when the PLC connected"
+            reason = RAISED_UNHEARD
+        if reason is None and not part.serial.isprintable():
+            reason = f"its serial number {part.serial!a} is no plain text. Send only the characters"
         if reason is not None:
             self._missed_trigger = True
             return [ReportMissed(part.number, reason)]
@@ -267,6 +288,7 @@ class Handshake:
         for earlier in self._parts:
             if earlier.number == number:
                 earlier.verdict, earlier.cause = "ERROR", Cause.OUT_OF_STEP.number
+                earlier.details = _NO_DETAILS
                 return "an earlier part with that number has not been acknowledged"
         return None
 

@@ -7,17 +7,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boxwright.errors import BoxwrightError
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.result import PartResult
 from boxwright.plc.clients import CyclicClientsFile
 from boxwright.plc.handshake import ChangeJob, Handshake, InspectPart, ReportMissed, Request
-from boxwright.plc.signals import Client, Commands, Signals, cause_number, label
+from boxwright.plc.signals import Client, Commands, Signals, cause_number, label, measured
+from boxwright.station.plc_details import Details
 from boxwright.workers import Worker
 
 if TYPE_CHECKING:
+    from boxwright.station.jobs import Job
     from boxwright.station.station import StationCore
 
 logger = logging.getLogger(__name__)
@@ -30,6 +32,22 @@ _FULL_QUEUE_SECONDS = 2.0
 _MAX_CHANGES = 100
 
 
+class _PartInHand(NamedTuple):
+    """A part's result to come, and the job that was in use just before its trigger and after."""
+
+    future: Future[PartResult]
+    job_before: "Job | None"
+    job_after: "Job | None"
+
+    def job_of(self, result: PartResult) -> "Job | None":
+        """Return the job that judged the part."""
+        job = self.job_before
+        if job is None or job is self.job_after:
+            return self.job_after
+        is_its_job = result.tags["job"] == job.table.number
+        return job if is_its_job and result.recipe_sha256 == job.rules.sha256 else self.job_after
+
+
 class Link:
     """One handshake, for any number of threads. It is a service: add it to its station.
 
@@ -40,6 +58,7 @@ class Link:
         protocol: a word for logs and the station's page, such as "modbus".
         queue_size: how many parts may lie between their trigger and their Result ack.
         takeover_seconds: how long the client in command may be silent before another can write.
+        is_server: whether clients connect to it, so that it must remember which are cyclic.
         clock: returns seconds, and never goes back.
 
     Attributes:
@@ -54,12 +73,13 @@ class Link:
         *,
         queue_size: int = 16,
         takeover_seconds: float = 2.0,
+        is_server: bool = True,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.protocol = protocol
         self.address: str | None = None
         self.on_change: Callable[[], None] = lambda: None
-        self._station, self._clock = station, clock
+        self._station, self._clock, self._is_server = station, clock, is_server
         self._file = CyclicClientsFile(station.settings.output / f"{protocol}-clients.json")
         self._handshake = Handshake(
             clock,
@@ -70,7 +90,7 @@ class Link:
         self._lock = threading.RLock()
         self._log = SignalLog()
         self._last_read: tuple[str | None, float] = (None, 0.0)
-        self._parts_in_hand: dict[InspectPart, Future[PartResult]] = {}
+        self._parts_in_hand: dict[InspectPart, _PartInHand] = {}
         self._job_change: Future[None] | None = None
         self._wake = threading.Event()
         self._had_room_at = clock()
@@ -95,7 +115,8 @@ class Link:
         with self._lock:
             self._refresh()
             is_full = self._log.signals.queue_full
-        self._file.save(self._handshake.cyclic_addresses)
+        if self._is_server:
+            self._file.save(self._handshake.cyclic_addresses)
         code = f"plc_queue_full:{self.protocol}"
         if not is_full:
             self._had_room_at = self._clock()
@@ -122,11 +143,16 @@ class Link:
                 self.read(reader)
             return self._handshake.show(subscribers)
 
-    def write(self, client: Client, values: Mapping[str, int]) -> None:
-        """Set fields of `Commands` all at once, or raise `NotInCommandError`."""
+    def write(
+        self, client: Client, values: Mapping[str, int | str], doubt: str | None = None
+    ) -> None:
+        """Set fields of `Commands` all at once, or raise `NotInCommandError`.
+
+        With a `doubt`, a Trigger that rises in this write is missed for that reason.
+        """
         with self._lock:
             self._catch_up()
-            self._carry_out(self._handshake.write(client, values))
+            self._carry_out(self._handshake.write(client, values, doubt))
             self._refresh()
 
     def close(self, client: Client) -> None:
@@ -171,11 +197,11 @@ class Link:
 
     def _catch_up(self) -> None:
         """Tell the handshake what the station has done since the last look."""
-        for part, future in list(self._parts_in_hand.items()):
-            if not future.done():
+        for part, in_hand in list(self._parts_in_hand.items()):
+            if not in_hand.future.done():
                 break
             del self._parts_in_hand[part]
-            self._hand_over(part, future)
+            self._hand_over(part, in_hand)
         if self._job_change is not None and self._job_change.done():
             was_loaded = _has_succeeded(self._job_change)
             self._job_change = None
@@ -190,10 +216,12 @@ class Link:
         if self._log.note(self._handshake.commands, signals):
             self.on_change()
 
-    def _hand_over(self, part: InspectPart, future: Future[PartResult]) -> None:
-        if _has_succeeded(future):
-            result = future.result()
-            self._handshake.part_judged(part, result.verdict, cause_number(result))
+    def _hand_over(self, part: InspectPart, in_hand: _PartInHand) -> None:
+        if _has_succeeded(in_hand.future):
+            result = in_hand.future.result()
+            job = in_hand.job_of(result)
+            details = Details() if job is None else job.detail_order.details_of(result)
+            self._handshake.part_judged(part, result.verdict, cause_number(result), details)
         else:
             self._handshake.part_judged(part, "ERROR", Cause.INTERNAL_ERROR.number)
 
@@ -209,14 +237,17 @@ class Link:
                 self._reset_faults()
 
     def _inspect(self, part: InspectPart) -> None:
+        """A serial number is the part's name. Its number then goes on record as a tag."""
+        job_before = self._station.job
+        tags = {"part_number": part.number} if part.serial else None
         try:
-            future = self._station.trigger(str(part.number))
+            future = self._station.trigger(part.serial or str(part.number), tags=tags)
         except Exception as error:  # Whatever went wrong, the part must not keep its place.
             self._handshake.part_refused(part)
             self._station.report_missed_trigger(part.number, str(error))
             return
         self._handshake.part_accepted(part)
-        self._parts_in_hand[part] = future
+        self._parts_in_hand[part] = _PartInHand(future, job_before, self._station.job)
         future.add_done_callback(lambda _: self._wake.set())
 
     def _change_job(self, number: int) -> None:
@@ -244,7 +275,7 @@ class SignalLog:
 
     def __init__(self) -> None:
         self.commands, self.signals = Commands(), Signals()
-        self._changes: deque[tuple[float, str, int]] = deque(maxlen=_MAX_CHANGES)
+        self._changes: deque[tuple[float, str, Any]] = deque(maxlen=_MAX_CHANGES)
 
     def note(self, commands: Commands, signals: Signals) -> bool:
         """Take the present values, and return whether any has changed."""
@@ -260,19 +291,26 @@ class SignalLog:
         """Return the signals, and their changes from the oldest on. Any thread may ask."""
         values = vars(self.commands) | vars(self.signals)
         return {
-            "signals": {label(field): value for field, value in values.items()},
+            "signals": {label(field): _as_shown(value) for field, value in values.items()},
             "changes": [
-                {"time": _as_text(moment), "signal": label(field), "value": value}
+                {"time": _as_text(moment), "signal": label(field), "value": _as_shown(value)}
                 for moment, field, value in self._changes.copy()
             ],
         }
 
-    def _note_fields(self, before: dict[str, int], after: dict[str, int]) -> None:
+    def _note_fields(self, before: dict[str, Any], after: dict[str, Any]) -> None:
         """The heartbeat is left out, as it would crowd out the others."""
         now = time.time()
         for field, value in after.items():
             if value != before[field] and field != "heartbeat":
                 self._changes.append((now, field, value))
+
+
+def _as_shown(value: Any) -> Any:
+    """Values become one text, and a serial number's stray bytes become question marks."""
+    if isinstance(value, tuple):
+        return ", ".join("–" if number is None else str(number) for number in measured(value))
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _as_text(moment: float) -> str:

@@ -1,15 +1,18 @@
 """The signals between a PLC and the station, whatever protocol carries them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.result import PartResult
+from boxwright.station.plc_details import NO_VALUE, NO_VALUES
 
 NO_VERDICT = 0
 VERDICT_NUMBERS = {"PASS": 1, "FAIL": 2, "ERROR": 3}
 MAX_PART_NUMBER = 2**32 - 1
 MAX_JOB_NUMBER = 2**16 - 1
+MAX_SERIAL_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,12 @@ class Commands:
     reset_faults: bool = False
     part_number: int = 0
     job_number: int = 0
+    serial: str = ""
 
 
 @dataclass(frozen=True)
 class Signals:
-    """What the station shows at one moment. Without Result valid, all of the result is zero."""
+    """What the station shows at one moment. Without Result valid, there is nothing of a result."""
 
     ready: bool = False
     trigger_ack: bool = False
@@ -44,6 +48,9 @@ class Signals:
     current_job: int = 0
     cause: int = 0
     results_waiting: int = 0
+    failed_bits: int = 0
+    values: tuple[int, ...] = NO_VALUES
+    code: str = ""
 
 
 class Client(NamedTuple):
@@ -61,6 +68,27 @@ def label(field: str) -> str:
     """
     name = {"passed": "pass", "failed": "fail"}.get(field, field)
     return name.replace("_", " ").capitalize()
+
+
+def joined_label(field: str) -> str:
+    """Return a signal's name as an OPC UA node or a PLC's variable has it.
+
+    >>> joined_label("result_valid"), joined_label("passed")
+    ('ResultValid', 'Pass')
+    """
+    return label(field).title().replace(" ", "")
+
+
+def measured(values: Iterable[int]) -> list[float | None]:
+    """Return values in their checks' own units, without those at the end that are none.
+
+    >>> measured([19500, NO_VALUE, -250, NO_VALUE])
+    [19.5, None, -0.25]
+    """
+    in_units = [None if value == NO_VALUE else value / 1000 for value in values]
+    while in_units and in_units[-1] is None:
+        in_units.pop()
+    return in_units
 
 
 def cause_number(result: PartResult) -> int:

@@ -19,6 +19,7 @@ from boxwright.station.changes import Changes
 from boxwright.station.jobs import Job
 from boxwright.station.pairing import Delivery, check_timing, timing_of
 from boxwright.station.rates import JobRate, measure_rate, tracking_rate_in_words
+from boxwright.station.services import ClientService
 from boxwright.station.settings import JobTable, Settings
 from boxwright.station.shadow_process import check_can_shadow, depths_of
 from boxwright.station.station import StationCore
@@ -30,7 +31,8 @@ from boxwright.storage.journal import is_being_written
 # A camera that waits for a wire gets this long to send a frame.
 _UNASKED_FRAME_SECONDS = 2.0
 _CONNECT_SECONDS = 5.0
-_PROTOCOLS = ("http", "modbus", "opcua", "mqtt")
+_PLC_LINKS = ("modbus", "opcua", "s7", "logix")
+_PROTOCOLS = ("http", *_PLC_LINKS, "mqtt")
 # A few seconds of parts do not show the slowest of a day's, which needs the rest of the deadline.
 _TIGHT_SHARE = 0.5
 
@@ -84,7 +86,7 @@ def check_station(station: StationCore) -> list[TrialFinding]:
         attempt("words", _try_words, settings)
     for protocol in _PROTOCOLS:
         if getattr(settings, protocol) is not None:
-            attempt(protocol, _try_broker if protocol == "mqtt" else _try_listener, station)
+            attempt(protocol, _try_broker if protocol == "mqtt" else _try_service, station)
     return findings
 
 
@@ -137,6 +139,8 @@ def _try_job(
         frames = [*_frames_for(table, [camera for camera, _ in opened], station.settings)]
     job.check_fits(station.cameras)
     yield TrialFinding(subject, "ok", f"{table.recipe} and {job.engine.model.name} fit together")
+    if any(getattr(station.settings, link) for link in _PLC_LINKS):
+        yield from (TrialFinding(subject, "ok", line) for line in job.detail_order.in_words())
     if job.rules.unguarded:
         waived = ", ".join(job.rules.unguarded)
         yield TrialFinding(subject, "warning", f"The recipe waives these guards: {waived}")
@@ -238,10 +242,13 @@ def _try_words(subject: str, settings: Settings) -> Iterator[TrialFinding]:
     yield TrialFinding(subject, "ok", f"{WORDS_FILE} gives {share} in {words.language!r}")
 
 
-def _try_listener(protocol: str, station: StationCore) -> Iterator[TrialFinding]:
+def _try_service(protocol: str, station: StationCore) -> Iterator[TrialFinding]:
     """The station has not been started, so a client that connects meanwhile sees it not ready."""
     others = {other: None for other in _PROTOCOLS if other != protocol}
     for service in station.services_of_file(station.settings.model_copy(update=others)):
+        if isinstance(service, ClientService):
+            yield TrialFinding(protocol, "ok", service.check())
+            return
         service.start()
         service.stop()
     table = getattr(station.settings, protocol)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +29,7 @@ from boxwright.sources.frame import Frame, names_view
 from boxwright.station.alarms import Alarms
 from boxwright.station.changes import STATION, Changes
 from boxwright.station.errors import BusyError
+from boxwright.station.plc_details import DetailOrder
 from boxwright.station.settings import JobTable, Settings
 from boxwright.storage.files import new_file
 from boxwright.storage.toml_file import TomlFile
@@ -75,6 +76,11 @@ class Job:
         """This is equal for two jobs that judge alike."""
         return f"{self.table.number}:{self.rules.sha256}:{self.engine.model.sha256}"
 
+    @cached_property
+    def detail_order(self) -> DetailOrder:
+        """What the bits and values that a PLC is sent stand for."""
+        return DetailOrder.of(self.table.plc, self.rules, self.engine.class_names)
+
     def named_for_view(self, camera: str, frame: Frame) -> Frame:
         """Put a camera's name before that of its file, if only that tells the recipe's view."""
         view = self.rules.table.views.get(camera)
@@ -116,6 +122,7 @@ class Job:
         if misfit := self.colour_misfit(cameras):
             raise InputError(f"{misfit}. {BAYER_CURE}")
         self._check_views_exist(cameras)
+        _ = self.detail_order  # It raises if the job's table names a check that is not there.
 
     def _check_views_exist(self, cameras: Sequence[Camera]) -> None:
         """The names of files, and of images that are handed in, are known only part by part."""

@@ -1,4 +1,4 @@
-"""The `[http]`, `[modbus]`, `[opcua]` and `[mqtt]` tables of a station's file.
+"""The tables of a station's file for its services: `[http]`, the PLC's links and `[mqtt]`.
 
 `docs/station-http.md`, `docs/plc.md` and `docs/mqtt.md` say what each key means. One rule holds in
 all of them: a secret goes to another computer only encrypted, unless the table says `tls = false`.
@@ -44,6 +44,20 @@ port = 8700
 # user = "plc"
 # password = { env = "OPCUA_PASSWORD" }
 
+# A Siemens PLC, whose two data blocks the station polls. `boxwright plc-code` writes its program.
+# [s7]
+# host = "192.168.0.10"
+# slot = 1                            # 2 for an S7-300
+# commands_db = 1
+# signals_db = 2
+
+# The same with two tags of an Allen-Bradley Logix controller.
+# [logix]
+# host = "192.168.0.10"
+# slot = 0
+# commands_tag = "BoxwrightCommands"
+# signals_tag = "BoxwrightSignals"
+
 # Every record, and the station's state, for the plant's other systems.
 # [mqtt]
 # host = "broker.example.com"
@@ -59,7 +73,13 @@ Right: TypeAlias = Literal["view", "operate", "configure"]
 # The `certificate` of an `[http]` table whose station makes its own.
 SELF_SIGNED = "self-signed"
 
+# A PLC is told what failed in the bits 0 to 31, and is sent this many values.
+LAST_BIT = 31
+VALUE_COUNT = 8
+
 _MAX_TOPIC_LENGTH = 1000
+# A longer name would not fit into one request with its block.
+_MAX_TAG_LENGTH = 200
 
 
 def _as_host(value: Any) -> str:
@@ -95,6 +115,15 @@ def _check_topic(topic: str) -> str:
         cure = 'Write a topic such as "plant/line1", without +, # or a leading $'
         raise SettingError(f"is {topic!r}", cure)
     return topic.rstrip("/")
+
+
+def _check_tag(tag: str) -> str:
+    """Without an index or a bit's number, a tag can only mean a whole array."""
+    is_name = re.fullmatch(r"(Program:\w+\.)?[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", tag, re.ASCII)
+    if not is_name or len(tag) > _MAX_TAG_LENGTH:
+        cure = 'Write the name of a whole DINT[32] tag, such as "BoxwrightCommands"'
+        raise SettingError(f"is {tag!r}", cure)
+    return tag
 
 
 def _check_pair(table: Table, first: str, second: str) -> None:
@@ -212,6 +241,78 @@ class OpcUaTable(Table):
         if self.user is not None and self.certificate is None:
             cure = "Add it and a private_key, so that the password travels encrypted"
             raise SettingError("is missing", cure, "certificate")
+        return self
+
+
+class PolledTable(Table):
+    """What `[s7]` and `[logix]` share: where the PLC is, and how the station polls it."""
+
+    host: _Host = "127.0.0.1"
+    port: Annotated[int, between(1, 65535, whole=True)]
+    poll_seconds: Annotated[float, between(0.001, 0.25)] = Field(
+        default=0.01, description="The time from one read of the Commands block to the next."
+    )
+    timeout: Annotated[float, between(0.05, 60)] = Field(
+        default=1.0,
+        description="The seconds after which a request is given up, with its connection.",
+    )
+    queue_size: _QueueSize = 16
+
+
+class S7Table(PolledTable):
+    """`[s7]`: a Siemens PLC, and the numbers of its two data blocks."""
+
+    port: Annotated[int, between(1, 65535, whole=True)] = 102
+    rack: Annotated[int, between(0, 7, whole=True)] = 0
+    slot: Annotated[int, between(0, 31, whole=True)] = 1
+    commands_db: Annotated[int, between(1, 65535, whole=True)] = 1
+    signals_db: Annotated[int, between(1, 65535, whole=True)] = 2
+
+    @model_validator(mode="after")
+    def _check_blocks_differ(self) -> Self:
+        if self.commands_db == self.signals_db:
+            raise SettingError("is the same as commands_db", "Give each its own", "signals_db")
+        return self
+
+
+class LogixTable(PolledTable):
+    """`[logix]`: an Allen-Bradley controller, and the names of its two tags."""
+
+    port: Annotated[int, between(1, 65535, whole=True)] = 44818
+    slot: Annotated[int, between(0, 255, whole=True)] = 0
+    commands_tag: Annotated[Text, AfterValidator(_check_tag)] = "BoxwrightCommands"
+    signals_tag: Annotated[Text, AfterValidator(_check_tag)] = "BoxwrightSignals"
+
+    @model_validator(mode="after")
+    def _check_blocks_differ(self) -> Self:
+        if self.commands_tag.lower() == self.signals_tag.lower():
+            raise SettingError("is the same as commands_tag", "Give each its own", "signals_tag")
+        return self
+
+
+class JobPlcTable(Table):
+    """A job's `plc`: which of its classes and checks the PLC is told of, and in what order."""
+
+    bits: Annotated[list[Text], ONE_OR_MANY] | None = Field(
+        default=None, description="Classes and checks, from bit 0. By default all, classes first."
+    )
+    values: Annotated[list[Text], ONE_OR_MANY] | None = Field(
+        default=None,
+        description="The checks whose values are sent. By default the first with numbers.",
+    )
+    code: Text | None = Field(
+        default=None,
+        description="The code check that is sent. By default the one that names the part.",
+    )
+
+    @model_validator(mode="after")
+    def _check_lists_fit(self) -> Self:
+        for key, most in (("bits", LAST_BIT + 1), ("values", VALUE_COUNT)):
+            names = getattr(self, key) or []
+            if len(names) > most:
+                raise SettingError(f"has {len(names)} names", f"Choose {most} at most", key)
+            if len(set(names)) < len(names):
+                raise SettingError("has a name twice", "Give each once", key)
         return self
 
 

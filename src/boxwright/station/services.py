@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from boxwright.errors import InputError, did_you_mean
 from boxwright.inspection.result import PartResult
@@ -21,6 +21,14 @@ class Service(Protocol):
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
+
+
+@runtime_checkable
+class ClientService(Protocol):
+    """A service that connects to another machine, and so cannot be tried by starting it."""
+
+    def check(self) -> str:
+        """Try that machine without changing it. Return what was found, or raise."""
 
 
 class _Subscriber(NamedTuple):

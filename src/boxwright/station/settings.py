@@ -14,7 +14,15 @@ from boxwright.sources.cameras import tables as cameras
 from boxwright.sources.cameras.tables import CameraTable, SettingsInOrder
 from boxwright.sources.frame import Features
 from boxwright.station import service_tables
-from boxwright.station.service_tables import HttpTable, ModbusTable, MqttTable, OpcUaTable
+from boxwright.station.service_tables import (
+    HttpTable,
+    JobPlcTable,
+    LogixTable,
+    ModbusTable,
+    MqttTable,
+    OpcUaTable,
+    S7Table,
+)
 from boxwright.storage.files import StrPath, in_user_cache, refuse_to_replace, write_file
 from boxwright.storage.tables import (
     ONE_OR_MANY,
@@ -71,6 +79,7 @@ class JobTable(Table):
     usual_yield: Annotated[float, between(0.001, 0.999999)] | None = None
     shadow: Annotated[int, between(1, 65535, whole=True)] | None = None
     features: dict[str, SettingsInOrder] = Field(default_factory=dict)
+    plc: JobPlcTable = Field(default_factory=JobPlcTable)
 
     @property
     def model_text(self) -> str | None:
@@ -148,6 +157,8 @@ class Settings(Table):
     http: HttpTable | None = None
     modbus: ModbusTable | None = None
     opcua: OpcUaTable | None = None
+    s7: S7Table | None = None
+    logix: LogixTable | None = None
     mqtt: MqttTable | None = None
 
     _file: Path = PrivateAttr(default=Path("station.toml"))
@@ -251,6 +262,7 @@ recipe = "recipe.toml"
 model = "model.onnx"  # Or a function of your own, as in "line.py:detect".
 # usual_yield = 0.97  # For the yield's alarms. Without it, it is learnt from the first parts.
 # shadow = 2          # That job judges the same images too. It is recorded, and decides nothing.
+# plc.values = ["pitch", "gap"]  # The checks whose values the PLC is sent.
 # features.top = {{ ExposureTime = 900 }}  # For this job, in a genicam or basler camera.
 """
 

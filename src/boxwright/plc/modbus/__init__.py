@@ -1,1 +1,1 @@
-"""The handshake over Modbus TCP: the server, and a client that plays the PLC."""
+"""The handshake over Modbus TCP."""

@@ -3,32 +3,42 @@
 Addresses count from 0, and a number of 32 bits has its high word first.
 """
 
+import struct
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
+from boxwright.plc.blocks import BLOCK_BYTES, COMMANDS, SIGNALS
 from boxwright.plc.signals import Commands, Signals
 
 UNIT = 1
 
-COILS = ("trigger", "result_ack", "change_job", "reset_faults")
-DISCRETE_INPUTS = (
-    "ready",
-    "trigger_ack",
-    "result_valid",
-    "passed",
-    "failed",
-    "error",
-    "missed_trigger",
-    "queue_full",
-    "job_done",
-    "job_failed",
-    "heartbeat",
-)
+COILS = COMMANDS.bits
+DISCRETE_INPUTS = SIGNALS.bits
 PART_NUMBER_ADDRESS = 0
 JOB_NUMBER_ADDRESS = 2
 INPUT_REGISTER_COUNT = 7
+# The two blocks lie in holding registers, from these addresses.
+COMMANDS_ADDRESS = 100
+SIGNALS_ADDRESS = 200
+BLOCK_REGISTERS = BLOCK_BYTES // 2
+HOLDING_REGISTERS = (
+    range(JOB_NUMBER_ADDRESS + 1),
+    range(COMMANDS_ADDRESS, COMMANDS_ADDRESS + BLOCK_REGISTERS),
+    range(SIGNALS_ADDRESS, SIGNALS_ADDRESS + BLOCK_REGISTERS),
+)
 
 _WORD = 2**16
+_BLOCK = struct.Struct(f">{BLOCK_REGISTERS}H")
+
+
+def registers_of(block: bytes) -> list[int]:
+    """Return the registers that hold a block."""
+    return list(_BLOCK.unpack(block))
+
+
+def block_in(registers: Sequence[int]) -> bytes:
+    """Return the block that these registers hold."""
+    return _BLOCK.pack(*registers)
 
 
 def coils(commands: Commands) -> list[bool]:
@@ -37,12 +47,13 @@ def coils(commands: Commands) -> list[bool]:
 
 
 def holding_registers(commands: Commands) -> list[int]:
-    """Return every holding register: 0 and 1 are the part number, and 2 is the job number.
+    """Return the first holding registers: 0 and 1 are the part number, and 2 is the job number.
 
     >>> holding_registers(Commands(part_number=65538, job_number=7))
     [1, 2, 7]
     """
-    return [*divmod(commands.part_number, _WORD), commands.job_number]
+    fits = commands.job_number < _WORD  # The block's word can hold a number that no job has.
+    return [*divmod(commands.part_number, _WORD), commands.job_number if fits else 0]
 
 
 def numbers_in(registers: Sequence[int]) -> dict[str, int]:
@@ -77,9 +88,11 @@ def signals_in(registers: Sequence[int]) -> Signals:
     True
     """
     high, low, verdict, current_job, cause, results_waiting, status_word = registers
-    bits = {name: bool(status_word >> address & 1) for address, name in enumerate(DISCRETE_INPUTS)}
-    return replace(
-        Signals(**bits),
+    bits: dict[str, Any] = {
+        name: bool(status_word >> address & 1) for address, name in enumerate(DISCRETE_INPUTS)
+    }
+    return Signals(
+        **bits,
         result_part_number=high * _WORD + low,
         verdict=verdict,
         current_job=current_job,

@@ -18,6 +18,8 @@ from pymodbus.constants import ExcCodes
 from pymodbus.exceptions import ModbusException
 from pymodbus.pdu import DecodePDU
 
+from boxwright.plc.block_ends import CommandsReader
+from boxwright.plc.blocks import BLOCK_BYTES, SIGNALS, BlockWriter
 from boxwright.plc.clients import NotInCommandError
 from boxwright.plc.link import Link
 from boxwright.plc.loop_thread import LoopThread, cannot_listen, host_and_port
@@ -41,7 +43,8 @@ _MAX_REQUEST_BYTES = 253
 _UNITS = (modbus_map.UNIT, 0, 255)
 
 _COIL_FUNCTIONS = (1, 5, 15)
-_HOLDING_REGISTER_FUNCTIONS = (3, 6, 16)
+_HOLDING_REGISTER_FUNCTIONS = (3, 6, 16, 23)
+_WRITE_AND_READ = 23
 _READ_DISCRETE_INPUTS = 2
 _READ_INPUT_REGISTERS = 4
 _FUNCTIONS = (
@@ -53,12 +56,27 @@ _FUNCTIONS = (
 _EXCEPTION_FLAG = 0x80
 
 
+class ModbusBlocks:
+    """The two blocks, which all connections share.
+
+    Attributes:
+        commands: the block that was last written.
+    """
+
+    def __init__(self) -> None:
+        self.commands = bytes(BLOCK_BYTES)
+        self.signals = BlockWriter(SIGNALS, "big")
+        self.ignored = RareWarning(logger)
+
+
 class ModbusDatastore:
     """The four tables as one client sees them. pymodbus calls the two `async_` methods."""
 
-    def __init__(self, link: Link, client: Client) -> None:
+    def __init__(self, link: Link, client: Client, blocks: ModbusBlocks) -> None:
         self._link = link
         self._client = client
+        self._blocks = blocks
+        self._reader = CommandsReader(link, client, "big")
         self._decoder = DecodePDU(is_server=True)
 
     async def answer(self, unit: int, request: bytes) -> bytes:
@@ -72,6 +90,8 @@ class ModbusDatastore:
             decoded: Any = self._decoder.decode(request)
         except ModbusException:
             return _exception(function, ExcCodes.ILLEGAL_VALUE)
+        if function == _WRITE_AND_READ and not _can_read(decoded.read_address, decoded.read_count):
+            return _exception(function, ExcCodes.ILLEGAL_ADDRESS)  # Before anything is written.
         response = await decoded.datastore_update(self, unit)
         return bytes([response.function_code]) + self._decoder.encode(response)
 
@@ -86,6 +106,13 @@ class ModbusDatastore:
             table = modbus_map.input_registers(self._link.read(self._client))
         elif function in _COIL_FUNCTIONS:
             table = modbus_map.coils(self._link.commands)
+        elif address >= modbus_map.SIGNALS_ADDRESS:
+            address -= modbus_map.SIGNALS_ADDRESS
+            signals = self._link.read(self._client)
+            table = modbus_map.registers_of(self._blocks.signals.block_of(signals))
+        elif address >= modbus_map.COMMANDS_ADDRESS:
+            address -= modbus_map.COMMANDS_ADDRESS
+            table = modbus_map.registers_of(self._blocks.commands)
         else:
             table = modbus_map.holding_registers(self._link.commands)
         if address + count > len(table):
@@ -96,22 +123,42 @@ class ModbusDatastore:
         self, unit: int, function: int, address: int, values: Sequence[int]
     ) -> ExcCodes | None:
         """Write coils or holding registers, all of them or none."""
+        try:
+            return self._write(function, address, values)
+        except NotInCommandError:
+            return ExcCodes.DEVICE_BUSY
+
+    def _write(self, function: int, address: int, values: Sequence[int]) -> ExcCodes | None:
         end = address + len(values)
         if function in _COIL_FUNCTIONS:
             if end > len(modbus_map.COILS):
                 return ExcCodes.ILLEGAL_ADDRESS
             fields = dict(zip(modbus_map.COILS[address:end], values, strict=True))
+        elif (address, len(values)) == (modbus_map.COMMANDS_ADDRESS, modbus_map.BLOCK_REGISTERS):
+            self._write_block(modbus_map.block_in(values))
+            return None
         else:
             registers = modbus_map.holding_registers(self._link.commands)
             if end > len(registers):
                 return ExcCodes.ILLEGAL_ADDRESS
             registers[address:end] = values
             fields = modbus_map.numbers_in(registers)
-        try:
-            self._link.write(self._client, fields)
-        except NotInCommandError:
-            return ExcCodes.DEVICE_BUSY
+        self._link.write(self._client, fields)
         return None
+
+    def _write_block(self, block: bytes) -> None:
+        """A cyclic client may send a torn block now and then, so that is no Modbus exception."""
+        if not self._reader.take(block):
+            self._blocks.ignored.warn(
+                f"A Commands block from {self._client.address} was ignored. Its words 0 and 31 "
+                "must be equal, and count up at every change"
+            )
+        self._blocks.commands = block
+
+
+def _can_read(address: int, count: int) -> bool:
+    spans = modbus_map.HOLDING_REGISTERS
+    return any(span.start <= address and address + count <= span.stop for span in spans)
 
 
 def _exception(function: int, code: ExcCodes) -> bytes:
@@ -134,6 +181,7 @@ class ModbusService:
         self._table = table
         self._allowed = [ipaddress.ip_network(network) for network in table.allowed_clients]
         self._connections: list[_ModbusConnection] = []
+        self._blocks = ModbusBlocks()
         self._refusals = RareWarning(logger)
         self._running = ExitStack()
 
@@ -173,7 +221,7 @@ class ModbusService:
         client = Client(peer[0], connection)
         self._connections.append(connection)
         try:
-            await self._serve(reader, connection, ModbusDatastore(self._link, client))
+            await self._serve(reader, connection, ModbusDatastore(self._link, client, self._blocks))
         except (asyncio.IncompleteReadError, asyncio.CancelledError, OSError):
             logger.debug("The Modbus connection from %s has ended", client.address)
         finally:

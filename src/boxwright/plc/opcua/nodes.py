@@ -13,7 +13,7 @@ from asyncua import ua
 
 from boxwright.errors import InputError
 from boxwright.inspection.result import PartResult
-from boxwright.plc.signals import Commands, Signals, cause_number, label
+from boxwright.plc.signals import Commands, Signals, cause_number, joined_label
 from boxwright.station.errors import BusyError, NotReadyError
 
 if TYPE_CHECKING:
@@ -32,6 +32,12 @@ RESULT_FIELDS = {
     "Record": ua.VariantType.String,
 }
 
+_VARIANT_TYPES = {
+    bool: ua.VariantType.Boolean,
+    int: ua.VariantType.UInt16,
+    str: ua.VariantType.String,
+    tuple: ua.VariantType.Int32,
+}
 _SEVERITIES = {"PASS": 100, "FAIL": 500, "ERROR": 800}
 
 
@@ -45,26 +51,21 @@ def browse_name(name: str) -> Any:
     return ua.QualifiedName(name, NAMESPACE)
 
 
-def node_name(field: str) -> str:
-    """Return the name of the node for a field of `Commands` or `Signals`.
-
-    >>> node_name("result_valid"), node_name("passed")
-    ('ResultValid', 'Pass')
-    """
-    return label(field).title().replace(" ", "")
-
-
 def variant_type(field: str) -> Any:
-    """Bits are Boolean, part numbers are UInt32, and the other numbers are UInt16."""
-    if isinstance(_AT_START[field], bool):
-        return ua.VariantType.Boolean
-    return ua.VariantType.UInt32 if field.endswith("part_number") else ua.VariantType.UInt16
+    """Return a field's type. Numbers are UInt16, unless they need more."""
+    if field in ("part_number", "result_part_number", "failed_bits"):
+        return ua.VariantType.UInt32
+    return _VARIANT_TYPES[type(_AT_START[field])]
+
+
+def _variant(field: str, value: Any) -> Any:
+    return ua.Variant(list(value) if isinstance(value, tuple) else value, variant_type(field))
 
 
 _AT_START = vars(Commands()) | vars(Signals())
 
-COMMAND_FIELDS = {node_id(node_name(field.name)): field.name for field in fields(Commands)}
-SIGNAL_IDS = {node_id(node_name(field.name)) for field in fields(Signals)}
+COMMAND_FIELDS = {node_id(joined_label(field.name)): field.name for field in fields(Commands)}
+SIGNAL_IDS = {node_id(joined_label(field.name)) for field in fields(Signals)}
 
 
 class SignalNodes:
@@ -80,8 +81,8 @@ class SignalNodes:
             name = kind.__name__
             folder = await station_node.add_folder(node_id(name), browse_name(name))
             for field in fields(kind):
-                name = node_name(field.name)
-                value = ua.Variant(self._values[field.name], variant_type(field.name))
+                name = joined_label(field.name)
+                value = _variant(field.name, self._values[field.name])
                 node = await folder.add_variable(node_id(name), browse_name(name), value)
                 if kind is Commands:
                     await node.set_writable()
@@ -93,10 +94,10 @@ class SignalNodes:
             if values[field] != self._values[field]:
                 self._values[field] = values[field]
                 value = ua.DataValue(
-                    ua.Variant(values[field], variant_type(field)),
+                    _variant(field, values[field]),
                     SourceTimestamp=datetime.now(UTC),
                 )
-                await self._server.write_attribute_value(node_id(node_name(field)), value)
+                await self._server.write_attribute_value(node_id(joined_label(field)), value)
 
 
 async def add_inspect_method(station_node: Any, station: "StationCore") -> None:

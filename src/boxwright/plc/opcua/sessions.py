@@ -22,7 +22,7 @@ from boxwright.plc.clients import NotInCommandError
 from boxwright.plc.link import Link
 from boxwright.plc.opcua.nodes import COMMAND_FIELDS, SIGNAL_IDS, variant_type
 from boxwright.plc.opcua.security import ServerSecurity
-from boxwright.plc.signals import MAX_JOB_NUMBER, MAX_PART_NUMBER, Client
+from boxwright.plc.signals import MAX_JOB_NUMBER, MAX_PART_NUMBER, MAX_SERIAL_LENGTH, Client
 
 _LARGEST = {"part_number": MAX_PART_NUMBER, "job_number": MAX_JOB_NUMBER}
 _ACTIVATE = ua.NodeId(ua.ObjectIds.ActivateSessionRequest_Encoding_DefaultBinary)
@@ -203,7 +203,7 @@ class StationSession(InternalSession):  # type: ignore[misc]
         if any(faults):
             outcome = ua.StatusCodes.BadOperationAbandoned
         elif items:
-            values = {COMMAND_FIELDS[item.NodeId]: item.Value.Value.Value for item in items}
+            values = {COMMAND_FIELDS[item.NodeId]: _value_of(item) for item in items}
             try:
                 self._server.link.write(self.client, values)
             except NotInCommandError:
@@ -216,14 +216,27 @@ def _is_value(item: Any) -> bool:
     return bool(item.AttributeId == ua.AttributeIds.Value)
 
 
+def _value_of(item: Any) -> Any:
+    """Clients send an empty text as a null String too."""
+    variant = item.Value.Value
+    if variant is None:
+        return None
+    is_null_text = variant.VariantType == ua.VariantType.String and variant.Value is None
+    return "" if is_null_text else variant.Value
+
+
 def _fault_of(item: Any) -> int | None:
     """Return the status code that refuses a write. Any type of whole number serves for a number."""
     field = COMMAND_FIELDS.get(item.NodeId)
     if field is None or not _is_value(item):
         return ua.StatusCodes.BadNotWritable
-    value = None if item.Value.Value is None else item.Value.Value.Value
+    value = _value_of(item)
     if variant_type(field) == ua.VariantType.Boolean:
         return None if isinstance(value, bool) else ua.StatusCodes.BadTypeMismatch
+    if variant_type(field) == ua.VariantType.String:
+        if not isinstance(value, str):
+            return ua.StatusCodes.BadTypeMismatch
+        return None if len(value) <= MAX_SERIAL_LENGTH else ua.StatusCodes.BadOutOfRange
     if type(value) is not int:
         return ua.StatusCodes.BadTypeMismatch
     return None if 0 <= value <= _LARGEST[field] else ua.StatusCodes.BadOutOfRange

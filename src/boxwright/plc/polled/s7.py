@@ -3,14 +3,17 @@
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from snap7.client import Client
 from snap7.error import S7ProtocolError
+from snap7.s7protocol import S7Protocol
 
 from boxwright.plc.blocks import BLOCK_BYTES
 from boxwright.plc.polled.connection import BlockName, PlcConnection, PlcError
 from boxwright.station.service_tables import S7Table
 
+_ITEM_HEADER_BYTES, _SUCCESS = 4, 0xFF
 # The error in a reply's header with which an S7-1200 or 1500 refuses PUT/GET.
 _NOT_PERMITTED = 0x8104
 # python-snap7 gives the return code of a read or write only at the end of its message.
@@ -18,6 +21,7 @@ _ACCESS_DENIED, _OUT_OF_RANGE, _NO_SUCH_OBJECT = "(0x03)", "(0x05)", "(0x0a)"
 # The system status list with the CPU's mode, which is in the low half of this byte.
 _MODE_LIST, _MODE_BYTE = 0x0424, 7
 _STOP_MODES = range(1, 5)
+_LIST_REFUSED = "USERDATA request failed"
 
 _PUT_GET_CURE = (
     "In TIA Portal, open the CPU's Protection & Security, tick \"Permit access with PUT/GET "
@@ -27,6 +31,18 @@ _BLOCK_CURE = (
     'Make it an Array[0..31] of DInt with "Optimized block access" off, as `boxwright plc-code` '
     "writes it, and download it. Or correct {block}_db in [s7]"
 )
+
+
+class _RefusalReader(S7Protocol):
+    """Reads a refused item that states a length and has no data, as CPUs send it.
+
+    python-snap7 calls that truncated, and loses its return code.
+    """
+
+    def _parse_data_section(self, data_section: bytes, **options: Any) -> dict[str, Any]:
+        if len(data_section) == _ITEM_HEADER_BYTES and data_section[0] != _SUCCESS:
+            data_section = data_section[:2] + bytes(2)
+        return super()._parse_data_section(data_section, **options)
 
 
 class S7Connection(PlcConnection):
@@ -43,6 +59,7 @@ class S7Connection(PlcConnection):
         self._table = table
         self._numbers = {"commands": table.commands_db, "signals": table.signals_db}
         self._client = Client(auto_reconnect=False)
+        self._client.protocol = _RefusalReader()
         self._tells_mode = True
 
     def open(self) -> None:
@@ -79,7 +96,7 @@ class S7Connection(PlcConnection):
         try:
             mode = self._client.read_szl(_MODE_LIST).Data[_MODE_BYTE] & 0x0F
         except S7ProtocolError as error:
-            if error.error_code is None:  # The reply was unsound, and no refusal.
+            if error.error_code is None and not str(error).startswith(_LIST_REFUSED):
                 raise
             self._tells_mode = False
             return None

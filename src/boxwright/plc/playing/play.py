@@ -7,25 +7,21 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
-from urllib.parse import urlsplit
 
-from boxwright.errors import BoxwrightError, InputError
-from boxwright.extras import require
+from boxwright.errors import InputError
 from boxwright.inspection.causes import Cause
-from boxwright.plc.clients import NotInCommandError
-from boxwright.plc.loop_thread import host_and_port
-from boxwright.plc.modbus import modbus_map
+from boxwright.plc.blocks import COMMANDS, TEXT_BYTES
+from boxwright.plc.playing.ends import MapEnd, PlcEnd, open_end
 from boxwright.plc.signals import (
     MAX_JOB_NUMBER,
     MAX_PART_NUMBER,
     VERDICT_NUMBERS,
-    Commands,
     Signals,
+    measured,
 )
+from boxwright.station.service_tables import LAST_BIT
+from boxwright.storage.files import StrPath
 
-_SECONDS_BETWEEN_READS = 0.0005
-
-_USUAL_PORT = 5020
 _MAX_PARTS = 1_000_000
 _MAX_SECONDS = 3600
 
@@ -40,6 +36,9 @@ class SeenResult:
         cause: the name of an ERROR's cause, such as "unreadable_image".
         job: the current job.
         latency_ms: from writing Trigger to reading Result valid, if this run wrote the Trigger.
+        failed_bits: the numbers of the bits of the classes and checks that failed.
+        values: the chosen checks' values, in their units. The Modbus map has none of these three.
+        code: the code that was read.
     """
 
     part: int
@@ -47,6 +46,9 @@ class SeenResult:
     cause: str | None
     job: int
     latency_ms: float | None
+    failed_bits: tuple[int, ...] = ()
+    values: tuple[float | None, ...] = ()
+    code: str = ""
 
     @classmethod
     def shown_by(cls, signals: Signals, latency_ms: float | None = None) -> Self:
@@ -59,6 +61,9 @@ class SeenResult:
             cause=causes.get(signals.cause, str(signals.cause)) if signals.cause else None,
             job=signals.current_job,
             latency_ms=latency_ms,
+            failed_bits=tuple(bit for bit in range(LAST_BIT + 1) if signals.failed_bits >> bit & 1),
+            values=tuple(measured(signals.values)),
+            code=signals.code,
         )
 
 
@@ -123,115 +128,35 @@ class PlayReport:
         }
 
 
-class NoAnswerError(BoxwrightError, ConnectionError):
-    """No station answers at the address.
-
-    Examples:
-        >>> with bw.Station("with-plc.toml") as station:
-        ...     address = station.status().sections["plc"]["links"][0]["address"]
-        >>> bw.play_plc(address, parts=1)  # The station has stopped.
-        Traceback (most recent call last):
-        boxwright.plc.modbus.play.NoAnswerError: ...
-    """
-
-
-class SignalTimeoutError(BoxwrightError, TimeoutError):
-    """The station answers, but a signal has not come in time."""
-
-
-class StationClient:
-    """The PLC's end of a connection. It waits `timeout` seconds for an answer or a signal."""
-
-    def __init__(self, host: str, port: int, timeout: float) -> None:
-        self._address = host_and_port(host, port)
-        self._timeout = timeout
-        modbus = require("pymodbus.client", "plc")
-        self._modbus = modbus.ModbusTcpClient(host, port=port, timeout=timeout, retries=0)
-        if not self._modbus.connect():
-            raise NoAnswerError(
-                f"nothing listens at {self._address}. Start the station, and check the host and "
-                "port in its [modbus] table"
-            )
-
-    def close(self) -> None:
-        """End the connection."""
-        self._modbus.close()
-
-    def read(self) -> Signals:
-        """Return all of the station's signals, of one moment."""
-        count = modbus_map.INPUT_REGISTER_COUNT
-        answer = self._ask(self._modbus.read_input_registers, 0, count=count)
-        return modbus_map.signals_in(answer.registers)
-
-    def wait_for(self, name: str, has_come: Callable[[Signals], bool]) -> Signals:
-        """Read until `has_come` is true of the signals. `name` says what did not come, if not."""
-        deadline = time.monotonic() + self._timeout
-        while not has_come(signals := self.read()):
-            if time.monotonic() > deadline:
-                raise SignalTimeoutError(f"{name} did not come within {self._timeout:g} s")
-            time.sleep(_SECONDS_BETWEEN_READS)
-        return signals
-
-    def set_bit(self, name: str, value: bool) -> None:
-        """Write one of the coils, such as "trigger"."""
-        self._ask(self._modbus.write_coil, modbus_map.COILS.index(name), value)
-
-    def set_part_number(self, number: int) -> None:
-        """Write both words of the part number."""
-        words = modbus_map.holding_registers(Commands(part_number=number))[:2]
-        self._ask(self._modbus.write_registers, modbus_map.PART_NUMBER_ADDRESS, words)
-
-    def set_job_number(self, number: int) -> None:
-        """Write the job number."""
-        self._ask(self._modbus.write_register, modbus_map.JOB_NUMBER_ADDRESS, number)
-
-    def _ask(self, request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        from pymodbus.constants import ExcCodes
-        from pymodbus.exceptions import ModbusException
-
-        try:
-            answer = request(*arguments, device_id=modbus_map.UNIT, **options)
-        except (ModbusException, OSError):
-            raise NoAnswerError(
-                f"{self._address} does not answer. Check that the station runs, that this is its "
-                "Modbus port, and that this computer is in its allowed_clients"
-            ) from None
-        if not answer.isError():
-            return answer
-        if answer.exception_code == ExcCodes.DEVICE_BUSY:
-            raise NotInCommandError(
-                f"another client is in command of {self._address}. Disconnect the PLC first"
-            )
-        raise NoAnswerError(
-            f"{self._address} answers with Modbus exception {answer.exception_code}, so it is no "
-            "Boxwright station. Check the address"
-        )
-
-
 class _HandshakeError(Exception):
     """The station's answer is not the one that the PLC hoped for."""
 
 
 def play_plc(
-    address: str,
+    address: StrPath,
     *,
     parts: int = 10,
     first_part: int = 1,
     job: int | None = None,
+    serial: str | None = None,
     interval: float = 0.0,
     timeout: float = 10.0,
     on_result: Callable[[SeenResult], None] | None = None,
 ) -> PlayReport:
-    """Trigger parts over Modbus TCP as a PLC would, and return their results and latency.
+    """Trigger parts as a PLC would, and return their results and latency.
 
     The parts are real ones to the station, which records and counts them. This needs the extra
     `plc`.
 
     Args:
-        address: the station's `HOST:PORT`. The port is 5020 unless it is given.
+        address: `HOST:PORT` of the station's Modbus server, to use its map, or
+            `modbus-blocks://HOST:PORT` to use its two blocks. With `s7://HOST:PORT` or
+            `logix://HOST:PORT`, this listens there for the station. The path of a station's file
+            takes the first of its `[s7]`, `[logix]` and `[modbus]`, with the blocks that it names.
         parts: how many parts to trigger.
         first_part: the first part's number. The others count up from it.
         job: a job to change to first.
+        serial: sends each part a serial number, which is this text and the part's number.
         interval: the seconds from one trigger to the next, at least.
         timeout: the seconds to wait for each signal.
         on_result: a function to call with each result as it comes.
@@ -247,22 +172,25 @@ def play_plc(
         >>> [result.verdict for result in report.results]
         ['PASS', 'FAIL', 'PASS']
     """
-    host, port = _split_address(address)
     _check_range("the number of parts", parts, 0, _MAX_PARTS)
     _check_range("the first part's number", first_part, 0, MAX_PART_NUMBER + 1 - max(parts, 1))
     _check_range("the job", job or 0, 0, MAX_JOB_NUMBER)
     _check_range("the interval", interval, 0, _MAX_SECONDS)
     _check_range("the timeout", timeout, 0.1, _MAX_SECONDS)
+    longest = f"{serial or ''}{first_part + parts - 1}"
+    if not longest.isprintable() or len(longest.encode()) > TEXT_BYTES:
+        raise InputError(f"`serial` gives {longest!r}. Use plain text of up to {TEXT_BYTES} bytes")
 
     results: list[SeenResult] = []
     left_over: list[SeenResult] = []
     problem = None
-    with closing(StationClient(host, port, timeout)) as station:
-        station.read()  # Nothing is written to a device that does not have the station's map.
+    with closing(open_end(str(address), timeout)) as station:
+        if serial is not None and isinstance(station, MapEnd):
+            raise InputError("the Modbus map has no `serial`. Use modbus-blocks://HOST:PORT")
+        station.find_station()
         try:
             _wait_for_heartbeat(station)
-            for bit in modbus_map.COILS:
-                station.set_bit(bit, False)
+            station.write(**dict.fromkeys(COMMANDS.bits, False))
             while station.read().results_waiting:
                 left_over.append(_take_result(station))
             if job is not None:
@@ -271,7 +199,7 @@ def play_plc(
             for number in range(first_part, first_part + parts):
                 time.sleep(max(next_trigger_at - time.monotonic(), 0))
                 next_trigger_at = time.monotonic() + interval
-                results.append(_inspect(station, number))
+                results.append(_inspect(station, number, serial))
                 if on_result is not None:
                     on_result(results[-1])
         except (_HandshakeError, TimeoutError, ConnectionError) as error:
@@ -279,32 +207,34 @@ def play_plc(
     return PlayReport(tuple(results), tuple(left_over), problem)
 
 
-def _wait_for_heartbeat(station: StationClient) -> None:
+def _wait_for_heartbeat(station: PlcEnd) -> None:
     before = station.read().heartbeat
     station.wait_for("A change of Heartbeat", lambda signals: signals.heartbeat != before)
 
 
-def _change_job(station: StationClient, job: int) -> None:
-    station.set_job_number(job)
-    station.set_bit("change_job", True)
+def _change_job(station: PlcEnd, job: int) -> None:
+    station.write(job_number=job, change_job=True)
     answer = station.wait_for("Job done", lambda signals: signals.job_done or signals.job_failed)
-    station.set_bit("change_job", False)
+    station.write(change_job=False)
     if answer.job_failed:
         raise _HandshakeError(f"Job {job} failed to load, and job {answer.current_job} stays")
 
 
-def _inspect(station: StationClient, number: int) -> SeenResult:
-    was_missed = station.wait_for("Ready", lambda signals: signals.ready).missed_trigger
-    station.set_part_number(number)
+def _inspect(station: PlcEnd, number: int, serial: str | None) -> SeenResult:
+    before = station.wait_for("Ready", lambda signals: signals.ready and not signals.trigger_ack)
+    was_missed = before.missed_trigger
+    station.write(part_number=number)
+    if serial is not None:
+        station.write(serial=f"{serial}{number}")
     triggered_at = time.perf_counter()
-    station.set_bit("trigger", True)
+    station.write(trigger=True)
     try:
         answer = station.wait_for(
             f"Trigger ack for part {number}",
             lambda signals: signals.trigger_ack or (signals.missed_trigger and not was_missed),
         )
     finally:
-        station.set_bit("trigger", False)
+        station.write(trigger=False)
     if not answer.trigger_ack:
         raise _HandshakeError(f"The trigger for part {number} was missed")
     result = _take_result(station, triggered_at)
@@ -313,30 +243,15 @@ def _inspect(station: StationClient, number: int) -> SeenResult:
     return result
 
 
-def _take_result(station: StationClient, triggered_at: float | None = None) -> SeenResult:
+def _take_result(station: PlcEnd, triggered_at: float | None = None) -> SeenResult:
     shown = station.wait_for("Result valid", lambda signals: signals.result_valid)
     latency_ms = None
     if triggered_at is not None:
         latency_ms = round(1000 * (time.perf_counter() - triggered_at), 3)
-    station.set_bit("result_ack", True)
+    station.write(result_ack=True)
     station.wait_for("The end of Result valid", lambda signals: not signals.result_valid)
-    station.set_bit("result_ack", False)
+    station.write(result_ack=False)
     return SeenResult.shown_by(shown, latency_ms)
-
-
-def _split_address(address: str) -> tuple[str, int]:
-    text = address.strip()
-    try:
-        parts = urlsplit(text if "://" in text else f"//{text}")
-        host, port = parts.hostname, parts.port
-        (host or "").encode("idna")
-    except ValueError:
-        host = None
-    if not host or port == 0 or " " in host:
-        raise InputError(f"{address!r} is not an address. Write it as 127.0.0.1:{_USUAL_PORT}")
-    if parts.scheme not in ("", "tcp", "modbus"):
-        raise InputError(f"{address!r} is not a Modbus address. Give the host and port of [modbus]")
-    return host, port or _USUAL_PORT
 
 
 def _check_range(name: str, value: float, least: float, most: float) -> None:

@@ -1,0 +1,1 @@
+"""The PLC's side of the handshake, played to try a station without hardware."""
