@@ -12,6 +12,7 @@ from benchmarks.simulation.block_carriers import SOURCES
 from benchmarks.simulation.plant import simulate
 from benchmarks.simulation.programs import FUNCTION_BLOCK
 from benchmarks.simulation.world import FAULTS, Scenario, StuckError, WrongPassError
+from boxwright.plc.block_ends import PolledBlocks
 from boxwright.plc.clients import FirstTrigger
 from boxwright.plc.handshake import Handshake
 from boxwright.station import tickets
@@ -185,7 +186,10 @@ def test_the_written_programs_accept_every_good_part_of_a_sound_line(blocks):
 
 
 @pytest.mark.parametrize("blocks", SOURCES)
-def test_it_finds_a_written_program_that_trusts_a_late_ack(blocks):
+def test_it_finds_a_written_program_that_trusts_a_late_ack(blocks, monkeypatch):
+    """A station that polls would also refuse such a trigger itself."""
+    take = PolledBlocks.take
+    monkeypatch.setattr(PolledBlocks, "take", lambda blocks, block, _: take(blocks, block, 0))
     trusting, edits = re.subn(r" AND \(#?ResultPartNumber > #?LastDoubtful\)", "", SOURCES[blocks])
     assert edits == 1
     scenario = plant(ASKED, "delayed message", blocks=blocks, times=20)
