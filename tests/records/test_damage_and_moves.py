@@ -19,7 +19,7 @@ from boxwright.inspection.engine import Outcome
 from boxwright.inspection.stages import InspectedImage
 from boxwright.records.csv_file import update_csv
 from boxwright.records.history import History
-from boxwright.records.original_keeper import Keeping
+from boxwright.records.keeping import Keeping
 from boxwright.records.recorder import Recorder
 from boxwright.sources import file_state
 from boxwright.sources.files import Still

@@ -117,15 +117,33 @@ def test_a_record_does_not_name_an_original_that_could_not_be_written(tmp_path):
     assert (result.verdict, result.images[0].original) == ("FAIL", None)
 
 
-@pytest.mark.parametrize(("limit", "is_there"), [(10**6, True), (1000, False)])
-def test_only_a_large_original_follows_its_verdict(tmp_path, monkeypatch, limit, is_there):
-    monkeypatch.setattr(recorder, "_WRITTEN_FIRST_BYTES", limit)
+def test_a_small_original_is_there_before_its_verdict(tmp_path):
     seen = []
     with started(tmp_path) as station:
-        station.subscribe(lambda _: seen.append(len(list(tmp_path.glob("out/orig*/*/*/[0-9]*")))))
-        station.submit(noisy(0)), station.submit(noisy(1))
-    assert seen == [is_there, 1 + is_there]
-    assert bw.verify_records(tmp_path / "out").originals["whole"] == 2
+        station.subscribe(lambda result: seen.append(original_of(tmp_path, result).exists()))
+        station.submit(noisy())
+    assert seen == [True]
+
+
+def test_large_originals_hold_up_verdicts_only_once_their_queue_is_full(tmp_path, monkeypatch):
+    may_write, write = threading.Event(), ImageFolder.write
+    monkeypatch.setattr(ImageFolder, "write", lambda *given: may_write.wait(WAIT) and write(*given))
+    monkeypatch.setattr(recorder, "_WRITTEN_FIRST_BYTES", 0)
+    monkeypatch.setattr(original_keeper, "_FEW_QUEUED_BYTES", noisy().nbytes)
+    monkeypatch.setattr(original_keeper, "_MAX_QUEUED_BYTES", 2 * noisy().nbytes)
+    with started(tmp_path, "[originals]\npass_share = 1") as station:
+        images = [noisy(0), noisy(1, is_bad=False), noisy(2), noisy(3)]
+        results = [station.submit(image).result(WAIT) for image in images]
+        held_up = station.submit(noisy(4))
+        with pytest.raises(TimeoutError):
+            held_up.result(0.2)
+        may_write.set()
+    assert [bool(result.images[0].original) for result in results] == [True, False, True, True]
+    found = bw.verify_records(tmp_path / "out")
+    assert (found.originals, found.pictures["present"]) == (
+        {"whole": 4, "changed": 0, "gone": 0},
+        4,
+    )
 
 
 def test_a_start_names_the_part_whose_original_a_kill_cut_off(tmp_path):
@@ -135,7 +153,7 @@ def test_a_start_names_the_part_whose_original_a_kill_cut_off(tmp_path):
     (tmp_path / "out/open_parts.jsonl").write_bytes(left)
     original_of(tmp_path, result).unlink()
     with started(tmp_path) as station:
-        assert "Part SN-7 has its record, and its original" in station.status().alarms[0].message
+        assert "1 part(s) were not written: SN-7" in station.status().alarms[0].message
 
 
 def test_a_disk_that_falls_behind_stops_the_line_and_loses_no_evidence(tmp_path, monkeypatch):

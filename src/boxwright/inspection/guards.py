@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -26,7 +25,7 @@ from boxwright.recipes.rules import Rules, command_to_teach
 from boxwright.recipes.tables import Guard, Parts
 from boxwright.sources.frame import pixel_hash
 
-# So many frames are remembered, in about 20 MB: a day's parts at one a second.
+# So many frames are remembered, in 2.4 MB: a day's parts at one a second.
 REMEMBERED_FRAMES = 100_000
 _NO_PART = -1  # No name has this hash.
 # Frames of one camera that are cut to their parts differ a little in size.
@@ -444,7 +443,9 @@ class RepeatedFrames:
 
     def __init__(self, *, names_are_parts: bool = False) -> None:
         self._names_are_parts = names_are_parts
-        self._seen_for: OrderedDict[int, int] = OrderedDict()  # 64-bit hashes, to save memory.
+        # The 64-bit hashes of frames and of their parts' names. A dict takes ten times the memory.
+        self._frames, self._parts, self._last_seen = np.zeros((3, REMEMBERED_FRAMES), np.int64)
+        self._count = self._turn = 0
         self._lock = threading.Lock()
 
     def check(self, image: InspectedImage, part: str = "") -> InspectedImage:
@@ -453,9 +454,11 @@ class RepeatedFrames:
             return image
         pixels = image.pixels_sha256 or pixel_hash(image.frame.image)
         with self._lock:
-            # A record knows a file by the hash of its bytes.
-            first = self._seen_for.get(hash(pixels), self._seen_for.get(hash(image.frame.sha256)))
-            self._remember(pixels, hash(part) if first is None else first)
+            place = known = self._place_of(pixels)
+            if known is None and image.frame.sha256 not in (None, pixels):
+                known = self._place_of(image.frame.sha256)  # A record knows a file by its bytes.
+            first = None if known is None else int(self._parts[known])
+            self._remember(place, pixels, hash(part) if first is None else first)
         is_own = first is None or (self._names_are_parts and first == hash(part))
         if is_own or image.fault is not None:
             return image
@@ -472,10 +475,18 @@ class RepeatedFrames:
         """
         with self._lock:
             for sha256 in filter(None, hashes):
-                self._remember(sha256, _NO_PART)
+                self._remember(self._place_of(sha256), sha256, _NO_PART)
 
-    def _remember(self, sha256: str, part: int) -> None:
-        self._seen_for[hash(sha256)] = part
-        self._seen_for.move_to_end(hash(sha256))
-        if len(self._seen_for) > REMEMBERED_FRAMES:
-            self._seen_for.popitem(last=False)
+    def _place_of(self, sha256: str | None) -> int | None:
+        (places,) = np.nonzero(self._frames[: self._count] == hash(sha256))
+        return int(places[0]) if len(places) else None
+
+    def _remember(self, place: int | None, sha256: str, part: int) -> None:
+        """A frame that has no place yet takes a free one, or that of the longest unseen."""
+        if place is None and self._count < len(self._frames):
+            place, self._count = self._count, self._count + 1
+        elif place is None:
+            place = int(self._last_seen.argmin())
+        self._turn += 1
+        self._frames[place], self._parts[place] = hash(sha256), part
+        self._last_seen[place] = self._turn

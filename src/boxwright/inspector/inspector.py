@@ -25,7 +25,7 @@ from boxwright.inspection.stages import InspectedImage
 from boxwright.progress import Progress, silent
 from boxwright.recipes.rules import Rules
 from boxwright.records.chain import newest_first
-from boxwright.records.original_keeper import Keeping
+from boxwright.records.keeping import Keeping
 from boxwright.records.recorder import Recorder
 from boxwright.sources.files import Source, Still, given_views
 from boxwright.sources.frame import Frame

@@ -46,14 +46,14 @@ def uncompressed_png(pixels: Array, name: str) -> Iterator[bytes]:
     row_bytes = pixels[0].nbytes
     rows_in_strip = min(max(_STRIP_BYTES // row_bytes, 1), height)
     lines = np.zeros((rows_in_strip, 1 + row_bytes), np.uint8)  # The first byte says "no filter".
-    samples = lines[:, 1:].view(pixels.dtype.newbyteorder(">"))
+    big_endian = pixels.dtype.newbyteorder(">")
     checksum = zlib.adler32(b"")
     for top in range(0, height, rows_in_strip):
-        rows = pixels[top : top + rows_in_strip]
-        samples[: len(rows)] = rows.reshape(len(rows), -1)
+        rows = np.ascontiguousarray(pixels[top : top + rows_in_strip], big_endian)
+        lines[: len(rows), 1:] = rows.reshape(len(rows), -1).view(np.uint8)
         strip = lines[: len(rows)].reshape(-1).data
         checksum = imagecodecs.deflate_adler32(strip, checksum)  # type: ignore[arg-type]
-        yield _chunk(b"IDAT", *_stored_blocks(strip))
+        yield from _chunk_in_pieces(b"IDAT", *_stored_blocks(strip))
     yield _chunk(b"IDAT", _LAST_STORED_BLOCK, checksum.to_bytes(4)) + _chunk(b"IEND")
 
 
@@ -107,10 +107,14 @@ def _note(name: str) -> bytes:
     return _chunk(b"tEXt", b"Comment\0Not yet compressed: ", name.encode("ascii", "replace"))
 
 
-def _chunk(kind: bytes, *pieces: bytes | memoryview) -> bytes:
-    content = b"".join([kind, *pieces])
-    length = len(content) - len(kind)
-    return b"".join([length.to_bytes(4), content, imagecodecs.deflate_crc32(content).to_bytes(4)])
+def _chunk(kind: bytes, *content: bytes) -> bytes:
+    return b"".join(_chunk_in_pieces(kind, *content))
+
+
+def _chunk_in_pieces(kind: bytes, *content: bytes | memoryview) -> tuple[bytes, bytes, bytes]:
+    checked = b"".join([kind, *content])
+    length = len(checked) - len(kind)
+    return length.to_bytes(4), checked, imagecodecs.deflate_crc32(checked).to_bytes(4)
 
 
 def _read_chunks(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:

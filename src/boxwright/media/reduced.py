@@ -9,8 +9,6 @@ from boxwright.arrays import Array
 from boxwright.media.bayer import bayer_pattern, demosaic
 from boxwright.media.pixels import to_8bit
 
-_CELL = tuple(product((0, 1), (0, 1)))
-
 
 def reduced(pixels: Array, side: int, bayer: str | None = None, *, smooth: bool = True) -> Array:
     """Give 8-bit grey or RGB pixels that are smaller by a whole factor, and about `side` long.
@@ -19,7 +17,8 @@ def reduced(pixels: Array, side: int, bayer: str | None = None, *, smooth: bool 
         pixels: a frame, at any depth.
         side: the length that the longer side should come nearest to. A small frame keeps its size.
         bayer: the pattern, if the frame is a raw mosaic. Only what is shown gets its colour.
-        smooth: each pixel is the mean of four. Without it, each is one of the frame's own.
+        smooth: each pixel is the mean of two on a diagonal, so that thin lines show. Without it,
+            each is one of the frame's own.
 
     Examples:
         >>> reduced(np.zeros((2048, 2448), np.uint16), 1280, "RGGB").shape
@@ -28,14 +27,20 @@ def reduced(pixels: Array, side: int, bayer: str | None = None, *, smooth: bool 
     step = max(min(round(max(pixels.shape[:2]) / side), min(pixels.shape[:2]) // 2), 1)
     is_mosaic = pixels.ndim == 2 and pixels.dtype in (np.uint8, np.uint16) and min(pixels.shape) > 1
     if bayer is not None and is_mosaic:
-        return to_8bit(demosaic(pixels, bayer) if step == 1 else _of_mosaic(pixels, step, bayer))
+        if step == 1:
+            return to_8bit(demosaic(pixels, bayer))
+        return to_8bit(_of_mosaic(pixels, step + step % 2, bayer))
     if step == 1:
         return to_8bit(pixels)
+    height, width = (length - length % step for length in pixels.shape[:2])
+    middle = step // 2
+    rows = pixels[middle:height:step, middle:width]
+    if smooth and pixels.dtype in (np.uint8, np.uint16):
+        rows = (rows >> 1) + (pixels[:height:step, : width - middle] >> 1)
     if pixels.ndim == 2:
-        return to_8bit(_of_channel(pixels, step, smooth))
+        return to_8bit(rows[:, ::step])
     # NumPy is several times as fast along rows as across three channels.
-    channels = [_of_channel(pixels[:, :, channel], step, smooth) for channel in range(3)]
-    return to_8bit(np.stack(channels, axis=2))
+    return to_8bit(np.stack([rows[:, ::step, channel] for channel in range(3)], axis=2))
 
 
 def as_jpeg(picture: Array, quality: int) -> bytes:
@@ -48,21 +53,8 @@ def as_jpeg(picture: Array, quality: int) -> bytes:
 
 
 def _of_mosaic(mosaic: Array, step: int, bayer: str) -> Array:
-    cell = dict(zip(bayer_pattern(bayer), _CELL, strict=True))
-    return np.stack([_every(mosaic, step + step % 2, *cell[colour]) for colour in "RGB"], axis=2)
-
-
-def _of_channel(channel: Array, step: int, smooth: bool) -> Array:
-    if not smooth or channel.dtype not in (np.uint8, np.uint16):
-        return _every(channel, step, step // 2, step // 2)
-    first, *others = (_every(channel, step, row, column) for row, column in _CELL)
-    total: Array = first.astype(np.uint16 if channel.dtype == np.uint8 else np.uint32)
-    for other in others:
-        total += other
-    return np.asarray(total >> 2, channel.dtype)
-
-
-def _every(channel: Array, step: int, row: int, column: int) -> Array:
-    """Take the pixel at one place in each whole square of `step` pixels."""
-    height, width = (length - length % step for length in channel.shape)
-    return channel[row:height:step, column:width:step]
+    """Take the colours of one cell of the filter in each square of `step` pixels, which is even."""
+    height, width = (length - length % step for length in mosaic.shape)
+    cell = dict(zip(bayer_pattern(bayer), product((0, 1), (0, 1)), strict=True))
+    places = (cell[colour] for colour in "RGB")
+    return np.stack([mosaic[y:height:step, x:width:step] for y, x in places], axis=2)

@@ -33,7 +33,8 @@ class Chores:
         title: what an alarm calls the thread.
         supervisor: starts the thread.
         when_idle: is called at the start, and every few seconds while there is nothing to do.
-        is_urgent: whether the thread keeps the usual priority.
+        is_urgent: evidence depends on it. So it keeps the usual priority, and a station is
+            not ready without it.
 
     Attributes:
         failed: how many could not be done. Each is logged, and ends nothing.
@@ -54,7 +55,7 @@ class Chores:
         self._changed = threading.Condition()
         self._is_closing = self._has_ended = False
         self._out_of_time_at = math.inf
-        self._worker = supervisor.start(title, self._work, stops_line=False)
+        self._worker = supervisor.start(title, self._work, stops_line=is_urgent)
 
     def __len__(self) -> int:
         return len(self._waiting)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +14,15 @@ from boxwright.inspection.result import ImageRecord, PartResult
 from boxwright.inspection.stages import InspectedImage
 from boxwright.records.chain import ChainedJournal
 from boxwright.records.history import History
-from boxwright.records.original_keeper import Keeping, NewOriginal, OriginalKeeper
+from boxwright.records.keeping import Keeping, NewOriginal
+from boxwright.records.original_keeper import OriginalKeeper
 from boxwright.records.picture_writer import PictureWriter
 from boxwright.records.recipe_archive import RecipeArchive
 from boxwright.storage.files import MB
 from boxwright.workers import Supervisor
 
-# Originals of this size take about 3 ms. A verdict waits for no more than that.
-_WRITTEN_FIRST_BYTES = 6 * MB
+# Originals of this size take a millisecond or two. A verdict waits for no more than that.
+_WRITTEN_FIRST_BYTES = 1 * MB
 
 
 class _UnfinishedPart(NamedTuple):
@@ -32,7 +34,7 @@ class _UnfinishedPart(NamedTuple):
 
 
 class Recorder:
-    """Writes each result and its originals while the caller waits. Pictures and the index follow.
+    """Puts each result and its originals on record. Pictures and the index follow.
 
     It is safe from several threads. One process at a time may record in a folder. Tell `recipes`
     to expect each recipe before a result names it.
@@ -86,9 +88,11 @@ class Recorder:
         result, images = outcome
         with self._lock:
             self._prepare(result)
-            if self.originals is None:
+            originals: list[NewOriginal] = []
+            if self.originals is not None:
+                result, originals = self.originals.with_names(result, images, files or {})
+            if self.originals is None or not originals:
                 return self._append_with_pictures(result, images)
-            result, originals = self.originals.with_names(result, images, files or {})
             if self._verdict_first and sum(each.size for each in originals) > _WRITTEN_FIRST_BYTES:
                 result = self._append(self.pictures.with_names(result, images))
                 self._unfinished = _UnfinishedPart(result, images, originals)
@@ -100,7 +104,7 @@ class Recorder:
                 self.originals.settle(written)
 
     def finish_part(self) -> None:
-        """Write the originals that the latest record left. Call it once the verdict is out."""
+        """Queue the originals that the latest record left. Call it once the verdict is out."""
         with self._lock:
             self._finish_part()
 
@@ -121,9 +125,8 @@ class Recorder:
     def _finish_part(self) -> None:
         part, self._unfinished = self._unfinished, None
         if part is not None and self.originals is not None:
-            written = self.originals.write(part.originals)
-            self.originals.settle(written)
-            self.pictures.draw(_naming_only(written, part.result), part.images)
+            draw = partial(self.pictures.draw, part.result, part.images)
+            self.originals.write_later(part.originals, then=draw)
 
     def _prepare(self, result: PartResult) -> None:
         self._finish_part()

@@ -36,12 +36,13 @@ class Alarm:
 
 
 class Alarms:
-    """The alarms that stand. Reading them takes no lock."""
+    """The alarms that stand. Reading them takes no lock. While `are_logged`, each new one is."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._by_code: dict[str, Alarm] = {}  # It is replaced whole, and never changed.
         self._lock = threading.Lock()
         self._on_change = on_change
+        self.are_logged = True
 
     def __contains__(self, code: str) -> bool:
         return code in self._by_code
@@ -74,7 +75,7 @@ class Alarms:
             since = before.since if before else datetime.now().astimezone()
             alarm = Alarm(code, message, cure, since, stops_line, needs_reset)
             self._by_code = {**self._by_code, code: alarm}
-        if before is None:
+        if before is None and self.are_logged:
             logger.warning("%s. %s.", message.rstrip("."), cure.rstrip("."))
         if alarm != before:
             self._on_change()

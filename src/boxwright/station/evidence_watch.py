@@ -13,6 +13,8 @@ _BEHIND_BYTES = 1000 * MB
 _CAUGHT_UP_BYTES = 100 * MB
 # So has one that keeps a part from its record for this long, or for half of the deadline.
 _BEHIND_SECONDS = 2.0
+# Less will do if frames are piling up too, since a fast line would fill its queue within that time.
+_BEHIND_SECONDS_IF_PILING = 0.5
 _CAUGHT_UP_SECONDS = 1.0
 
 
@@ -34,10 +36,11 @@ class EvidenceWatch:
 
     def note_record(self, seconds_since_taken: float) -> None:
         """Learn how long a part took to get its record, and see whether originals held it up."""
-        is_late = seconds_since_taken > min(_BEHIND_SECONDS, self._settings.deadline / 2)
+        patience = _BEHIND_SECONDS if self._originals.is_queue_short else _BEHIND_SECONDS_IF_PILING
+        is_late = seconds_since_taken > min(patience, self._settings.deadline / 2)
         if self._originals.unflushed_bytes > _BEHIND_BYTES:
             self._raise_behind(f"over {_BEHIND_BYTES // MB:,} MB of them are waiting for it")
-        elif is_late and self._has_been_writing(seconds_since_taken):
+        elif is_late and self._has_been_held_up(seconds_since_taken):
             self._raise_behind("parts wait for their records while it takes them")
 
     def look(self, free_mb: float) -> None:
@@ -59,13 +62,14 @@ class EvidenceWatch:
             cure = "Check the disk, or lower originals.pass_share. The records are whole"
             self._alarms.set("originals_missed", message, cure, needs_reset=True)
 
-    def _has_been_writing(self, seconds: float) -> bool:
-        return self._originals.seconds_writing(seconds) > seconds / 2
+    def _has_been_held_up(self, seconds: float) -> bool:
+        return self._originals.seconds_held_up(seconds) > seconds / 2
 
     def _has_caught_up(self) -> bool:
         has_rested = self._clock() - self._behind_at >= _CAUGHT_UP_SECONDS
-        is_flushed = self._originals.unflushed_bytes < _CAUGHT_UP_BYTES
-        return has_rested and is_flushed and not self._has_been_writing(_CAUGHT_UP_SECONDS)
+        originals = self._originals
+        is_flushed = originals.is_queue_short and originals.unflushed_bytes < _CAUGHT_UP_BYTES
+        return has_rested and is_flushed and not self._has_been_held_up(_CAUGHT_UP_SECONDS)
 
     def _raise_behind(self, why: str) -> None:
         self._behind_at, self._originals.is_disk_behind = self._clock(), True

@@ -13,7 +13,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -25,7 +25,7 @@ from boxwright.inspection.causes import Cause, Fault
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.result import WITHDRAWS, PartResult, TagValue
 from boxwright.records.chain import newest_first
-from boxwright.records.original_keeper import Keeping
+from boxwright.records.keeping import Keeping
 from boxwright.records.originals import original_path
 from boxwright.records.recorder import Recorder
 from boxwright.station.alarms import Alarms
@@ -46,6 +46,7 @@ _CHALLENGE_KEY = "boxwright.challenge"
 _SHORT_NAME = 64
 # So many ERRORs wait for a disk that takes no records. The alarm stands for any more.
 _MAX_UNRECORDED = 1000
+_RECORDS_SEARCHED = 1000
 
 
 class Ledger:
@@ -227,18 +228,25 @@ class Ledger:
             return
         message = "The station was not shut down in good order"
         if lost:
-            names = ", ".join(part.part for part in lost[:5]) + (", ..." if lost[5:] else "")
+            names = _some([part.part for part in lost])
             message += f". {len(lost)} part(s) had no record, and are now ERRORs: {names}"
-        message += "".join(f". {loss}" for loss in self._lost_originals())
+        if bare := list(self._parts_without_originals()):
+            message += f". The originals of {len(bare)} part(s) were not written: {_some(bare)}"
         cure = "Inspect again the parts that were at the station or have passed it since"
         self._alarms.set("unclean_stop", message, cure, needs_reset=True)
 
-    def _lost_originals(self) -> Iterator[str]:
-        """A kill can come between a verdict and its large originals, but only for the last part."""
-        for result in itertools.islice(self.newest_first(), 1):
-            named = (image for image in result.images if image.original)
-            if not all(original_path(self._settings.output, image) for image in named):
-                yield f"Part {result.part} has its record, and its original was not written"
+    def _parts_without_originals(self) -> Iterator[str]:
+        """Large originals follow their records in order, so a kill can cut off only the last."""
+        for result in itertools.islice(self.newest_first(), _RECORDS_SEARCHED):
+            named = [image for image in result.images if image.original]
+            if named and not result.passed:
+                if all(original_path(self._settings.output, image) for image in named):
+                    return
+                yield result.part
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if names[5:] else "")
 
 
 class OpenPart(NamedTuple):

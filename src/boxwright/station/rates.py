@@ -42,21 +42,7 @@ _SOURCES = {
 
 @dataclass(frozen=True)
 class JobRate:
-    """What one job can do here, while nothing else keeps the computer busy.
-
-    Attributes:
-        job: its number.
-        frames_from: whether it was timed on the frames of the "cameras", of a "reference_part", or
-            of a "kept_part" in the output folder.
-        can_hold: parts a minute, with the verdict that those frames get.
-        can_hold_all_bad: parts a minute if each fails, with its originals flushed to the disk.
-        limited_by: what sets the lower of the two: the "computer", the "disk" or the "cameras".
-        median_ms, worst_ms: from the trigger to the verdict, for parts that come one at a time.
-        deadline_ms: the most that this may take.
-        stages_ms: where that time goes, on average.
-        has_camera_time: false unless the station asks its cameras for frames. The time in which an
-            image reaches the station then comes on top.
-    """
+    """What one job can do here, while nothing else keeps the computer busy. `as_json` explains it."""
 
     job: int
     frames_from: FramesFrom
@@ -70,7 +56,21 @@ class JobRate:
     has_camera_time: bool
 
     def as_json(self) -> dict[str, Any]:
-        """Return the form that `station --check --json` prints."""
+        """Return one of the `rates` that `station --check --json` prints.
+
+        Keys:
+        - `job`: its number.
+        - `frames_from`: whether it was timed on the frames of the `cameras`, of a `reference_part`,
+          or of a `kept_part` in the output folder.
+        - `can_hold`: parts a minute, with the verdict that those frames get.
+        - `can_hold_all_bad`: parts a minute if each fails, with its originals flushed to the disk.
+        - `limited_by`: what sets the lower of the two: the `computer`, the `disk` or the `cameras`.
+        - `median_ms`, `worst_ms`: from the trigger to the verdict, with one part at a time.
+        - `deadline_ms`: the most that this may take.
+        - `stages_ms`: where that time goes, on average.
+        - `has_camera_time`: false unless the station asks its cameras for frames. The time in which
+          an image reaches the station then comes on top.
+        """
         return asdict(self)
 
     def rate_in_words(self) -> str:

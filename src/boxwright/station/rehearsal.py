@@ -38,8 +38,6 @@ _MOST_BYTES = 600 * MB
 _PARTS_IN_HAND = 6
 # Slow parts are to be timed, and not made ERRORs.
 _DEADLINE_SECONDS = 600
-# A small budget would only raise alarms.
-_AMPLE_BUDGET_MB = 100_000
 _STAMPED_SAMPLES = 16
 
 
@@ -58,6 +56,7 @@ class Rehearsal(StationCore):
 
     def __init__(self, file: Path, job: Job, frames: Sequence[Frame]) -> None:
         super().__init__(file)
+        self._alarms.are_logged = False
         parts = {each.name: getattr(job.engine, each.name) for each in fields(Engine) if each.init}
         self._rehearsed = replace(job, engine=_FailingEngine(**parts))
         self._frames, self._numbers = frames, itertools.count()
@@ -67,14 +66,12 @@ class Rehearsal(StationCore):
     @contextmanager
     def of(cls, settings: Settings, job: Job, frames: Sequence[Frame]) -> Iterator[Self]:
         """Run in a hidden folder on the output's own disk, with the station's way of keeping."""
-        budget_mb = _AMPLE_BUDGET_MB if settings.originals.budget_mb else 0
         tables = {
             "version": VERSION,
             "output": "out",
             "deadline": _DEADLINE_SECONDS,
-            "originals": {**settings.originals.model_dump(), "budget_mb": budget_mb},
+            "originals": settings.originals.model_dump(),
             "disk": {"warn_mb": 0, "stop_mb": 0},
-            "alarms": {"errors_in_a_row": 0, "fails_in_a_row": 0, "yield_window": 0},
             "jobs": [{"number": job.table.number, "recipe": job.table.recipe}],
         }
         with tempfile.TemporaryDirectory(

@@ -22,7 +22,7 @@ from boxwright.inspection.parts import Part
 from boxwright.inspection.result import TagValue
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import Parts
-from boxwright.records.original_keeper import Keeping
+from boxwright.records.keeping import Keeping
 from boxwright.records.recorder import Recorder
 from boxwright.sources.frame import Frame
 from boxwright.station.jobs import Job
