@@ -42,7 +42,7 @@ _SOURCES = {
 
 @dataclass(frozen=True)
 class JobRate:
-    """What one job can do here, while nothing else keeps the computer busy. `as_json` explains it."""
+    """What one job can do here, on an idle computer. `as_json` explains each figure."""
 
     job: int
     frames_from: FramesFrom
