@@ -31,6 +31,7 @@ class Station(StationCore):
 
     Attributes:
         settings: the file's tables, with its `folder`, and `output` as an absolute path.
+        jobs: adds, edits, releases, rolls back and retires jobs while the line runs.
         cameras: all of them, in the order of a part's views.
         services: those that were added, and after the start those of the file.
         supervisor: start a service's threads with it, and an alarm tells if one dies or hangs.

@@ -50,6 +50,28 @@ NEEDS = {
     "POST /api/reset": "operate",
     "PUT /api/controls/{name}": "operate",
     "PUT /api/setup/regions": "configure",
+    "GET /api/jobs": "view",
+    "GET /api/jobs/{number}/versions": "view",
+    "POST /api/jobs": "configure",
+    "PUT /api/jobs/{number}/name": "configure",
+    "DELETE /api/jobs/{number}": "configure",
+    "POST /api/jobs/{number}/versions/{version}/restore": "configure",
+    "POST /api/jobs/{number}/load-file": "configure",
+    "POST /api/jobs/{number}/draft": "configure",
+    "GET /api/jobs/{number}/draft": "configure",
+    "DELETE /api/jobs/{number}/draft": "configure",
+    "PUT /api/jobs/{number}/draft/settings": "configure",
+    "POST /api/jobs/{number}/draft/ignore": "configure",
+    "POST /api/jobs/{number}/draft/reference-parts": "configure",
+    "DELETE /api/jobs/{number}/draft/reference-parts/{id}": "configure",
+    "POST /api/jobs/{number}/draft/teach": "configure",
+    "POST /api/jobs/{number}/draft/undo": "configure",
+    "GET /api/jobs/{number}/draft/parts": "configure",
+    "GET /api/jobs/{number}/draft/image": "configure",
+    "GET /api/jobs/{number}/draft/images/{id}": "configure",
+    "GET /api/jobs/{number}/draft/preview": "configure",
+    "GET /api/jobs/{number}/draft/picture": "configure",
+    "POST /api/jobs/{number}/draft/release": "configure",
 }
 
 
@@ -87,7 +109,7 @@ def test_a_token_in_the_address_is_not_taken_and_not_logged(locked, caplog):
 
 def test_without_a_token_a_caller_on_loopback_may_do_all_but_change_a_recipe(client):
     refused = [route for route in NEEDS if status_of(client, route, {}) in (401, 403)]
-    assert refused == ["PUT /api/setup/regions"]
+    assert refused == [route for route in NEEDS if NEEDS[route] == "configure"]
     assert "configure.token" in client.put("/api/setup/regions").json()["message"]
 
 

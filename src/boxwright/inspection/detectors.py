@@ -121,7 +121,7 @@ def detecting_by_view(rules: Rules, models: Detectors) -> dict[str | None, Detec
                 found = _running_model(own, opened[key], Path(file.path).name)
             else:
                 found = detecting_with(own, model)
-        if isinstance(found.stage, RunCallable):
+        if isinstance(found.stage, RunCallable) and found is not model:
             lock = locks.setdefault(id(model), threading.Lock())
             found = found._replace(stage=replace(found.stage, one_at_a_time=lock))
         detecting[view] = found

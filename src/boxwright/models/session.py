@@ -179,7 +179,7 @@ class Session:
     """
 
     def __init__(self, content: ModelContent, threads: int) -> None:
-        self._origin = origin = content.origin
+        self.origin = origin = content.origin
         provider = Provider.parse(origin.provider)
         self._runtime = _start_runtime(origin.file, content.onnx, provider, threads)
         self._turn = threading.Lock() if provider.takes_one_run_at_a_time else nullcontext()
@@ -201,7 +201,7 @@ class Session:
         for entry in self._runtime.get_outputs():
             if not entry.type.startswith("tensor("):
                 cause = f"has the output {entry.name}, which is a {entry.type}"
-                raise FileError(self._origin.file, cause, "Export it with arrays as outputs")
+                raise FileError(self.origin.file, cause, "Export it with arrays as outputs")
             shape = list(entry.shape)
             if len(shape) >= 3 and not isinstance(shape[0], int):
                 shape[0] = 1  # The batch.
@@ -212,11 +212,11 @@ class Session:
         try:
             outputs = self.run(np.zeros(input_shape, np.float32))
         except InputError as error:  # It ran, but its batch cannot be taken apart.
-            raise InputError(f"{self._origin.file}: {error}") from None
+            raise InputError(f"{self.origin.file}: {error}") from None
         except BoxwrightError as error:
             cause = f"cannot run on an input of {input_shape[3]}x{input_shape[2]} ({error})"
             cure = "Give the size that it was trained at with `size_wh`, or export it again"
-            raise FileError(self._origin.file, cause, cure) from error
+            raise FileError(self.origin.file, cause, cure) from error
         return {name: output.shape for name, output in zip(shapes, outputs, strict=True)}
 
     def run(self, planes: Array) -> Outputs:
@@ -251,7 +251,7 @@ class Session:
         with self._opening:
             if self._twin is None and self._can_be_reopened:
                 with suppress(BoxwrightError, OSError):
-                    twin = Session(ModelContent(self._origin), threads=1)
+                    twin = Session(ModelContent(self.origin), threads=1)
                     twin._keeps_images_apart = self._keeps_images_apart
                     self._twin = twin if twin.sha256 == self.sha256 else None
                 self._can_be_reopened = False
@@ -280,7 +280,7 @@ class Session:
     ) -> list[tuple[int, ...]]:
         """Find the shapes of values inside the graph, by running a copy that gives them out."""
         copy = _start_runtime(
-            self._origin.file, graph.serialised(names), Provider("cpu"), threads=1
+            self.origin.file, graph.serialised(names), Provider("cpu"), threads=1
         )
         planes = np.zeros((self.image_shape[0] or 1, *input_shape[1:]), np.float32)
         return [value.shape for value in copy.run(list(names), self._feed(planes))]
@@ -303,7 +303,7 @@ class Session:
         return feed
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self._origin, self.sha256)
+        return _reopened, (self.origin, self.sha256)
 
 
 @lru_cache(maxsize=16)  # Each view of a part may have a model of its own.

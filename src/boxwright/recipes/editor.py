@@ -81,6 +81,18 @@ class RecipeEditor:
         """Delete a key or a table, if it is there."""
         return self.set(*keys, None)
 
+    def add_table(self, *keys: str) -> Self:
+        """Add a table that has no keys yet, such as a class's, unless it is there."""
+        expected = tomllib.loads(self._text)
+        _table_at(expected, keys, dict)
+
+        def edit() -> str:
+            document = tomlkit.parse(self._text)
+            _table_at(document, keys, tomlkit.table)
+            return document.as_string()
+
+        return self._apply(edit, expected, keys[0])
+
     @property
     def has_views(self) -> bool:
         """Whether the recipe has tables under `[views]`."""
@@ -130,20 +142,19 @@ class RecipeEditor:
 
         return self._apply(edit, expected, "calibration")
 
-    def set_regions(self, regions: Sequence[Region]) -> Self:
-        """Make these the `[[regions]]`. One that stays keeps its comments."""
+    def set_regions(self, regions: Sequence[Region], view: str | None = None) -> Self:
+        """Make these the `[[regions]]` of the top or a view. One that stays keeps its comments."""
         wanted = [region.model_dump(mode="json", exclude_defaults=True) for region in regions]
-        return self._set_tables("regions", _without_needless_decimals(wanted), _is_same_region)
+        return self._set_list(view, "regions", _without_needless_decimals(wanted), _is_same_region)
+
+    def set_checks(self, checks: Sequence[Check], view: str | None = None) -> Self:
+        """Do the same with the `[[checks]]`."""
+        return self._set_list(view, "checks", _as_tables(checks), _has_same_name)
 
     def add_checks(self, checks: Sequence[Check], view: str | None = None) -> Self:
         """Put these after the `[[checks]]` of the top or of a view, which stay as they are."""
-        tables = [
-            {"name": check.name, "kind": check.kind}
-            | check.model_dump(mode="json", exclude_defaults=True)
-            for check in checks
-        ]
         written = tomllib.loads(self._text).get("checks", [])
-        added = _without_needless_decimals(tables)
+        added = _as_tables(checks)
         if view is not None:
             return self._add_to_view(view, "checks", added)
         if not _heading_of("checks").search(self._text):
@@ -168,14 +179,33 @@ class RecipeEditor:
         return self
 
     def _add_to_view(self, view: str, key: str, added: list[_Values]) -> Self:
-        expected = tomllib.loads(self._text)
-        written = expected["views"][view].get(key, [])
+        written = tomllib.loads(self._text)["views"][view].get(key, [])
         wanted = [*(written if isinstance(written, list) else [written]), *added]
+        return self._set_list(view, key, wanted, dict.__eq__)
+
+    def _set_list(
+        self,
+        view: str | None,
+        key: str,
+        wanted: list[_Values],
+        is_same: Callable[[_Values, _Values], bool],
+    ) -> Self:
+        if view is None:
+            return self._set_tables(key, wanted, is_same)
+        if not wanted:
+            return self.delete("views", view, key)
+        expected = tomllib.loads(self._text)
         expected["views"][view][key] = wanted
 
         def edit() -> str:
             document = tomlkit.parse(self._text)
-            _fill_list(_table_at(document, ("views", view), tomlkit.table), key, wanted)
+            parent = _table_at(document, ("views", view), tomlkit.table)
+            if isinstance(tables := parent.get(key), AoT):  # One that goes takes its comments.
+                for number in reversed(range(len(tables))):
+                    stays = any(is_same(tables[number].unwrap(), values) for values in wanted)
+                    if not stays and len(tables) > len(wanted):
+                        del tables[number]
+            _fill_list(parent, key, wanted)
             return document.as_string()
 
         return self._apply(edit, expected, "views")
@@ -331,6 +361,19 @@ def _without_needless_decimals(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_needless_decimals(each) for each in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _as_tables(checks: Sequence[Check]) -> list[_Values]:
+    tables = [
+        {"name": check.name, "kind": check.kind}
+        | check.model_dump(mode="json", exclude_defaults=True)
+        for check in checks
+    ]
+    return [_without_needless_decimals(table) for table in tables]
+
+
+def _has_same_name(before: _Values, after: _Values) -> bool:
+    return before.get("name") == after.get("name")
 
 
 def _is_same_region(before: _Values, after: _Values) -> bool:

@@ -180,11 +180,18 @@ class Rules:
 
     def with_text(self, text: str) -> Self:
         """Check another text for this recipe, whose images lie where this one's do."""
-        return self.parse(TomlFile.draft(self.file.path, text), job=self.job)
+        file = TomlFile.draft(self.file.path, text)
+        # A fixture is slow to learn, so one that has not changed is used again.
+        is_same = _fixtures_in(file.parse(RecipeTable, VERSION)) == _fixtures_in(self.table)
+        rules = self.parse(file, self.references if is_same else None, self.job)
+        return replace(rules, archive=self.archive)
 
     @classmethod
     def parse(
-        cls, file: TomlFile, stand_ins: Mapping[int, Path] | None = None, job: JobFile | None = None
+        cls,
+        file: TomlFile,
+        stand_ins: Mapping[int, Path | Reference] | None = None,
+        job: JobFile | None = None,
     ) -> Self:
         """Check a recipe's text, which need not be on the disk yet."""
         recipe = file.parse(RecipeTable, VERSION)
@@ -278,8 +285,8 @@ class Rules:
 
     def path_of(self, image: ReferenceImage) -> Path:
         """Say where an image of a loose recipe's reference part lies. A job's have no path."""
-        refuse_to_edit_job(self.file.path)
         if self.archive is None:
+            refuse_to_edit_job(self.file.path)
             return self.folder / image.file
         return self.archive / archived_name(image)
 
@@ -398,16 +405,24 @@ def archived_name(image: ReferenceImage) -> str:
     return image.sha256 + PurePosixPath(image.file).suffix.lower()
 
 
+def _fixtures_in(recipe: RecipeTable) -> list[object]:
+    """List all that the fixtures of the top and of each view are made from."""
+    tables = (recipe.as_view(name) for name in (None, *recipe.views))
+    return [(table.fixture, table.model.bayer) for table in tables]
+
+
 def _fields_of(
     recipe: RecipeTable,
     file: TomlFile,
     job: JobFile | None,
-    stand_in: Path | None,
+    stand_in: Path | Reference | None,
     fixture_of: str | None = None,
 ) -> dict[str, Any]:
     """Give those fields of `Rules` in which views can differ."""
     reference = None
-    if recipe.fixture is not None:
+    if isinstance(stand_in, Reference):
+        reference = stand_in
+    elif recipe.fixture is not None:
         reference = Reference.read(
             recipe.fixture, file, recipe.model.bayer, stand_in, fixture_of, job
         )

@@ -54,7 +54,7 @@ def archive_recipe(output: Path, rules: Rules) -> None:
 def _archive_reference_parts(output: Path, rules: Rules) -> None:
     """The recipe names their hashes, so one that has changed since it was opened is of no use."""
     for image in _images_of(rules.reference_parts):
-        path = _parts_folder(output) / archived_name(image)
+        path = parts_folder(output) / archived_name(image)
         if _has_hash(path, image.sha256):
             continue
         try:
@@ -71,7 +71,7 @@ def archived_hash(output: Path, sha256: str) -> str | None:
     found = _hash_of_own_files(output, sha256)
     table = read_archived_table(output, sha256)
     for image in _images_of(table.reference_parts if table else ()):
-        path = _parts_folder(output) / archived_name(image)
+        path = parts_folder(output) / archived_name(image)
         if not _has_hash(path, image.sha256):
             return file_sha256(path) if path.is_file() else None
     return found
@@ -98,7 +98,7 @@ def read_archived(output: Path, sha256: str) -> Rules | None:
     path = archived_path(output, sha256)
     if path is None or archived_hash(output, sha256) != sha256:
         return None
-    return replace(Rules.read(path, _references_beside(path)), archive=_parts_folder(output))
+    return replace(Rules.read(path, _references_beside(path)), archive=parts_folder(output))
 
 
 def read_archived_table(output: Path, sha256: str) -> RecipeTable | None:
@@ -159,7 +159,8 @@ def _images_of(parts: Sequence[ReferencePart]) -> list[ReferenceImage]:
     return [image for part in parts for image in part.images]
 
 
-def _parts_folder(output: Path) -> Path:
+def parts_folder(output: Path) -> Path:
+    """Say where the images of the archived reference parts lie."""
     return output.absolute() / FOLDER_NAME / _PARTS_FOLDER
 
 

@@ -192,7 +192,7 @@ def replay_records(
     def work(results: Iterable[PartResult]) -> Iterator[tuple[PartResult, Engine]]:
         for result in results:
             recorded[result.verdict] += 1
-            if _is_fault_of_the_line(result):
+            if is_fault_of_the_line(result):
                 skipped["fault_of_the_line"] += 1
             elif engines.was_tracked(result):
                 skipped["tracked"] += 1
@@ -267,7 +267,7 @@ class _Engines:
         return Engine.open(rules, self._model)
 
 
-def _is_fault_of_the_line(result: PartResult) -> bool:
+def is_fault_of_the_line(result: PartResult) -> bool:
     """Whether it is an ERROR that its images do not explain. Those of 0.1 have no cause."""
     return result.verdict == "ERROR" and result.cause not in _CAUSES_IN_THE_IMAGES
 

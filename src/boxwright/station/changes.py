@@ -48,6 +48,7 @@ class Changes:
 
     Attributes:
         job_number: the job that was last in use, or None before the first start.
+        was_uploaded: whether the station's file did not list that job.
         doubt: why that may be wrong, or None.
         lot: the lot that was last set.
         usual_yields: by job number.
@@ -55,6 +56,7 @@ class Changes:
 
     def __init__(self, folder: Path, state_file: Path) -> None:
         self.job_number: int | None = None
+        self.was_uploaded = False
         self.doubt: str | None = None
         self.lot: str | None = None
         self.usual_yields: dict[int, UsualYield] = {}
@@ -117,7 +119,7 @@ class Changes:
     def _take(self, record: dict[str, Any]) -> None:
         self.job_number, self.lot = record.get("job"), record.get("lot")
         if "recipe_sha256" in record:  # A job was loaded.
-            self.doubt = None
+            self.doubt, self.was_uploaded = None, "uploaded" in record
         if record.get("change") == "usual_yield":
             usual = UsualYield(record["identity"], record["passed"], record["failed"])
             self.usual_yields[int(usual.identity.partition(":")[0])] = usual

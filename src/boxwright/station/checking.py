@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple, TypeAlias
 from boxwright.errors import BoxwrightError, InputError
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.parts import Part
-from boxwright.recipes.rules import Rules
 from boxwright.records.journal import FILE_NAME
 from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.frame import Frame
@@ -77,10 +76,10 @@ def check_station(station: StationCore) -> list[TrialFinding]:
     with ExitStack() as stack:
         for camera in station.cameras:
             attempt(f"camera {camera.name}", _try_camera, camera, settings, opened, stack)
-        for table in settings.jobs:
+        for table in station.jobs.tables:
             attempt(table.title, _try_job, table, station, opened)
             if table.shadow is not None:
-                attempt(f"the shadow of {table.title}", _try_shadow, table, settings)
+                attempt(f"the shadow of {table.title}", _try_shadow, table, station)
     attempt("output", _try_output, settings)
     if (settings.folder / WORDS_FILE).exists():
         attempt("words", _try_words, settings)
@@ -202,13 +201,13 @@ def _try_rate(
     yield TrialFinding(subject, "ok", rate.stages_in_words())
 
 
-def _try_shadow(subject: str, table: JobTable, settings: Settings) -> Iterator[TrialFinding]:
+def _try_shadow(subject: str, table: JobTable, station: StationCore) -> Iterator[TrialFinding]:
     """The line would run without it, so what stands in its way is only a warning."""
-    shadow = settings.job(table.shadow)
+    shadow = station.settings.job(table.shadow)
     assert shadow is not None
     try:
-        live = Rules.read(settings.folder / table.recipe)
-        check_can_shadow(Rules.read(settings.folder / shadow.recipe), live.parts, depths_of(live))
+        live = station.source_of_job(table).read_rules()
+        check_can_shadow(station.source_of_job(shadow).read_rules(), live.parts, depths_of(live))
     except BoxwrightError as error:
         yield TrialFinding(subject, "warning", str(error))
     else:

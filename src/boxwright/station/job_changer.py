@@ -80,7 +80,9 @@ class JobChanger:
             self._alarms.set("no_job", message, "Choose a job", stops_line=True)
             return
         try:
-            source = self.catalogue.source(jobs[0] if has_no_choice else self.catalogue.table(number))
+            source = self.catalogue.source(
+                jobs[0] if has_no_choice else self.catalogue.table(number)
+            )
             job = self.load(source)
             job.check_fits(self._cameras)
         except Exception as error:

@@ -1,42 +1,36 @@
-"""`Job`, a recipe and its model that fit the cameras; `JobChanger`, which holds the one in use."""
+"""`Job`: a recipe and its model, loaded, and whether they fit the cameras."""
 
-import contextlib
 import posixpath
-import shutil
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from boxwright.errors import InputError, did_you_mean
+from boxwright.errors import InputError
 from boxwright.inspection.causes import Cause, Fault
-from boxwright.inspection.detectors import Detectors
-from boxwright.inspection.engine import Engine
-from boxwright.inspection.guards import misfit_of_views
+from boxwright.inspection.detectors import (
+    OTHER_VIEWS,
+    AnyDetector,
+    Detecting,
+    Detectors,
+    RunCallable,
+    RunModel,
+    detecting_by_view,
+)
+from boxwright.inspection.engine import Engine, stages_for
+from boxwright.inspection.guards import CheckSight, misfit_of_views
+from boxwright.inspection.stages import Stage
 from boxwright.models.detector import ModelFile
 from boxwright.models.function_file import named_models
+from boxwright.models.model import Model
 from boxwright.models.providers import Provider
-from boxwright.recipes.editor import RecipeEditor
-from boxwright.recipes.job_file import refuse_to_edit_job
 from boxwright.recipes.rules import Rules
-from boxwright.recipes.tables import Region
-from boxwright.records.recipe_archive import archive_recipe
 from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.frame import Frame, names_view
-from boxwright.station.alarms import Alarms
-from boxwright.station.changes import STATION, Changes
-from boxwright.station.errors import BusyError
 from boxwright.station.plc_details import DetailOrder
-from boxwright.station.settings import JobTable, Settings
-from boxwright.storage.files import new_file
-from boxwright.storage.toml_file import TomlFile
-from boxwright.workers import Supervisor, Worker, current_worker
-
-# A model may be compiled for a graphics card as it loads.
-_LOAD_SECONDS = 600
+from boxwright.station.releases.versions import JobVersion
+from boxwright.station.settings import JobTable
 
 BAYER_CURE = (
     "Set the camera's PixelFormat to that Bayer pattern, or change the recipe's model.bayer"
@@ -45,24 +39,19 @@ BAYER_CURE = (
 
 @dataclass(frozen=True)
 class Job:
-    """A loaded recipe and model. It never changes, so a part is judged by its own job alone."""
+    """A loaded recipe and model. It never changes, so a part is judged by its own job alone.
+
+    `version` is its number among the job's versions, or None if it could not be stored.
+    """
 
     table: JobTable
     engine: Engine
+    version: int | None = None
 
     @classmethod
-    def load(
-        cls,
-        table: JobTable,
-        folder: Path,
-        detector: Detectors | None = None,
-        rules: Rules | None = None,
-        threads: int = 0,
-    ) -> Self:
-        """Read the job's files. `detector` and `rules` stand in for those that the table names."""
-        rules = rules or Rules.read(folder / table.recipe)
-        model = _models_of(table, folder, threads, rules) if detector is None else detector
-        engine = Engine.open(rules, model)
+    def open(cls, table: JobTable, rules: Rules, models: Detectors) -> Self:
+        """Load the models, and raise unless the recipe's guards allow verdicts with them."""
+        engine = Engine.open(rules, models)
         engine.prepare_to_share_cores()
         return cls(table, engine)
 
@@ -80,6 +69,59 @@ class Job:
     def detail_order(self) -> DetailOrder:
         """What the bits and values that a PLC is sent stand for."""
         return DetailOrder.of(self.table.plc, self.rules, self.engine.class_names)
+
+    @property
+    def models(self) -> dict[str | None, Model]:
+        """The model of each view that runs one of ours, and not a function."""
+        stages = {view: detecting_stage(self.engine, view) for view in self.engine.stages}
+        return {view: each.model for view, each in stages.items() if isinstance(each, RunModel)}
+
+    def class_names(self, view: str | None) -> list[str]:
+        """List the classes of a view's model, or of all. A function does not tell its own."""
+        views = list(self.engine.stages) if view is None else [view]
+        models = self.models
+        names = [models[each].class_names if each in models else [] for each in views]
+        return list(dict.fromkeys(name for own in names for name in own)) if all(names) else []
+
+    def is_version(self, version: JobVersion) -> bool:
+        """Whether it has that version's recipe and model."""
+        return self.rules.sha256 == version.recipe_sha256 and self._has_model_of(version)
+
+    def can_run(self, rules: Rules, version: JobVersion) -> bool:
+        """Whether its models, as they are loaded, are what a version with these rules needs."""
+        ours, theirs = (
+            {view: own.model for view, own in each.each_view.items()}
+            for each in (self.rules, rules)
+        )
+        return ours == theirs and self._has_model_of(version)
+
+    def with_rules(self, rules: Rules) -> Self:
+        """Open other rules with the models that are loaded, or raise if a guard refuses them."""
+        return self.open(self.table, rules, self._detectors_for(rules))
+
+    def unproven_engine(self, rules: Rules) -> Engine:
+        """Do the same at once, without the guards. It is for previews, and must judge no part."""
+        detecting, stages = detecting_by_view(rules, self._detectors_for(rules)), {}
+        for view, own in rules.each_view.items():
+            sight = replace(sight_stage(self.engine, view), rules=own)
+            stages[view] = (*stages_for(own, detecting[view].stage), sight)
+        return replace(self.engine, rules=rules, stages=stages)
+
+    def _has_model_of(self, version: JobVersion) -> bool:
+        model = self.engine.model
+        return (model.sha256, model.setup) == (version.model_sha256, version.model_setup)
+
+    def _detectors_for(self, rules: Rules) -> Detectors:
+        """A function keeps its lock, so that it still gets one image at a time."""
+        detectors: dict[str, AnyDetector] = {}
+        for view, own in rules.each_view.items():
+            stage = detecting_stage(self.engine, view)
+            stage = replace(stage, rules=own) if isinstance(stage, RunCallable) else stage
+            detecting = Detecting(stage, self.engine.models[view])
+            detectors[view or OTHER_VIEWS] = (
+                stage.model if isinstance(stage, RunModel) else detecting
+            )
+        return detectors
 
     def named_for_view(self, camera: str, frame: Frame) -> Frame:
         """Put a camera's name before that of its file, if only that tells the recipe's view."""
@@ -174,214 +216,28 @@ class Job:
         return None
 
 
-def checked_regions(regions: Iterable[Region | Mapping[str, Any]]) -> list[Region]:
-    """Take regions, or dicts with the keys of a recipe's `[[regions]]`."""
-    checked = []
-    for region in regions:
-        if not isinstance(region, Region | Mapping):
-            raise InputError(f"{region!r} is not a region. Give its mode, and a box or a polygon")
-        checked.append(region if isinstance(region, Region) else Region.checked(**region))
-    return checked
+def detecting_stage(engine: Engine, view: str | None) -> Stage:
+    """Return the stage that runs a view's detector."""
+    return next(stage for stage in engine.stages[view] if stage.name == "detect")
 
 
-def _models_of(table: JobTable, folder: Path, threads: int, rules: Rules) -> Detectors:
+def sight_stage(engine: Engine, view: str | None) -> CheckSight:
+    """Return the stage that knows at which sizes the reference parts have proved a view."""
+    return next(stage for stage in engine.stages[view] if isinstance(stage, CheckSight))
+
+
+def provider_of(table: JobTable, folder: Path) -> str:
+    """Give what a job's models run on. Paths among its options start at the station's folder."""
+    return str(Provider.parse(table.provider).relative_to(folder))
+
+
+def models_of(table: JobTable, folder: Path, threads: int, rules: Rules) -> Detectors:
+    """Give the models that a job's table names, or else those of its packed job."""
     if table.model is None and rules.job is not None and not (table.weights or table.names):
-        return rules.job.models(table.provider, threads)
+        return rules.job.models(provider_of(table, folder), threads)
     if table.model is None:
         raise InputError(f'{table.title} has no model. Add a line such as model = "boards.onnx"')
     weights = folder / table.weights if table.weights else None
     names = folder / table.names if table.names else None
-    provider = str(Provider.parse(table.provider).relative_to(folder))
-    opened_as = ModelFile("", weights, names, provider=provider, threads=threads)
+    opened_as = ModelFile("", weights, names, provider=provider_of(table, folder), threads=threads)
     return named_models(table.model, opened_as, folder)
-
-
-class JobChanger:
-    """Holds the job in use, and replaces it whole or not at all.
-
-    A job loads on a thread of its own. The station takes no part meanwhile.
-
-    Attributes:
-        job: the one in use, or None if none could be loaded.
-        is_changing: whether a change has been asked for and has not ended.
-        on_use: functions to call with each job just before it is put to use.
-    """
-
-    def __init__(
-        self,
-        settings: Settings,
-        models: Mapping[int, Detectors],
-        cameras: Sequence[Camera],
-        changes: Changes,
-        alarms: Alarms,
-        supervisor: Supervisor,
-        on_change: Callable[[], None],
-        set_features: Callable[[JobTable | None], None],
-    ) -> None:
-        self.job: Job | None = None
-        self.is_changing = False
-        self.on_use: list[Callable[[Job], None]] = []
-        self._worker: Worker | None = None
-        self._changes, self._supervisor = changes, supervisor
-        self._settings, self._models, self._cameras = settings, models, cameras
-        self._alarms, self._on_change, self._set_features = alarms, on_change, set_features
-        self._lock = threading.Lock()
-
-    def detector_for(self, number: int) -> Detectors | None:
-        """Return the detector that the caller gave in place of a job's model, if any."""
-        return self._models.get(number)
-
-    def load(self, table: JobTable) -> Job:
-        """Load a job without putting it to use, or holding it against the cameras' settings."""
-        names = [camera.name for camera in self._cameras]
-        for name in table.features:
-            if name not in names:
-                hint = did_you_mean(name, names)
-                raise InputError(
-                    f"{table.title} has features for {name!r}, which is no camera. {hint}"
-                )
-        return Job.load(table, self._settings.folder, self._models.get(table.number))
-
-    def start(self) -> None:
-        """Load the job that was last in use. No other takes its place, as it is for other parts."""
-        jobs = self._settings.jobs
-        doubt, number = self._changes.doubt, self._changes.job_number
-        has_no_choice = (number is None and not doubt) or len(jobs) == 1
-        if doubt and not has_no_choice:
-            message = f"It is not known which job was last in use: {doubt}"
-            self._alarms.set("no_job", message, "Choose a job", stops_line=True)
-            return
-        try:
-            job = self.load(jobs[0] if has_no_choice else self._table_of(number))
-            job.check_fits(self._cameras)
-        except Exception as error:
-            if has_no_choice:
-                raise
-            message = f"Job {number} was last in use, and cannot be loaded: {error}"
-            self._alarms.set("no_job", message, "Mend it, and choose a job", stops_line=True)
-            return
-        with contextlib.suppress(OSError):  # On a full disk it starts, and is not ready.
-            self._put_on_record("start", STATION, job)
-        self._set_features(job.table)
-        self._use(job)
-
-    def change(self, number: int, by: str) -> Future[None]:
-        """Change to a job. Its files are read again, even if it is the one in use."""
-
-        def load() -> Job:
-            job = self.load(self._table_of(number))
-            try:
-                self._set_features(job.table)
-                job.check_fits(self._cameras)  # Its features may have changed a pixel format.
-                self._put_on_record("job", by, job)
-            except Exception:
-                self._set_features(None if self.job is None else self.job.table)
-                raise
-            return job
-
-        return self._begin(by, f"Job {number} was not loaded", load)
-
-    def save_regions(
-        self, regions: Sequence[Region], by: str, drawn_for: Job | None
-    ) -> Future[None]:
-        """Write regions into the recipe in use, and go on with that."""
-        load = partial(self._load_with_regions, regions, by, drawn_for)
-        return self._begin(by, "The regions were not saved", load)
-
-    def finish(self) -> None:
-        """Wait for a change that is under way."""
-        if self._worker is not None:
-            self._worker.join()
-
-    def _begin(self, by: str, failure: str, load: Callable[[], Job]) -> Future[None]:
-        future: Future[None] = Future()
-        future.set_running_or_notify_cancel()
-
-        def work() -> None:
-            try:
-                with current_worker().busy(_LOAD_SECONDS):
-                    self._use(load())
-            except Exception as error:
-                self._report(by, f"{failure}: {error}")
-                self._end()
-                future.set_exception(error)
-            else:
-                self._end()
-                future.set_result(None)
-
-        with self._lock:
-            if self.is_changing:
-                future.set_exception(BusyError("the job is being changed. Try again after that"))
-                return future
-            self.is_changing = True
-        self._on_change()
-        self._worker = self._supervisor.start("the loading of a job", work)
-        return future
-
-    def _end(self) -> None:
-        self.is_changing = False
-        self._on_change()
-
-    def _report(self, by: str, message: str) -> None:
-        cure = "Mend that, and try again"
-        if self.job is not None:
-            cure += f". Parts are still judged by {self.job.table.title}"
-        self._alarms.set("job_failed", message, cure, needs_reset=True)
-        with contextlib.suppress(OSError):
-            self._changes.add("refused", by, error=message)
-
-    def _load_with_regions(self, regions: Sequence[Region], by: str, drawn_for: Job | None) -> Job:
-        """The file is replaced only once the new text has been loaded and put on record."""
-        if self.job is None:
-            raise InputError("no job is in use")
-        if drawn_for is not None and drawn_for.identity != self.job.identity:
-            raise InputError("the job or its recipe has changed since these regions were drawn")
-        table, file = self.job.table, self.job.rules.file
-        if any(view.fixture for view in self.job.rules.table.views.values()):
-            raise InputError(
-                f"a view of {table.recipe} has a fixture of its own, on whose reference its "
-                "regions lie. Write them in the file, under [[views.NAME.regions]]"
-            )
-        refuse_to_edit_job(file.path)
-        if TomlFile.read(file.path).sha256 != file.sha256:
-            raise InputError(f"{table.recipe} was edited after it was loaded. Choose the job again")
-        text = RecipeEditor(file.text).set_regions(regions).text
-        rules = Rules.parse(TomlFile.draft(file.path, text))
-        job = Job.load(table, self._settings.folder, self._models.get(table.number), rules)
-        job.check_fits(self._cameras)
-        with new_file(file.path.resolve()) as partial_file:
-            partial_file.write_bytes(text.encode())
-            shutil.copymode(file.path, partial_file)
-            self._put_on_record("recipe", by, job)
-        return job
-
-    def _table_of(self, number: int | None) -> JobTable:
-        table = None if isinstance(number, bool) else self._settings.job(number)
-        if table is None:
-            known = ", ".join(str(job.number) for job in self._settings.jobs)
-            raise InputError(f"there is no job {number!r}. The station has: {known}")
-        return table
-
-    def _use(self, job: Job) -> None:
-        with contextlib.suppress(OSError):  # Then its first record tries again, and has to wait.
-            archive_recipe(self._settings.output, job.rules)
-        for tell in self.on_use:
-            tell(job)
-        self.job = job
-        self._alarms.clear("no_job")
-        self._alarms.clear("job_failed")
-
-    def _put_on_record(self, change: str, by: str, job: Job) -> None:
-        """The recipe's text goes with it, so that every record's recipe can be looked up."""
-        self._changes.add(
-            change,
-            by,
-            job=job.table.number,
-            name=job.table.name,
-            recipe=job.table.recipe,
-            recipe_sha256=job.rules.sha256,
-            recipe_text=job.rules.file.text,
-            model=job.engine.model.name,
-            model_sha256=job.engine.model.sha256,
-            **({"features": job.table.features} if job.table.features else {}),
-        )

@@ -93,6 +93,11 @@ class JobTable(Table):
         return self.features.get(camera, ())
 
     @property
+    def shown_name(self) -> str:
+        """Its name, or else that of its recipe."""
+        return self.name or Path(self.recipe).stem
+
+    @property
     def title(self) -> str:
         """The job as messages name it."""
         return f"job {self.number} ({self.name})" if self.name else f"job {self.number}"
@@ -184,6 +189,21 @@ class Settings(Table):
             return self._file.with_suffix(".state.json")
         return in_user_cache(self._file, "state.json")
 
+    @property
+    def jobs_folder(self) -> Path:
+        """Where the jobs' versions are kept. No release is lost when the output is archived.
+
+        It is beside the file, or in the output folder if the file's folder cannot be written.
+        """
+        beside, within = self._file.with_suffix(".jobs"), self.output / "jobs"
+        if beside.is_dir() or (os.access(self.folder, os.W_OK) and not within.is_dir()):
+            return beside
+        return within
+
+    def check_with(self, job: JobTable) -> None:
+        """Raise unless the file could list one more job."""
+        self.model_copy(update={"jobs": [*self.jobs, job]})._refuse_features_left_behind()
+
     def job(self, number: object) -> JobTable | None:
         """Find the job with this number."""
         return next((job for job in self.jobs if job.number == number), None)
@@ -203,6 +223,9 @@ class Settings(Table):
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:
+        return self._refuse_features_left_behind()
+
+    def _refuse_features_left_behind(self) -> Self:
         """A camera keeps its values through a restart, so what it has is never taken for usual."""
         usual = {camera.name: camera.features for camera in self.cameras}
         for (place, job), other in itertools.product(enumerate(self.jobs), self.jobs):

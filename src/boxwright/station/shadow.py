@@ -13,7 +13,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from boxwright.inspection.result import PartResult
-from boxwright.station.jobs import Job, JobChanger
+from boxwright.station.job_changer import JobChanger
+from boxwright.station.jobs import Job
 from boxwright.station.settings import Settings
 from boxwright.station.shadow_process import LivePart, Order, ShadowError, ShadowProcess, depths_of
 from boxwright.station.tickets import Ticket
@@ -194,9 +195,9 @@ class Shadow:
     def _order_for(self, job: Job) -> Order:
         settings, table = self._settings, self._settings.job(job.table.shadow)
         assert table is not None
-        detector = self._jobs.detector_for(table.number)
+        source = self._jobs.catalogue.source(table)
         try:
-            pickle.dumps(detector)
+            pickle.dumps(source.detector)
         except Exception:
             raise ShadowError(
                 "its detector cannot be sent to another process. Name a model's file in the job, "
@@ -204,7 +205,7 @@ class Shadow:
             ) from None
         output, budget = settings.output / FOLDER_NAME, round(settings.shadow.budget_mb * MB)
         live = job.rules.parts, depths_of(job.rules)
-        return Order(table, settings.folder, detector, *live, output, budget)
+        return Order(source, *live, output, budget)
 
     def _next_part(self, counts: ShadowCounts) -> LivePart | None:
         with self._changed:

@@ -16,7 +16,6 @@ from typing import IO, NamedTuple
 
 from boxwright.errors import BoxwrightError, InputError
 from boxwright.frozen_mapping import FrozenMapping
-from boxwright.inspection.detectors import Detectors
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.parts import Part
 from boxwright.inspection.result import TagValue
@@ -26,7 +25,7 @@ from boxwright.records.keeping import Keeping
 from boxwright.records.recorder import Recorder
 from boxwright.sources.frame import Frame
 from boxwright.station.jobs import Job
-from boxwright.station.settings import JobTable
+from boxwright.station.releases.catalogue import JobSource
 from boxwright.station.tickets import ImageFile
 
 _PROGRAM = "from boxwright.station.shadow_process import main; main()"
@@ -36,9 +35,7 @@ _LOWEST_PRIORITY = 19
 class Order(NamedTuple):
     """The first message: the job to load, what it must fit, and where and how to record."""
 
-    table: JobTable
-    folder: Path
-    detector: Detectors | None
+    source: JobSource
     live_parts: Parts
     live_bits: set[int]
     output: Path
@@ -156,7 +153,7 @@ def _serve(messages: IO[bytes], answers: IO[bytes]) -> None:
 
 
 def _load(order: Order) -> Job:
-    job = Job.load(order.table, order.folder, order.detector, threads=1)
+    job = order.source.load(threads=1)
     check_can_shadow(job.rules, order.live_parts, order.live_bits)
     return job
 

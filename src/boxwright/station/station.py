@@ -32,19 +32,24 @@ from boxwright.recipes.tables import RecipeTable, Region
 from boxwright.records.history import History
 from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.cameras.kinds import make_camera
+from boxwright.sources.frame import Frame
 from boxwright.station.alarms import Alarms
 from boxwright.station.cameras import CameraWorker, paired_cameras
 from boxwright.station.challenges import Challenges, StationState
 from boxwright.station.changes import Changes
 from boxwright.station.counts import ShiftCounter
+from boxwright.station.drafts.edits import checked_regions
 from boxwright.station.errors import NotReadyError
 from boxwright.station.headroom import HeadroomMeter
-from boxwright.station.jobs import BAYER_CURE, Job, JobChanger, checked_regions
+from boxwright.station.job_changer import JobChanger
+from boxwright.station.jobs import BAYER_CURE, Job
 from boxwright.station.judges import Judges
 from boxwright.station.ledger import Ledger
 from boxwright.station.line import Line, LineHooks
 from boxwright.station.pairing import Delivery, check_timing, timing_of
 from boxwright.station.recent_parts import SCREEN_SIDE, RecentParts
+from boxwright.station.releases.catalogue import JobCatalogue, JobSource
+from boxwright.station.releases.manager import JobManager
 from boxwright.station.services import Service, ServiceHost
 from boxwright.station.settings import JobTable, Settings
 from boxwright.station.shadow import Shadow
@@ -85,6 +90,7 @@ class StationCore(ServiceHost):
         folder, tables = self.settings.folder, self.settings.cameras
         listed = [make_camera(table, folder, self.supervisor) for table in tables]
         self.cameras = (*listed, *cameras)
+        catalogue = JobCatalogue(self.settings, dict(models or {}))
         for number in models or {}:
             if self.settings.job(number) is None:
                 raise InputError(f"there is a model for job {number!r}, and {settings} has none")
@@ -98,13 +104,16 @@ class StationCore(ServiceHost):
         self._trends = Trends(self.settings.alarms, self._alarms, self._changes)
         self._jobs = JobChanger(
             self.settings,
-            dict(models or {}),
+            catalogue,
             self.cameras,
             self._changes,
             self._alarms,
             self.supervisor,
             self._has_news.set,
             self._set_features,
+        )
+        self.jobs = JobManager(
+            self, self._jobs, self._changes, self._alarms, self._check_is_running
         )
         self._join_cameras_to_line()
         self._ledger: Ledger | None = None
@@ -203,6 +212,7 @@ class StationCore(ServiceHost):
             at_close(self._tracker.close)
         at_close(self._stop_cameras)
         at_close(self._jobs.finish)
+        at_close(self.jobs.close)
         for worker in self._camera_workers:
             worker.connect(self.supervisor)
         self._idle = None
@@ -212,14 +222,19 @@ class StationCore(ServiceHost):
 
     def _load_first_job(self) -> None:
         self._jobs.start()
+        self.jobs.start()
 
     def services_of_file(self, settings: Settings) -> list[Service]:
         """Make the services that these settings ask for. A bare core has none."""
         return []
 
     def load_job(self, table: JobTable) -> Job:
-        """Load a job of the file to try it, without putting it to use or touching a camera."""
-        return self._jobs.load(table)
+        """Load a job to try it, without putting it to use or touching a camera."""
+        return self._jobs.load(self.source_of_job(table))
+
+    def source_of_job(self, table: JobTable) -> JobSource:
+        """Say where a job's recipe and models would be read from now."""
+        return self._jobs.catalogue.source(table)
 
     def close(self) -> None:
         """Give the parts in hand their results, stop the services, and let go of everything."""
@@ -296,12 +311,12 @@ class StationCore(ServiceHost):
         return self._line.submit(part, tags, submitted_views(images)).future
 
     def change_job(self, number: int, *, by: str) -> Future[None]:
-        """Load a job from its files. If the future has an exception, the old job stays.
+        """Load a job, from its files if those have changed. If that fails, the old one stays.
 
         Parts that have been taken keep the old job, and the station is not ready meanwhile.
 
         Args:
-            number: the job's number in the station's file.
+            number: the job's number.
             by: who asks for the change. This goes on record.
         """
         self._check_is_running()
@@ -314,7 +329,7 @@ class StationCore(ServiceHost):
         by: str,
         drawn_for: Job | None = None,
     ) -> Future[None]:
-        """Replace the `[[regions]]` in the recipe of the job in use, and load that job again.
+        """Replace the `[[regions]]` in the recipe of the job in use, as its next version.
 
         Args:
             regions: the new regions, each a dict with the keys of a `[[regions]]` table.
@@ -326,7 +341,7 @@ class StationCore(ServiceHost):
             A future, as from `change_job`.
         """
         self._check_is_running()
-        return self._jobs.save_regions(checked_regions(regions), by, drawn_for)
+        return self.jobs.save_regions(checked_regions(regions), by, drawn_for)
 
     def set_lot(self, lot: str | None, *, by: str) -> None:
         """Tag the parts from now on with a lot.
@@ -441,6 +456,16 @@ class StationCore(ServiceHost):
         triggers shows its latest frame, until the line has stood for a while. Without a name it is
         the first camera's, and without cameras the image that was last handed in.
         """
+        frame, job = self.live_frame(camera_name), self._jobs.job
+        if frame is None:
+            return None
+        names = [camera.name for camera in self.cameras]
+        view = 0 if camera_name is None else names.index(camera_name)
+        engine = None if job is None else job.engine
+        return LiveView.of(names[view] if names else None, frame, view, engine)
+
+    def live_frame(self, camera_name: str | None = None) -> Frame | None:
+        """Return the frame that `live_view` would measure."""
         self._check_is_running()
         names = [camera.name for camera in self.cameras]
         if camera_name is not None and camera_name not in names:
@@ -450,12 +475,9 @@ class StationCore(ServiceHost):
         view = 0 if camera_name is None else names.index(camera_name)
         frame = self._camera_workers[view].fresh_frame() if names else self.recent.latest_frame()
         job = self._jobs.job
-        engine = None if job is None else job.engine
-        if frame is None:
-            return None
-        if job is not None and names:
-            frame = job.named_for_view(names[view], frame)
-        return LiveView.of(names[view] if names else None, frame, view, engine)
+        if frame is not None and job is not None and names:
+            return job.named_for_view(names[view], frame)
+        return frame
 
     def recipe(self) -> RecipeTable | None:
         """Return the tables of the recipe in use, as they were when it was loaded."""
@@ -575,8 +597,8 @@ class StationCore(ServiceHost):
             ready=reason is None,
             why_not_ready=reason,
             alive=self.is_alive,
-            job=None if job is None else JobStatus.in_use(job),
-            jobs=tuple(map(JobStatus.listed, self.settings.jobs)),
+            job=None if job is None else JobStatus.in_use(job, self.jobs.tables),
+            jobs=tuple(map(JobStatus.listed, self.jobs.tables)),
             lot=self._changes.lot,
             waiting=len(self._line),
             cameras=tuple(worker.status() for worker in self._camera_workers),
@@ -596,7 +618,7 @@ class StationCore(ServiceHost):
                 self._line.tick()
                 self._update_alarms()
                 now = self._own_status()
-                news = now.why_not_ready, now.job, now.lot, now.alarms, now.controls, now.challenges
+                news = now.why_not_ready, now.job, now.jobs, now.lot, now.alarms, now.controls, now.challenges
                 if (news, now.counts.since) != told:
                     told = news, now.counts.since
                     self._tell_status(self.status())

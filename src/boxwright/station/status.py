@@ -1,6 +1,6 @@
 """`Status`: the station at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from boxwright.station.settings import JobTable
 
 @dataclass(frozen=True)
 class JobStatus:
-    """A job of the file. Only the one in use has its hashes and its waived guards."""
+    """A job that can be chosen. Only the one in use has its hashes, waived guards and version."""
 
     number: int
     name: str
@@ -23,17 +23,20 @@ class JobStatus:
     recipe_sha256: str | None = None
     model_sha256: str | None = None
     unguarded: tuple[str, ...] = ()
+    version: int | None = None
 
     @classmethod
     def listed(cls, table: JobTable) -> Self:
         """Describe a job as the file lists it."""
-        return cls(table.number, table.name, table.recipe, table.model_text)
+        return cls(table.number, table.shown_name, table.recipe, table.model_text)
 
     @classmethod
-    def in_use(cls, job: Job) -> Self:
-        """Describe a job that has been loaded."""
+    def in_use(cls, job: Job, tables: Sequence[JobTable]) -> Self:
+        """Describe a job that has been loaded. Among `tables`, it may have been renamed since."""
+        table = next((each for each in tables if each.number == job.table.number), job.table)
         return replace(
-            cls.listed(job.table),
+            cls.listed(table),
+            version=job.version,
             recipe_sha256=job.rules.sha256,
             model_sha256=job.engine.model.sha256,
             unguarded=tuple(job.rules.unguarded),
@@ -76,7 +79,7 @@ class Status:
         why_not_ready: the reason in words, or None.
         alive: false if a worker has hung or died.
         job: the job in use, or None if none could be loaded.
-        jobs: all that the file lists.
+        jobs: all that can be chosen.
         lot: the tag for new records, or None.
         waiting: the parts that have been taken and have no result yet.
         cameras: in the order of a part's views.

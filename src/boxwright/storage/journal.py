@@ -209,7 +209,7 @@ class Journal:
         elif last_line:
             file.write(b"\n")
         if is_new and self._durable:
-            _flush_folder(self._path.parent)
+            flush_folder(self._path.parent)
         return file
 
     def __enter__(self) -> Self:
@@ -228,7 +228,7 @@ def write_durably(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     for folder in path.absolute().parents[:3]:
-        _flush_folder(folder)
+        flush_folder(folder)
 
 
 def is_being_written(journal: Path) -> bool:
@@ -302,7 +302,7 @@ def _is_cut_off(last_line: bytes) -> bool:
     return False
 
 
-def _flush_folder(folder: Path) -> None:
+def flush_folder(folder: Path) -> None:
     """A new file outlives a power cut only once its folder's entry is on the disk too."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)

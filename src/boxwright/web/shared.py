@@ -65,6 +65,10 @@ class StationContext:
         self.pictures = WorkQueue("pictures", lower_priority)
         self.live_images = WorkQueue("images", lower_priority)
         self.commands = WorkQueue("commands")
+        self.drafts = WorkQueue("drafts")
+        self.draft_images = WorkQueue("a draft's images")
+        self.releases = WorkQueue("releases")
+        self.teaching = WorkQueue("teaching")
 
     def status(self) -> dict[str, Any]:
         """Return the station's status as a route answers with it."""
@@ -72,8 +76,9 @@ class StationContext:
 
     def close(self) -> None:
         """End the threads."""
-        for work_queue in (self.searches, self.pictures, self.live_images, self.commands):
-            work_queue.close()
+        for value in vars(self).values():
+            if isinstance(value, WorkQueue):
+                value.close()
 
 
 async def outcome_of(future: Future[Answer]) -> Answer:

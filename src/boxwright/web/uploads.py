@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -14,9 +15,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from boxwright.station.service_tables import HttpTable
 from boxwright.storage.files import MB
+from boxwright.storage.hashed_zip import MAX_UNPACKED_BYTES
 from boxwright.web.answers import Reason, RequestError
 
 UPLOAD_PATH = "/api/parts"
+JOBS_PATH = "/api/jobs"
+
+# Only a caller who may configure gets so far as to send a job, and it goes straight to the disk.
+_MAX_JOB_BYTES = MAX_UNPACKED_BYTES + 8 * MB
+_JOB_SECONDS = 1800.0
 
 # Every other body is a little JSON. This is room for thousands of corners of regions.
 _MAX_JSON_BYTES = MB // 4
@@ -34,9 +41,12 @@ class BodyLimits:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_upload = scope["path"] == UPLOAD_PATH
         max_bytes = round(self._table.max_upload_mb * MB) if is_upload else _MAX_JSON_BYTES
+        seconds = self._table.upload_seconds
+        if scope["path"] == JOBS_PATH:
+            max_bytes, seconds = _MAX_JOB_BYTES, max(seconds, _JOB_SECONDS)
         if scope["method"] in ("POST", "PUT"):
             stated_bytes = int(Headers(scope=scope).get("content-length", 0))
-            receive = _LimitedBody(receive, stated_bytes, max_bytes, self._table.upload_seconds)
+            receive = _LimitedBody(receive, stated_bytes, max_bytes, seconds)
         await self._app(scope, receive, send)
 
 
@@ -90,6 +100,15 @@ class Uploads:
             if is_form and boundary:
                 return await run_in_threadpool(_files_of_form, body, boundary)
             return [body]
+
+    async def save(self, request: Request, path: Path) -> None:
+        """Write the body into a file, whatever its type."""
+        with self._place(), path.open("wb") as file:
+            try:
+                async for chunk in request.stream():
+                    await run_in_threadpool(file.write, chunk)
+            except ClientDisconnect:
+                raise RequestError(Reason.BAD_REQUEST, "the upload was cut off") from None
 
     @contextmanager
     def _place(self) -> Iterator[None]:

@@ -17,7 +17,8 @@ from boxwright.inspection.judging import are_defects, with_class_names
 from boxwright.inspection.result import CheckResult
 from boxwright.inspection.stages import InspectedImage
 from boxwright.locating.pose import Pose
-from boxwright.media.images import decode_image, encode_picture, resized
+from boxwright.media.images import decode_image, encode_picture
+from boxwright.drawing.pictures import resized
 from boxwright.recipes.regions import PlacedRegion, are_inspected
 from boxwright.recipes.ruler import shapes_of
 from boxwright.recipes.rules import Rules
@@ -110,12 +111,14 @@ class DraftImage:
             found = with_class_names(rules, rejudge.finders[rules.view].with_weak(known))
         if found.confidence is not None:
             found = found[np.argsort(-found.confidence, kind="stable")[:_MOST_SHOWN]]
-        size_wh = image.pixels.shape[1], image.pixels.shape[0]
+        size_wh = image.to_sample.shape[1], image.to_sample.shape[0]
         if image.pose is not None and rules.reference is not None:
             height, width = decode_image(rules.reference.content, rules.reference.path).shape[:2]
             size_wh = width, height
         named = rejudge.rules.views_of_regions
-        fitting = [one for one in named if one != position and names_view(one, position, frame.name)]
+        fitting = [
+            one for one in named if one != position and names_view(one, position, frame.name)
+        ]
         problem = checked.fault or checked.doubt
         return cls(
             id=image_id,
@@ -165,7 +168,7 @@ class DraftImage:
         points = _on_reference(corners.reshape(-1, 2), pose)
         least, most = points.min(axis=0), points.max(axis=0)
         margin = np.maximum(_MARGIN_SHARE * (most - least), _LEAST_MARGIN)
-        x1, y1, x2, y2 = [*np.floor(least - margin).tolist(), *np.ceil(most + margin).tolist()]
+        x1, y1, x2, y2 = np.hstack([np.floor(least - margin), np.ceil(most + margin)]).tolist()
         region = PlacedRegion("ignore", np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)]))
         if are_inspected(found, [region if pose is None else region.moved_to(pose)]).any():
             raise InputError("no box covers this detection. Draw a region over it")
@@ -194,12 +197,14 @@ def _states(rules: Rules, image: InspectedImage, found: Detections) -> list[Dete
     """What counted may have been combined from several detections, so it is told by its box."""
     assert found.confidence is not None
     names, counted = found.data["class_name"], image.counted
-    is_counted = is_defect = np.zeros(len(found), bool)
+    is_counted = is_defect = [False] * len(found)
     if counted is not None and len(counted):
-        lies_in = box_iou(found.xyxy + _OUTWARD, counted.xyxy + _OUTWARD, over="smaller") > _LIES_WITHIN
+        lies_in = (
+            box_iou(found.xyxy + _OUTWARD, counted.xyxy + _OUTWARD, over="smaller") > _LIES_WITHIN
+        )
         lies_in &= names[:, None] == counted.data["class_name"]
-        is_counted = lies_in.any(axis=1)
-        is_defect = (lies_in & are_defects(rules, counted)).any(axis=1)
+        is_counted = lies_in.any(axis=1).tolist()
+        is_defect = (lies_in & are_defects(rules, counted)).any(axis=1).tolist()
     states: list[DetectionState] = []
     for row, is_inspected in enumerate(are_inspected(found, image.regions)):
         rule = rules.classes.get(str(names[row]))

@@ -82,7 +82,12 @@ class Draft:
     @property
     def is_stale(self) -> bool:
         """Whether the job has got a newer version, which a release of this draft would undo."""
-        return self._station.jobs.versions(self.number)[-1].number != self.base.version
+        return self._station.jobs.current_version(self.number) != self.base.version
+
+    @property
+    def can_undo(self) -> bool:
+        """Whether it has an edit to take back."""
+        return bool(self._earlier)
 
     @property
     def difference(self) -> Difference:
@@ -200,7 +205,9 @@ class Draft:
         with self.lock:
             editor = RecipeEditor(self.rules.file.text).set_image_limits(teaching.limits)
             if teaching.bits and not self.rules.views and not self.rules.model.bits:
-                raise InputError("the camera gives 16 bits. State `bits` under the recipe's [model]")
+                raise InputError(
+                    "the camera gives 16 bits. State `bits` under the recipe's [model]"
+                )
             self._take(editor.text)
         return [teaching.sentences[0], *teaching.notes]
 
@@ -217,7 +224,7 @@ class Draft:
     # What it would change
 
     def parts(self) -> list[KeptPart]:
-        """List the parts that can be drawn on: the kept ones from the newest, then the reference."""
+        """List the parts to draw on: the kept ones from the newest, then the reference parts."""
         self._kept.look_for_new()
         return [*self._kept.recent, *self._kept.references(self.rules)]
 

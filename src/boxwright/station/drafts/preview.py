@@ -233,7 +233,9 @@ class Previewer:
                 continue
             before = self._before[part.id]
             if part.is_reference and part.verdict == "FAIL" and after.verdict != "FAIL":
-                before = before._replace(verdict="FAIL")  # It may be new, and have passed all along.
+                before = before._replace(
+                    verdict="FAIL"
+                )  # It may be new, and have passed all along.
                 does = "pass" if after.verdict == "PASS" else f"be an ERROR: {after.reasons}"
                 blockers.append(f"The bad reference part {part.name} would {does}")
             counts[before.verdict, after.verdict] += 1
@@ -273,9 +275,17 @@ def skipped_text(reason: str, parts: int) -> str:
 def _flip(part: KeptPart, before: Judged, after: Judged, mark: str | None) -> Flip:
     shown = after if after.verdict == "FAIL" else before
     return Flip(
-        *(part.id, part.name, part.time),
-        *(before.verdict, after.verdict, before.reasons, after.reasons),
-        *(part.is_reference, mark, shown.image, len(part.images)),
+        id=part.id,
+        part=part.name,
+        time=part.time,
+        before=before.verdict,
+        after=after.verdict,
+        reasons_before=before.reasons,
+        reasons_after=after.reasons,
+        is_reference=part.is_reference,
+        mark=mark,
+        image=shown.image,
+        images=len(part.images),
     )
 
 

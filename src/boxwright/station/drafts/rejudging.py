@@ -22,16 +22,18 @@ import numpy as np
 
 from boxwright.analysis.truth import without_checks_on_pixels
 from boxwright.inspection.causes import Cause
+from boxwright.inspection.detectors import RunModel
 from boxwright.inspection.engine import Engine, Outcome
-from boxwright.inspection.guards import CheckSight, fault_of_views
+from boxwright.inspection.guards import fault_of_views
 from boxwright.inspection.judging import Measure, judge
-from boxwright.inspection.stages import InspectedImage, Stage, examine, run_stage
+from boxwright.inspection.stages import InspectedImage, examine, run_stage
 from boxwright.recipes.check_kinds import CodeCheck, WidthCheck
 from boxwright.recipes.rules import ClassRule, Rules
 from boxwright.records.pictures import views_to_show
 from boxwright.sources.frame import Frame
 from boxwright.station.drafts.findings import Finder, Findings, scores_of
 from boxwright.station.drafts.kept_parts import KeptPart
+from boxwright.station.jobs import detecting_stage, sight_stage
 
 _MOST_JUDGEMENTS = 50_000
 
@@ -81,13 +83,13 @@ class _Detect:
 
 
 class Rejudge:
-    """Judges by one engine. `earlier` is that of the edit before, whose judgements may still hold."""
+    """Judges by one engine. The judgements of `earlier`, from before an edit, may still hold."""
 
     def __init__(self, engine: Engine, earlier: "Rejudge | None" = None) -> None:
         self.engine, self.rules = engine, engine.rules
         views = self.rules.each_view
         self.finders = {
-            view: Finder(own, self._stage(view, "detect"), engine.models[view].sha256)
+            view: Finder(own, detecting_stage(engine, view), engine.models[view].sha256)
             for view, own in views.items()
         }
         self._thresholds = {
@@ -215,7 +217,7 @@ class Rejudge:
             if found is not None:
                 image = measure(image, found, last)
                 if image.fault is None and not part.is_reference:
-                    image = run_stage(self._sight(self._view_of(image)), image)
+                    image = run_stage(sight_stage(self.engine, self._view_of(image)), image)
             images.append(replace(image, found=None))  # No near miss is looked for.
         return images
 
@@ -256,7 +258,10 @@ class Rejudge:
         if not part.is_reference:
             return self.engine.conclude(part.arrived_as, images)
         # As when an engine is opened, no code is held against a reference part's name.
-        outcome, (verdict, broken, fault) = self.engine.conclude("", images), judge(self.rules, images)
+        outcome, (verdict, broken, fault) = (
+            self.engine.conclude("", images),
+            judge(self.rules, images),
+        )
         result = replace(
             outcome.result,
             verdict=verdict,
@@ -269,22 +274,11 @@ class Rejudge:
     def _view_of(self, image: InspectedImage) -> str | None:
         return self.rules.rules_of_image(image.view, image.frame.name).view
 
-    def _stage(self, view: str | None, name: str) -> Stage:
-        return next(stage for stage in self.engine.stages[view] if stage.name == name)
-
-    def _sight(self, view: str | None) -> CheckSight:
-        return sight_of(self.engine, view)
-
 
 def judged_of(outcome: Outcome) -> Judged:
     """Keep of an outcome what a list of flips shows."""
     result = outcome.result
     return Judged(result.verdict, result.reasons, next(iter(views_to_show(result)), 0))
-
-
-def sight_of(engine: Engine, view: str | None) -> CheckSight:
-    """Return the stage that knows at which sizes an engine's reference parts have proved it."""
-    return next(stage for stage in engine.stages[view] if isinstance(stage, CheckSight))
 
 
 def _usual(rules: Rules) -> float:
@@ -305,11 +299,11 @@ def _counting_of(engine: Engine) -> str:
     described = []
     for view, own in engine.rules.each_view.items():
         rules = {name: replace(rule, threshold=0) for name, rule in own.classes.items()}
-        stage = next(stage for stage in engine.stages[view] if stage.name == "detect")
-        if getattr(getattr(stage, "model", None), "class_names", None):
+        stage = detecting_stage(engine, view)
+        if isinstance(stage, RunModel) and stage.model.class_names:
             # Then a table for each class that states only thresholds changes nothing.
             rules = {name: rule for name, rule in rules.items() if rule != ClassRule(0)}
-        described.append((rules, sorted(own.own_counts), set(sight_of(engine, view).proven)))
+        described.append((rules, sorted(own.own_counts), set(sight_stage(engine, view).proven)))
     return str((described, [replace(rule, threshold=0) for rule in _shared(engine.rules)]))
 
 
@@ -322,7 +316,7 @@ def _with_blank_pixels(image: InspectedImage) -> InspectedImage:
     """Keep an image's shape, in no memory."""
     if image.frame.image is None:
         return image
-    blank = np.broadcast_to(np.uint8(0), image.pixels.shape)
+    blank = np.broadcast_to(np.uint8(0), image.to_sample.shape)
     return InspectedImage(
         replace(image.frame, image=blank),
         image.view,

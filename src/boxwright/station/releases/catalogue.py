@@ -17,7 +17,7 @@ from boxwright.inspection.detectors import OTHER_VIEWS, Detectors, given_by_view
 from boxwright.inspection.engine import Engine
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import VERSION, RecipeTable
-from boxwright.station.jobs import Job, models_of
+from boxwright.station.jobs import Job, models_of, provider_of
 from boxwright.station.releases.own_files import hash_of_models, hash_on_disk, write_recipe
 from boxwright.station.releases.versions import (
     JobHistory,
@@ -64,16 +64,16 @@ class JobSource:
     def load(self, threads: int = 0) -> Job:
         """Load the job, or raise."""
         rules = self.read_rules()
-        job = Job(self.table, Engine.open(rules, self._models(rules, threads)))
-        if self.models_of is not None and len(self.models_of.models) == len(rules.each_view):
-            if job.engine.model.sha256 != self.models_of.model_sha256:
-                cause = f"has a damaged copy of {self.models_of.model}"
-                raise FileError(self.store.folder, cause, "Restore it from a backup")
+        job = Job.open(self.table, rules, self._models(rules, threads))
+        kept, views = self.models_of, {view or OTHER_VIEWS for view in rules.each_view}
+        if kept and kept.models.keys() == views and job.engine.model.sha256 != kept.model_sha256:
+            cause = f"has a damaged copy of {kept.model}"
+            raise FileError(self.store.folder, cause, "Restore it from a backup")
         return job
 
     def _models(self, rules: Rules, threads: int) -> Detectors:
         stored = {} if self.models_of is None else self.models_of.models
-        kept = self.store.model_files(stored, self.table.provider, threads)
+        kept = self.store.model_files(stored, provider_of(self.table, self.folder), threads)
         if all((view or OTHER_VIEWS) in kept for view in rules.each_view):
             return kept
         own = self.detector
@@ -124,6 +124,11 @@ class JobCatalogue:
             self._take(self._histories | {number: self.store.history(number)})
             self._damaged.discard(number)
         return self._histories.get(number) or JobHistory(number=number)
+
+    def current_number(self, number: int) -> int | None:
+        """Give the number of a job's newest version, or None if none is known."""
+        history = self._histories.get(number)
+        return None if history is None or history.current is None else history.current.number
 
     def table(self, number: object, *, even_retired: bool = False) -> JobTable:
         """Return the job with this number, or raise."""
@@ -209,8 +214,7 @@ class JobCatalogue:
 
     def keep_models(self, job: Job) -> dict[str, StoredModel]:
         """Keep a job's models. A caller's own may have been loaded in a way that no file tells."""
-        is_callers = job.table.number in self._detectors and job.rules.job is None
-        return {} if is_callers else self.store.keep_models(job.models)
+        return {} if job.table.number in self._detectors else self.store.keep_models(job.models)
 
     def own_models_hash(self, table: JobTable) -> str:
         """Hash the model files that the station's file names for a job, as they are now."""

@@ -92,5 +92,7 @@ def _shown(value: Any) -> str | None:
     if isinstance(value, dict):
         text = ", ".join(f"{key} {_shown(each)}" for key, each in value.items())
     else:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        text = (
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        )
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."

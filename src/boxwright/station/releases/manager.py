@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
+from boxwright.errors import InputError, NotFoundError
 from boxwright.inspection.engine import Engine
 from boxwright.recipes.job_file import SUFFIX, JobFile
 from boxwright.recipes.rules import Rules
@@ -22,8 +22,9 @@ from boxwright.station.changes import STATION, Changes
 from boxwright.station.drafts.draft import Draft
 from boxwright.station.drafts.edits import with_settings
 from boxwright.station.drafts.kept_parts import KeptParts
+from boxwright.station.errors import NotReadyError
 from boxwright.station.job_changer import JobChanger
-from boxwright.station.jobs import Job
+from boxwright.station.jobs import Job, provider_of
 from boxwright.station.releases.differences import ChangedKey, Difference
 from boxwright.station.releases.own_files import hash_on_disk
 from boxwright.station.releases.versions import JobVersion
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 MAX_NOTE_LENGTH = 2000
 MAX_NAME_LENGTH = 100
+
+_WATCH_SECONDS = 1.0
 
 
 class JobManager:
@@ -62,6 +65,7 @@ class JobManager:
         self._drafts: dict[int, Draft] = {}
         self._kept: dict[int, KeptParts] = {}
         self._opening, self._uploading = threading.RLock(), threading.Lock()
+        self._is_closing = threading.Event()
 
     # The jobs
 
@@ -106,7 +110,8 @@ class JobManager:
                 rules = Rules.read(store.keep_packed_job(packed.archive))
                 rules = replace(rules, file=replace(rules.file, path=Path(table.recipe)))
                 assert rules.job is not None
-                job = Job(table, Engine.open(rules, rules.job.models(table.provider)))
+                provider = provider_of(table, self._station.settings.folder)
+                job = Job.open(table, rules, rules.job.models(provider))
                 self._check_fits(job)
             except Exception:
                 if not was_kept:
@@ -149,6 +154,10 @@ class JobManager:
         """List a job's versions from the oldest. It has none until it has first been loaded."""
         self.table(number, even_retired=True)
         return self._catalogue.history(number).versions
+
+    def current_version(self, number: int) -> int | None:
+        """Give the number of a job's newest version, or None if none is known."""
+        return self._catalogue.current_number(number)
 
     def difference(self, number: int, version: int) -> Difference:
         """Compare a version with the one before it."""
@@ -213,7 +222,7 @@ class JobManager:
             self._use_if_chosen(self._catalogue.note_loaded(job, source, str(by), note))
             return self.versions(number)[-1]
 
-    def watch_file(self) -> None:
+    def _look_at_file(self) -> None:
         """Have an alarm stand while the recipe on the disk is not the one that judges."""
         if not self._changer.lock.acquire(blocking=False):
             return
@@ -291,7 +300,9 @@ class JobManager:
             )
             return self._commit(job, new)
 
-    def save_regions(self, regions: Sequence[Region], by: str, drawn_for: Job | None) -> Future[None]:
+    def save_regions(
+        self, regions: Sequence[Region], by: str, drawn_for: Job | None
+    ) -> Future[None]:
         """Release the job in use with other regions at its top, on a thread of its own."""
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
@@ -308,8 +319,18 @@ class JobManager:
         self._station.supervisor.start("the saving of regions", work, stops_line=False)
         return future
 
+    def start(self) -> None:
+        """Begin to watch the recipe's file of the job in use."""
+
+        def watch() -> None:
+            while not self._is_closing.wait(_WATCH_SECONDS):
+                self._look_at_file()
+
+        self._station.supervisor.start("the watch on the recipe's file", watch, stops_line=False)
+
     def close(self) -> None:
         """End the drafts, and wait for a change that is being stored."""
+        self._is_closing.set()
         for draft in list(self._drafts.values()):
             draft.discard()
         with self._changer.lock:
@@ -356,6 +377,8 @@ class JobManager:
     def _changing(self) -> Iterator[None]:
         with self._changer.lock:
             self._check_is_running()
+            if self._is_closing.is_set():
+                raise NotReadyError("the station is being stopped")
             yield
 
     def _commit(self, job: Job, version: JobVersion, **changes: Any) -> JobVersion:

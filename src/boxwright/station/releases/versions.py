@@ -29,7 +29,12 @@ from boxwright.models.detector import ModelFile
 from boxwright.models.model import Model
 from boxwright.recipes.job_file import SUFFIX, JobFile
 from boxwright.recipes.rules import Rules
-from boxwright.records.recipe_archive import archive_recipe, archived_path, read_archived
+from boxwright.records.recipe_archive import (
+    archive_recipe,
+    archived_path,
+    parts_folder,
+    read_archived,
+)
 from boxwright.storage.files import MB, mark_as_pictures, new_file, read_bytes
 from boxwright.storage.hashed_zip import HashedZip
 from boxwright.storage.journal import flush_folder, write_durably
@@ -69,7 +74,7 @@ class JobVersion(_Stored):
     by: str
     note: str
     kind: VersionKind = Field(description='With "file", it was read from the job\'s own files.')
-    restores: int | None = Field(None, description="The version that a rollback went back to.")
+    restores: int | None = Field(default=None, description="The version that a rollback went back to.")
     recipe_sha256: str
     model: str
     model_sha256: str
@@ -78,7 +83,7 @@ class JobVersion(_Stored):
         repr=False, description='By view, or under "*". A function cannot be kept.'
     )
     in_place_of: str | None = Field(
-        None,
+        default=None,
         repr=False,
         description="The hash of the model files that the station's file names, if those are not "
         "its models. Once they change, they are used again.",
@@ -90,14 +95,14 @@ class JobHistory(_Stored):
 
     version: Literal[1] = 1
     number: int
-    uploaded_as: str | None = Field(None, description="Set if the station's file does not list it.")
-    name: str | None = Field(None, description="In place of the name in the station's file.")
+    uploaded_as: str | None = Field(default=None, description="Set if the station's file does not list it.")
+    name: str | None = Field(default=None, description="In place of the name in the station's file.")
     is_retired: bool = False
     listed_name: str | None = Field(
-        None, description="Its name in the station's file when it was renamed or retired."
+        default=None, description="Its name in the station's file when it was renamed or retired."
     )
     file_sha256: str | None = Field(
-        None, description="The hash of its recipe's file when that was last read or written."
+        default=None, description="The hash of its recipe's file when that was last read or written."
     )
     versions: tuple[JobVersion, ...] = ()
 
@@ -151,6 +156,10 @@ class VersionStore:
         """Keep a recipe with its fixtures' images and its reference parts."""
         archive_recipe(self.folder, rules)
 
+    def with_stored_images(self, rules: Rules) -> Rules:
+        """Have a recipe that has been kept look for its reference parts here."""
+        return replace(rules, archive=parts_folder(self.folder), job=None)
+
     def recipe_text(self, version: JobVersion) -> str | None:
         """Return a version's recipe, or None if it has been lost."""
         path = archived_path(self.folder, version.recipe_sha256)
@@ -167,12 +176,16 @@ class VersionStore:
     # Models
 
     def keep_models(self, models: Mapping[str | None, Model]) -> dict[str, StoredModel]:
-        """Keep the files of each view's model, or raise if they have changed since it was loaded."""
+        """Keep the files of each view's model. Raise if they have changed since it was loaded."""
         return {view or OTHER_VIEWS: self._keep_model(model) for view, model in models.items()}
+
+    def path_of_packed_job(self, job: HashedZip) -> Path:
+        """Say where a `.job` is kept, if it is."""
+        return self.folder / "packed" / f"{job.sha256}{SUFFIX}"
 
     def keep_packed_job(self, job: HashedZip) -> Path:
         """Keep a `.job` whole, so that its models are always read under that format's guards."""
-        path = self.folder / "packed" / f"{job.sha256}{SUFFIX}"
+        path = self.path_of_packed_job(job)
         if not _is_job(path, job.sha256):
             _copy_durably(job.path, path)
             if not _is_job(path, job.sha256):

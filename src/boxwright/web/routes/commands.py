@@ -87,7 +87,7 @@ class ControlSetting(RequestModel):
 @router.put("/api/job", response_model=StatusAnswer)
 async def change_job(web: Web, caller: Operator, choice: JobChoice) -> JsonAnswer:
     """Load a job from its files, between two parts. If that fails, the old job stays."""
-    if web.station.settings.job(choice.number) is None:
+    if choice.number not in [table.number for table in web.station.jobs.tables]:
         raise RequestError(Reason.NOT_FOUND, f"there is no job {choice.number}")
     await job_loaded(web.station.change_job(choice.number, by=str(caller)))
     return JsonAnswer(web.status())

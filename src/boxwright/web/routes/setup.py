@@ -13,7 +13,8 @@ from boxwright.quality.measures import MEASURES
 from boxwright.recipes import tables
 from boxwright.recipes.rules import Rules
 from boxwright.sources.frame import Frame, names_view
-from boxwright.station.jobs import Job, checked_regions
+from boxwright.station.drafts.edits import checked_regions
+from boxwright.station.jobs import Job
 from boxwright.station.views import LiveView
 from boxwright.web.access import MAY_VIEW, Engineer
 from boxwright.web.answers import Reason, RequestError, RequestModel
@@ -64,7 +65,7 @@ class SetupAnswer(BaseModel):
         recipe = job.rules.table
         return cls(
             job=job.table.number,
-            job_name=job.table.name,
+            job_name=job.table.shown_name,
             recipe_sha256=job.rules.sha256,
             classes=list(recipe.classes),
             regions=[DrawnRegion.of(region) for region in recipe.regions],
@@ -89,6 +90,17 @@ class LimitedMeasure(BaseModel):
     min: float | None
     max: float | None
 
+    @classmethod
+    def each_of(cls, measures: Mapping[str, float], ranges: Mapping[str, Range]) -> list[Self]:
+        """Put each of an image's measures beside its range."""
+        limited = []
+        for name in MEASURES:
+            if name in measures:
+                allowed = ranges.get(name)
+                least, most = (None, None) if allowed is None else (allowed.min, allowed.max)
+                limited.append(cls(name=name, value=measures[name], min=least, max=most))
+        return limited
+
 
 class MeasuredImage(BaseModel):
     """An image for setting up. No part is judged on it."""
@@ -107,21 +119,13 @@ class MeasuredImage(BaseModel):
         cls, view: LiveView, ranges: Mapping[str, Range], views: Sequence[int | str] = ()
     ) -> Self:
         """Encode an image, and put each of its measures beside its range."""
-        measures = []
-        for name in MEASURES:
-            if name in view.measures:
-                allowed = ranges.get(name)
-                least, most = (None, None) if allowed is None else (allowed.min, allowed.max)
-                measures.append(
-                    LimitedMeasure(name=name, value=view.measures[name], min=least, max=most)
-                )
         width, height = view.size_wh
         jpeg = base64.b64encode(view.jpeg()).decode()
         return cls(
             width=width,
             height=height,
             jpeg=jpeg,
-            measures=measures,
+            measures=LimitedMeasure.each_of(view.measures, ranges),
             problem=view.refusal,
             views=list(views),
         )
@@ -145,7 +149,7 @@ async def get_live_image(web: Web, camera: str | None = None) -> MeasuredImage:
         if view is None:
             raise RequestError(Reason.NOT_FOUND, "there is no image yet. Inspect a part to get one")
         position = 0 if camera is None else names.index(camera)
-        ranges = {} if job is None else _ranges(job.rules, position, view.name)
+        ranges = {} if job is None else ranges_of(job.rules, position, view.name)
         named = [] if job is None else job.rules.views_of_regions
         fitting = [one for one in named if one != position and names_view(one, position, view.name)]
         return MeasuredImage.of(view, ranges, [position, *fitting])
@@ -164,7 +168,9 @@ async def get_reference(web: Web) -> MeasuredImage:
     def measure() -> MeasuredImage:
         pixels = decode_image(reference.content, reference.path)
         frame = Frame(0, None, "", reference.path.name, None, pixels)
-        return MeasuredImage.of(LiveView.of(None, frame, 0, engine), _ranges(rules, 0, frame.name))
+        return MeasuredImage.of(
+            LiveView.of(None, frame, 0, engine), ranges_of(rules, 0, frame.name)
+        )
 
     return await web.live_images.run(measure)
 
@@ -189,6 +195,7 @@ def _job_in_use(web: StationContext) -> Job:
     return job
 
 
-def _ranges(rules: Rules, position: int, name: str) -> Mapping[str, Range]:
+def ranges_of(rules: Rules, position: int, name: str) -> Mapping[str, Range]:
+    """Give a recipe's limits on the measures of one of a part's images."""
     view = None if rules.image is None else rules.image.view_of(position, name)
     return {} if rules.image is None or view is None else rules.image.frames[view].ranges
