@@ -200,7 +200,7 @@ def test_saved_regions_take_effect_and_keep_the_comments(tmp_path):
 def test_regions_that_do_not_load_leave_the_file_alone(tmp_path):
     with bw.Station(write_station(tmp_path)) as station:
         files = set(tmp_path.iterdir())
-        with pytest.raises(ValueError, match="strict.toml:9: regions.classes names 'dent'"):
+        with pytest.raises(ValueError, match="strict.toml:11: regions.classes names 'dent'"):
             station.save_regions([IGNORE_SPOT | {"classes": ["dent"]}], by="test").result(WAIT)
     assert (tmp_path / "strict.toml").read_text() == RECIPE
     assert set(tmp_path.iterdir()) == files

@@ -279,9 +279,7 @@ class Session:
         self, graph: Graph, names: Sequence[str], input_shape: tuple[int, ...]
     ) -> list[tuple[int, ...]]:
         """Find the shapes of values inside the graph, by running a copy that gives them out."""
-        copy = _start_runtime(
-            self.origin.file, graph.serialised(names), Provider("cpu"), threads=1
-        )
+        copy = _start_runtime(self.origin.file, graph.serialised(names), Provider("cpu"), threads=1)
         planes = np.zeros((self.image_shape[0] or 1, *input_shape[1:]), np.float32)
         return [value.shape for value in copy.run(list(names), self._feed(planes))]
 

@@ -618,7 +618,15 @@ class StationCore(ServiceHost):
                 self._line.tick()
                 self._update_alarms()
                 now = self._own_status()
-                news = now.why_not_ready, now.job, now.jobs, now.lot, now.alarms, now.controls, now.challenges
+                news = (
+                    now.why_not_ready,
+                    now.job,
+                    now.jobs,
+                    now.lot,
+                    now.alarms,
+                    now.controls,
+                    now.challenges,
+                )
                 if (news, now.counts.since) != told:
                     told = news, now.counts.since
                     self._tell_status(self.status())

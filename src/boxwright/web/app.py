@@ -10,7 +10,7 @@ from boxwright.station.words import Words
 from boxwright.web.access import OtherSitesGuard, Tokens
 from boxwright.web.answers import REFUSALS, answer_errors_with_refusals
 from boxwright.web.page_files import page_router
-from boxwright.web.routes import drafts, jobs, challenges, commands, history, review, setup, status
+from boxwright.web.routes import challenges, commands, drafts, history, jobs, review, setup, status
 from boxwright.web.shared import ReviewContext, StationContext
 from boxwright.web.uploads import BodyLimits
 

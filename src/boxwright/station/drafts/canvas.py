@@ -12,13 +12,13 @@ from boxwright.boxes.overlap import box_iou
 from boxwright.detections.container import Detections
 from boxwright.detections.sizes import sizes_of
 from boxwright.drawing.draw import color_canvas
+from boxwright.drawing.pictures import resized
 from boxwright.errors import InputError, NotFoundError
 from boxwright.inspection.judging import are_defects, with_class_names
 from boxwright.inspection.result import CheckResult
 from boxwright.inspection.stages import InspectedImage
 from boxwright.locating.pose import Pose
 from boxwright.media.images import decode_image, encode_picture
-from boxwright.drawing.pictures import resized
 from boxwright.recipes.regions import PlacedRegion, are_inspected
 from boxwright.recipes.ruler import shapes_of
 from boxwright.recipes.rules import Rules

@@ -61,6 +61,8 @@ def teach_live(station: "StationCore", rules: Rules, count: int, *, widen: bool)
         )
     except InputError as error:
         raise InputError(_for_the_page(str(error))) from error
+    if is_still and not rules.parts.track_class and station.status().last_result is not last:
+        raise InputError("the line began to run, so some images may show no part. Teach again")
     source = "The limits are those of the parts that have just been judged."
     if is_still:
         source = "The limits are those of what is in view. The preview shows how other parts fare."

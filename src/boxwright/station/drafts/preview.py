@@ -247,7 +247,8 @@ class Previewer:
         if trial.rejudge.rules.parts.track_class:
             skipped["tracked"] += len(self._kept.recent)
         flips.sort(key=_danger)
-        notes = self._notes(trial.rejudge.rules, parts, is_done)
+        tried = [part for part in parts if isinstance(trial.verdicts.get(part.id), Judged)]
+        notes = self._notes(trial.rejudge.rules, tried, is_done)
         return Preview(
             is_done, done, len(parts), tuple(flips), counts, +skipped, tuple(blockers), notes
         )

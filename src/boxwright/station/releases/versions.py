@@ -74,7 +74,9 @@ class JobVersion(_Stored):
     by: str
     note: str
     kind: VersionKind = Field(description='With "file", it was read from the job\'s own files.')
-    restores: int | None = Field(default=None, description="The version that a rollback went back to.")
+    restores: int | None = Field(
+        default=None, description="The version that a rollback went back to."
+    )
     recipe_sha256: str
     model: str
     model_sha256: str
@@ -95,14 +97,19 @@ class JobHistory(_Stored):
 
     version: Literal[1] = 1
     number: int
-    uploaded_as: str | None = Field(default=None, description="Set if the station's file does not list it.")
-    name: str | None = Field(default=None, description="In place of the name in the station's file.")
+    uploaded_as: str | None = Field(
+        default=None, description="Set if the station's file does not list it."
+    )
+    name: str | None = Field(
+        default=None, description="In place of the name in the station's file."
+    )
     is_retired: bool = False
     listed_name: str | None = Field(
         default=None, description="Its name in the station's file when it was renamed or retired."
     )
     file_sha256: str | None = Field(
-        default=None, description="The hash of its recipe's file when that was last read or written."
+        default=None,
+        description="The hash of its recipe's file when that was last read or written.",
     )
     versions: tuple[JobVersion, ...] = ()
 
