@@ -256,12 +256,15 @@ def test_a_damaged_history_does_not_bring_back_an_older_version(tmp_path):
 KILLED = """
 import gc, os, shutil, signal, sys
 import boxwright as bw
+from boxwright.records import history
+
+history._PATIENCE_SECONDS = 60
 
 def change(folder, last):
     with bw.Station(folder + "/station.toml") as station:
         if sys.argv[1] == "release":
             draft = station.jobs.draft(1).set(threshold=0.2)
-            draft.add_reference_part(draft.parts()[0].id, "FAIL")
+            draft.add_reference_part(sys.argv[3], "FAIL")
         steps = iter(range(1, 1000))
 
         def die_at_last_step(event, arguments):
@@ -295,13 +298,13 @@ for last in range(1, 100):
 @pytest.mark.parametrize("change", ["release", "rollback"])
 def test_a_kill_at_any_step_leaves_the_old_version_or_the_new(tmp_path, change):
     with running(tmp_path / "line") as station:
-        judged(station, PLAIN)
+        bad = judged(station, PLAIN)
         if change == "rollback":  # Then both the recipe and the model are to go back.
             write_blind_weights(tmp_path / "line")
             (tmp_path / "line/strict.toml").write_text(RECIPE.replace("0.5", "0.6"))
             station.jobs.load_file(1, by="Kim")
         old = station.job.identity
-    subprocess.run([sys.executable, "-c", KILLED, change, tmp_path / "line"], check=True)
+    subprocess.run([sys.executable, "-c", KILLED, change, tmp_path / "line", bad.id], check=True)
     found = []
     for folder in sorted(tmp_path.glob("line-*"), key=lambda path: int(path.name[5:])):
         with running(folder) as station:

@@ -213,6 +213,7 @@ class StationCore(ServiceHost):
         at_close(self._stop_cameras)
         at_close(self._jobs.finish)
         at_close(self.jobs.close)
+        self.jobs.start()
         for worker in self._camera_workers:
             worker.connect(self.supervisor)
         self._idle = None
@@ -222,7 +223,6 @@ class StationCore(ServiceHost):
 
     def _load_first_job(self) -> None:
         self._jobs.start()
-        self.jobs.start()
 
     def services_of_file(self, settings: Settings) -> list[Service]:
         """Make the services that these settings ask for. A bare core has none."""

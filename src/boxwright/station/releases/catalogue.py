@@ -14,7 +14,6 @@ from typing import Any
 
 from boxwright.errors import BoxwrightError, FileError, NotFoundError
 from boxwright.inspection.detectors import OTHER_VIEWS, Detectors, given_by_view
-from boxwright.inspection.engine import Engine
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import VERSION, RecipeTable
 from boxwright.station.jobs import Job, models_of, provider_of

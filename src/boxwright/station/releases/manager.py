@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from boxwright.errors import InputError, NotFoundError
-from boxwright.inspection.engine import Engine
 from boxwright.recipes.job_file import SUFFIX, JobFile
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import Region
@@ -231,8 +230,8 @@ class JobManager:
             path = None if job is None else self._catalogue.recipe_file(job.table.number)
             if job is not None and path is not None:
                 is_edited = self._catalogue.is_edited(job.table.number)
-                if job.version is None:
-                    is_edited = job.rules.job is None and hash_on_disk(path) != job.rules.sha256
+                if job.version is None and job.rules.job is None:
+                    is_edited = hash_on_disk(path) not in (None, job.rules.sha256)
                 if is_edited:
                     message = f"The file {path.name} has been changed, and that is not in use"
             cure = "Load it in the job editor, or go back to the version in use"
