@@ -197,14 +197,15 @@ def _states(rules: Rules, image: InspectedImage, found: Detections) -> list[Dete
     """What counted may have been combined from several detections, so it is told by its box."""
     assert found.confidence is not None
     names, counted = found.data["class_name"], image.counted
-    is_counted = is_defect = [False] * len(found)
+    is_counted: Array = np.zeros(len(found), bool)
+    is_defect: Array = np.zeros(len(found), bool)
     if counted is not None and len(counted):
         lies_in = (
             box_iou(found.xyxy + _OUTWARD, counted.xyxy + _OUTWARD, over="smaller") > _LIES_WITHIN
         )
         lies_in &= names[:, None] == counted.data["class_name"]
-        is_counted = lies_in.any(axis=1).tolist()
-        is_defect = (lies_in & are_defects(rules, counted)).any(axis=1).tolist()
+        is_counted[:] = lies_in.any(axis=1)
+        is_defect[:] = (lies_in & are_defects(rules, counted)).any(axis=1)
     states: list[DetectionState] = []
     for row, is_inspected in enumerate(are_inspected(found, image.regions)):
         rule = rules.classes.get(str(names[row]))
