@@ -9,12 +9,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <sys/mman.h>
+#endif
 
 enum { CAMERAS = 2, MAX_BUFFERS = 64, GREYS = 64, XML_AT = 0x1000, XML_SIZE = 0x4000 };
 enum { NOT_IMPLEMENTED = -1003, IO_ERROR = -1010, TIMEOUT = -1011, NOT_AVAILABLE = -1014 };
-enum { STRING = 1, BOOL8 = 11, SIZE = 12 };
+enum { STRING = 1, BOOL8 = 11, SIZET = 12 };
 enum { HANG = 1, CRASH = 2 };
 
 typedef volatile struct {
@@ -55,47 +59,52 @@ static int give(int kind, const void *value, size_t length, ANSWER) {
     *size = length;
     return 0;
 }
-#define TEXT(value) give(STRING, value, strlen(value) + 1, type, out, size)
-#define NUMBER(value) give(SIZE, &(size_t){(size_t)(value)}, sizeof(size_t), type, out, size)
+#define WORDS(value) give(STRING, value, strlen(value) + 1, type, out, size)
+#define NUMBER(value) give(SIZET, &(size_t){(size_t)(value)}, sizeof(size_t), type, out, size)
 #define FLAG(value) give(BOOL8, &(uint8_t){value}, 1, type, out, size)
 
 static void misbehave(Registers *registers) {
     if (registers->mischief == CRASH) abort();
     if (registers->mischief == HANG)
-        for (registers->has_hung = 1;;) pause();
+        for (registers->has_hung = 1;;) sleep(1);
 }
 
 /* The library and its system. */
 
 int GCInitLib(void) {
     int file = open(getenv("GENTL_TEST_CAMERAS"), O_RDWR);
+#ifdef _WIN32
+    HANDLE mapping = CreateFileMapping((HANDLE)_get_osfhandle(file), 0, PAGE_READWRITE, 0, 0, 0);
+    Registers *all = MapViewOfFile(mapping, FILE_MAP_WRITE, 0, 0, 0);
+#else
     Registers *all = mmap(0, CAMERAS * sizeof *all, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+#endif
     close(file);
     for (int i = 0; i < CAMERAS; i++) cameras[i] = (Camera){&all[i], {'A' + i}};
-    return all == MAP_FAILED ? IO_ERROR : 0;
+    return file < 0 ? IO_ERROR : 0;
 }
 int GCGetInfo(int command, ANSWER) {
     if (command >= 8) return NUMBER(command == 8 ? 0 : command == 9 ? 1 : 5); /* Version 1.5. */
-    return TEXT("Custom");
+    return WORDS("Custom");
 }
 int GCGetLastError(int *code, void *out, size_t *size) {
     int *type = 0;
     *code = IO_ERROR;
-    return TEXT("the camera does not answer");
+    return WORDS("the camera does not answer");
 }
 int TLOpen(void **handle) { return *handle = &system_handle, 0; }
 int TLGetInfo(void *handle, int command, ANSWER) { return GCGetInfo(command, type, out, size); }
 int TLGetNumInterfaces(void *handle, uint32_t *count) { return *count = CAMERAS, 0; }
 int TLGetInterfaceID(void *handle, uint32_t index, void *out, size_t *size) {
     int *type = 0;
-    return TEXT(cameras[index].name);
+    return WORDS(cameras[index].name);
 }
-int TLGetInterfaceInfo(void *handle, const char *id, int command, ANSWER) { return TEXT(id); }
+int TLGetInterfaceInfo(void *handle, const char *id, int command, ANSWER) { return WORDS(id); }
 int TLOpenInterface(void *handle, const char *id, void **to) { return *to = &cameras[*id - 'A'], 0; }
 
 /* Interfaces and devices. */
 
-int IFGetInfo(Camera *camera, int command, ANSWER) { return TEXT(camera->name); }
+int IFGetInfo(Camera *camera, int command, ANSWER) { return WORDS(camera->name); }
 int IFGetNumDevices(Camera *camera, uint32_t *count) {
     return *count = camera->registers->is_plugged_in, 0;
 }
@@ -105,7 +114,7 @@ int IFGetDeviceID(Camera *camera, uint32_t index, void *out, size_t *size) {
 int DevGetInfo(Camera *camera, int command, ANSWER) {
     if (command == 5) return NUMBER(1); /* It can be opened for reading and writing. */
     if (command > 8) return NOT_IMPLEMENTED;
-    return TEXT(command == 3 ? "Custom" : camera->name);
+    return WORDS(command == 3 ? "Custom" : camera->name);
 }
 int IFGetDeviceInfo(Camera *camera, const char *id, int command, ANSWER) {
     return DevGetInfo(camera, command, type, out, size);
@@ -130,14 +139,14 @@ static Registers *behind(void *port) {
 }
 int GCGetPortInfo(void *port, int command, ANSWER) {
     if (command >= 5 && command <= 10) return FLAG(command == 5 || command == 7 || command == 8);
-    return TEXT("Device");
+    return WORDS("Device");
 }
 int GCGetNumPortURLs(void *port, uint32_t *count) { return *count = 1, 0; }
 int GCGetPortURLInfo(void *port, uint32_t index, int command, ANSWER) {
     if (command != 0) return NOT_AVAILABLE;
     char url[64];
     sprintf(url, "local:camera.xml;%x;%zx", XML_AT, strlen((char *)behind(port)->xml));
-    return TEXT(url);
+    return WORDS(url);
 }
 int GCReadPort(void *port, uint64_t address, void *out, size_t *size) {
     Registers *registers = behind(port);
@@ -164,7 +173,7 @@ static uint32_t waiting(Camera *camera) { return camera->registers->exposures - 
 
 int DSGetInfo(Camera *camera, int command, ANSWER) {
     switch (command) {
-    case 0: return TEXT(camera->name);
+    case 0: return WORDS(camera->name);
     case 5: return NUMBER(waiting(camera));
     case 9: return FLAG(0); /* The camera, not the stream, says how large a buffer must be. */
     case 12: return NUMBER(1);

@@ -11,6 +11,7 @@ no network.
 
 import ctypes
 import mmap
+import os
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -102,10 +103,14 @@ def description():
 
 @contextmanager
 def gentl_cameras(folder):
-    if find_spec("harvesters") is None or shutil.which("cc") is None:
+    compiled = os.environ.get("BOXWRIGHT_TEST_PRODUCER")
+    if find_spec("harvesters") is None or not (compiled or shutil.which("cc")):
         skip_outside_ci("needs harvesters and a C compiler")
     producer, source = folder / "test.cti", Path(__file__).with_suffix(".c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", producer, source], check=True)
+    if compiled:
+        shutil.copy(compiled, producer)
+    else:
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", producer, source], check=True)
     file, size = folder / "cameras.bin", ctypes.sizeof(FakeCamera)
     file.write_bytes(bytes(2 * size))
     with file.open("r+b") as opened:

@@ -11,6 +11,7 @@ starts meanwhile. Those that were started earlier stay outside, and cannot reach
 """
 
 import ctypes
+import os
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,9 @@ _CLONE_NEWNET = 0x40000000
 
 @contextmanager
 def only_loopback():
+    if os.environ.get("BOXWRIGHT_ONLY_LOOPBACK"):  # The whole run is in such a namespace.
+        yield
+        return
     if sys.platform != "linux" or shutil.which("ip") is None:
         skip_outside_ci("needs Linux and iproute2")
     libc = ctypes.CDLL(None, use_errno=True)
@@ -44,6 +48,8 @@ def only_loopback():
 @contextmanager
 def other_host():
     """`only_loopback`, with one more address on it, which programs take for another computer's."""
+    if sys.platform != "linux":
+        skip_outside_ci("needs Linux, to add an address")
     with only_loopback():
         subprocess.run(["ip", "address", "add", f"{OTHER_HOST}/32", "dev", "lo"], check=True)
         yield OTHER_HOST

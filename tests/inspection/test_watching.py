@@ -2,7 +2,6 @@ import io
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -14,6 +13,7 @@ from lines import find_spots, png, verdicts, write_recipe
 from models import spot_image
 from PIL import Image
 from projects import write
+from systems import ask_to_stop, deletes_what_is_open, moves_open_folder, start_command
 from waiting import WAIT, wait_until
 
 import boxwright as bw
@@ -88,7 +88,6 @@ def test_what_is_there_and_what_comes_is_judged_once(folder, poll):
     assert results == [("f2.png", "PASS"), ("f10.png", "PASS"), ("new/deeper/bad.png", "FAIL")]
 
 
-@on_linux
 @both_ways
 @pytest.mark.parametrize("is_open_at_start", [False, True])
 def test_a_file_whose_writer_stalls_is_judged_once_it_is_closed(
@@ -149,7 +148,6 @@ def test_a_file_that_stays_undecodable_is_an_error(folder, monkeypatch):
     assert until_idle(folder) == [("never.png", "ERROR")]
 
 
-@on_linux
 def test_a_file_that_stays_open_is_an_error(folder, monkeypatch):
     monkeypatch.setattr(watched_folder, "PATIENCE_SECONDS", 0.2)
     with (folder / "open.png").open("wb", buffering=0) as file:
@@ -319,7 +317,15 @@ def test_a_restart_makes_a_picture_that_a_kill_prevented(folder):
     assert (until_idle(folder), picture.exists()) == ([], True)
 
 
-@pytest.mark.parametrize("how", ["moved", "deleted", "emptied", "folder deleted"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "moved",
+        pytest.param("deleted", marks=deletes_what_is_open),
+        "emptied",
+        pytest.param("folder deleted", marks=moves_open_folder),
+    ],
+)
 def test_no_record_is_lost_when_the_journal_is_taken_away(folder, how):
     journal = folder.parent / "o/verdicts.jsonl"
     take_away = {
@@ -375,6 +381,7 @@ def test_a_picture_of_a_kind_that_we_cannot_read_is_an_error(folder, monkeypatch
     assert until_idle(folder) == []
 
 
+@deletes_what_is_open
 def test_a_folder_that_vanishes_ends_the_watch(folder):
     write(folder, {"a.png": png()})
     results = bw.Inspector(write_recipe(folder.parent), find_spots).watch(folder)
@@ -396,12 +403,12 @@ def test_shares_are_told_by_the_table_of_mounts(tmp_path, path, is_shared):
 
 
 def test_the_command_streams_each_record_and_stops_on_term(folder, command):
-    words = [sys.executable, "-m", "boxwright", *command, "--watch", "--stream"]
-    with subprocess.Popen(words, cwd=folder.parent, stdout=subprocess.PIPE) as process:
+    words = *command, "--watch", "--stream"
+    with start_command(*words, cwd=folder.parent, stdout=subprocess.PIPE) as process:
         try:
             write(folder, {"bad.png": png((1, 1))})
             assert [json.loads(process.stdout.readline())] == verdicts(folder.parent)
         finally:
-            process.send_signal(signal.SIGTERM)
+            ask_to_stop(process.pid)
         assert (process.stdout.read(), process.wait(30)) == (b"", 1)
     assert (folder.parent / "o/index.html").exists()

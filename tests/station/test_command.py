@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import tempfile
 import pytest
 from lines import UNGUARDED
 from station_bench import REPLAY, records, write_station
+from systems import ask_to_stop, start_command
 from waiting import WAIT
 
 import boxwright as bw
@@ -92,10 +92,10 @@ def test_a_shift_starts_at_a_time_in_either_spelling(tmp_path, start):
 
 def test_sigterm_ends_the_station_in_good_order(tmp_path):
     file = write_station(tmp_path, cameras=f"{REPLAY}interval = 0.01")
-    command = [sys.executable, "-m", "boxwright", "station", str(file), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with start_command("station", file, "--json", **pipes) as process:
         started = json.loads(process.stdout.readline())
-        process.send_signal(signal.SIGTERM)
+        ask_to_stop(process.pid)
         stopped = json.loads(process.communicate(timeout=WAIT)[0])
     assert (process.returncode, started["ready"], stopped["ready"]) == (0, True, False)
     assert stopped["counts"]["parts"] == len(records(tmp_path))

@@ -5,7 +5,6 @@ import logging
 import shutil
 import socket
 import ssl
-import stat
 import sys
 
 import httpx
@@ -16,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from isolated import other_host
 from lines import find_spots
 from starlette.responses import Response
+from systems import is_private
 from waiting import wait_until
 from web_bench import GOOD, RIGHTS, bearer, served, token, write_settings
 
@@ -118,7 +118,7 @@ def test_without_a_token_a_caller_on_loopback_may_do_all_but_change_a_recipe(cli
 
 def test_a_first_start_makes_a_token_for_its_owner_and_says_where(serve, caplog, tmp_path):
     client, file = serve(), tmp_path / "o/configure.token"
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert is_private(file)
     assert str(file) in caplog.text
     assert client.own_token() not in caplog.text + client.get("/api/status").text
     access = client.get("/api/access", headers={"Authorization": f"Bearer {client.own_token()}"})
@@ -131,7 +131,7 @@ def test_the_token_outlives_a_restart_and_is_closed_to_others_again(tmp_path):
     (tmp_path / "o/configure.token").chmod(0o644)
     with served(tmp_path) as client:
         assert client.own_token() == first
-    assert stat.S_IMODE((tmp_path / "o/configure.token").stat().st_mode) == 0o600
+    assert is_private(tmp_path / "o/configure.token")
 
 
 @pytest.mark.parametrize("text", ["", "1234"])
@@ -319,7 +319,7 @@ def test_other_machines_get_https_on_a_certificate_that_the_station_keeps(tmp_pa
                     assert panel.get(f"{url}/api/status", headers=bearer("view")).is_success
                     with pytest.raises(httpx.TransportError):
                         panel.get(url.replace("https", "http"))
-    assert stat.S_IMODE((tmp_path / "o/https.key").stat().st_mode) == 0o600
+    assert is_private(tmp_path / "o/https.key")
 
 
 def test_other_machines_get_plain_http_only_if_the_file_asks_for_it(tmp_path):

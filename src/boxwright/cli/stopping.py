@@ -1,36 +1,70 @@
-"""Letting Ctrl-C and a service manager end a command that runs until it is stopped."""
+"""Letting Ctrl-C, a closed window and a service manager end a command in good order."""
 
+import ctypes
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from boxwright.processes import STOP_SIGNALS
+
+# Windows' console events, beside Ctrl+C and Ctrl+Break.
+_CLOSE, _LOGOFF, _SHUTDOWN = 2, 5, 6
+# Longer than Windows waits for a program: 5 s after a window was closed, and up to 20 at shutdown.
+_HOLD_SECONDS = 60
+# A handler may still be running when its command has ended, so none is ever freed.
+_console_handlers: list[object] = []
 
 
 @contextmanager
 def stop_on_signal() -> Iterator[threading.Event]:
-    """Yield an event that INT and TERM set, so that the part in hand is finished first."""
+    """Yield an event that a request to stop sets, so that the part in hand is finished first."""
     stop = threading.Event()
-    handlers_before = {
-        number: signal.signal(number, lambda *_: stop.set())
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in STOP_SIGNALS}
     try:
-        yield stop
+        with _on_end_of_console(stop.set):
+            yield stop
     finally:
-        for number, handler in handlers_before.items():
+        for number, handler in before.items():
             signal.signal(number, handler)
 
 
 @contextmanager
 def unwind_on_signal() -> Iterator[None]:
-    """Let TERM and a closed terminal act as Ctrl-C does, so that temporary files are removed."""
-    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    """Let every request to stop, and a closed terminal, act as Ctrl-C: temporary files then go."""
+    known = [*STOP_SIGNALS, *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [])]
     # One that is ignored, as under nohup, stays so.
     numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, signal.default_int_handler)
     try:
-        yield
+        with _on_end_of_console(lambda: signal.raise_signal(signal.SIGINT)):
+            yield
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _on_end_of_console(stop: Callable[[], None]) -> Iterator[None]:
+    """On Windows, call `stop` when the program's window is closed or the computer shuts down."""
+    if sys.platform != "win32":
+        yield
+        return
+
+    def handle(event: int) -> bool:
+        if event in (_CLOSE, _SHUTDOWN):
+            stop()
+            time.sleep(_HOLD_SECONDS)  # Windows kills the process as soon as this returns.
+        # Only a service hears of a logoff, which is somebody else's. The rest become signals.
+        return event == _LOGOFF
+
+    handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(handle)
+    _console_handlers.append(handler)
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    try:
+        yield
+    finally:
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)

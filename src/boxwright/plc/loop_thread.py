@@ -1,14 +1,17 @@
 """An asyncio loop on a thread of its own, for a server whose library needs one."""
 
 import asyncio
+import ctypes
 import os
 import socket
+import sys
 from collections.abc import Coroutine
 from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from boxwright.errors import BoxwrightError, InputError
+from boxwright.station.event_loop import new_event_loop
 from boxwright.workers import Supervisor
 
 T = TypeVar("T")
@@ -20,7 +23,7 @@ class LoopThread:
     """An event loop that runs until `close`. A PLC depends on it, so its death stops the line."""
 
     def __init__(self, supervisor: Supervisor, title: str) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = new_event_loop()
         self._is_closing = False
         self._worker = supervisor.start(title, self._run_until_closed)
 
@@ -71,8 +74,14 @@ def host_and_port(host: str, port: int) -> str:
 def cannot_listen(table: str, host: str, port: int, error: OSError) -> InputError:
     """Return the error for a server that cannot open its port."""
     is_plain = error.errno is not None and not isinstance(error, socket.gaierror)
-    cause = os.strerror(error.errno or 0) if is_plain else str(error)
+    cause = _words_for(error.errno or 0) if is_plain else str(error)
     return InputError(
         f"[{table}] cannot listen on {host_and_port(host, port)}: {cause}. "
         "Choose another host or port, or stop the program that uses it"
     )
+
+
+def _words_for(socket_error: int) -> str:
+    if sys.platform == "win32":  # Its sockets' errors are unknown to the C library.
+        return ctypes.FormatError(socket_error).rstrip(".")
+    return os.strerror(socket_error)

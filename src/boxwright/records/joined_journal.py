@@ -12,6 +12,7 @@ from boxwright.errors import FileError
 from boxwright.inspection.result import PartResult
 from boxwright.records.chain import head_before, journals_beside, journals_in_order, last_head
 from boxwright.records.journal import FILE_NAME, read_results, result_in
+from boxwright.storage.files import open_to_read
 from boxwright.storage.journal import (
     MAX_RECORD_BYTES,
     Bookmark,
@@ -92,7 +93,7 @@ class JoinedJournal:
         for number, in_file in itertools.groupby(places, lambda p: bisect.bisect(starts, p[0]) - 1):
             start, path = files[number]
             try:
-                with path.open("rb") as file:
+                with open_to_read(path) as file:
                     for offset, expected in in_file:
                         file.seek(offset - start)
                         text = file.readline(MAX_RECORD_BYTES)

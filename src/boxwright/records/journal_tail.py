@@ -29,7 +29,7 @@ from boxwright.records.chain import (
     noted_head,
 )
 from boxwright.records.journal import record_text, result_in
-from boxwright.storage.files import MB, Volume, read_json, write_file
+from boxwright.storage.files import MB, Volume, hold_open, read_json, write_file
 from boxwright.storage.journal import (
     MAX_RECORD_BYTES,
     Bookmark,
@@ -101,7 +101,7 @@ class JournalTail:
                     is_later = path == self._journal or _last_number(path) > reached
                     if is_later and not self._holds(path):
                         self._warn_of_gap(path, reached)
-                        self._files.append(path.open("rb", buffering=0))
+                        self._files.append(hold_open(path))
                         reached = max(reached, _last_number(self._files[-1]))
             except FileNotFoundError:
                 logger.debug("%s is gone until the next record", self._journal)
@@ -177,7 +177,7 @@ class JournalTail:
             self._bookmark = Bookmark()
         else:
             with self._files_lock:
-                self._files.insert(0, copy.open("rb", buffering=0))
+                self._files.insert(0, hold_open(copy))
         self._old_sizes[rewritten] = os.fstat(rewritten.fileno()).st_size
 
     def _resume(self) -> None:
@@ -198,7 +198,7 @@ class JournalTail:
         length = min(stored.last_length, stored.offset)
         bookmark = Bookmark(stored.offset, 1, length, stored.last_sha256)
         if bookmark.offset and (path := self._file_with(bookmark)):
-            self._files.append(path.open("rb", buffering=0))
+            self._files.append(hold_open(path))
             self._bookmark = bookmark
 
     def _file_with(self, bookmark: Bookmark) -> Path | None:

@@ -6,6 +6,9 @@ import signal
 import sys
 from pathlib import Path
 
+if sys.platform == "win32":
+    from boxwright.storage import windows_files
+
 # File systems whose files other machines change, without an event or a lock to show for it here.
 _SHARED = ("nfs", "cifs", "smb", "9p", "afs", "ceph", "glusterfs", "lustre", "vboxsf", "virtiofs")
 _TAIL_BYTES = 4096
@@ -18,9 +21,12 @@ def signature_of(path: str) -> str | None:
     """
     try:
         status = os.stat(path)
+        changed = status.st_ctime_ns
+        if sys.platform == "win32":
+            changed = windows_files.change_time(path)
     except OSError:
         return None
-    return f"{status.st_ino:x} {status.st_size:x} {status.st_mtime_ns:x} {status.st_ctime_ns:x}"
+    return f"{status.st_ino:x} {status.st_size:x} {status.st_mtime_ns:x} {changed:x}"
 
 
 def is_later_write(signature: str, before: str) -> bool:
@@ -38,8 +44,10 @@ def is_open_for_writing(path: str) -> bool | None:
     """Whether any process on this machine is writing the file; None if the system will not say.
 
     Linux grants a read lease only on a file that nobody has open for writing. It lets the file's
-    owner ask, and a process with CAP_LEASE.
+    owner ask, and a process with CAP_LEASE. Windows tells anyone who may read the file.
     """
+    if sys.platform == "win32":
+        return windows_files.has_writer(path)
     if sys.platform != "linux":
         return None
     import fcntl

@@ -103,7 +103,8 @@ class _WaitingFile:
             return True
         if is_open is False:
             # If its closing is about to be reported, that must not be taken for a later write's.
-            return self.quiet_for >= (SETTLE_SECONDS if self.last_event else _TICK_SECONDS)
+            awaits_closing = TELLS_OF_CLOSING and self.last_event is not None
+            return self.quiet_for >= (SETTLE_SECONDS if awaits_closing else _TICK_SECONDS)
         if self.last_event is FileEvent.WRITTEN and TELLS_OF_CLOSING:
             return False
         return self.quiet_for >= SETTLE_SECONDS and not file_state.ends_in_zeros(self.still.path)

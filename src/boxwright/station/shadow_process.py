@@ -6,7 +6,6 @@ Unlike a thread, a process can be ended when it hangs.
 import contextlib
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -19,6 +18,7 @@ from boxwright.frozen_mapping import FrozenMapping
 from boxwright.inspection.engine import Outcome
 from boxwright.inspection.parts import Part
 from boxwright.inspection.result import TagValue
+from boxwright.processes import ignore_stop_signals, start_python
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import Parts
 from boxwright.records.keeping import Keeping
@@ -68,12 +68,10 @@ class ShadowProcess:
 
     def __init__(self) -> None:
         self._has_timed_out = False
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM],
+        self._process = start_python(
+            _PROGRAM,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            # It must find the same modules, a user's detector among them.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
         )
 
@@ -126,7 +124,7 @@ class ShadowProcess:
 
 def main() -> None:
     """The messages are pickles, on pipes that only the station holds."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the station, which then ends us.
+    ignore_stop_signals()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a detector prints must not get among the answers.
     with contextlib.suppress(BrokenPipeError):

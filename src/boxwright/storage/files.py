@@ -5,15 +5,23 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from boxwright.errors import FileError, NotFoundError, OutputExistsError
+
+if sys.platform == "win32":
+    from boxwright.storage.windows_files import open_movable
+else:
+    open_movable = None
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -25,6 +33,33 @@ PARTIAL_PREFIX = ".partial-"
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _FIRST_READ = 8192
+# Windows takes these for devices, in any folder and with any suffix.
+_DEVICE = re.compile(r"(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
+# The pauses, in seconds, between tries to rename what another program has open on Windows.
+_RENAME_PAUSES = (0.001, 0.01, 0.05, 0.1, 0.2, 0.5) if sys.platform == "win32" else ()
+
+
+def hold_open(path: StrPath, mode: str = "r") -> FileIO:
+    """Open a file without a buffer, so that it can be moved or deleted meanwhile on Windows too."""
+    return FileIO(path, mode, opener=open_movable)
+
+
+def open_to_read(path: StrPath, buffer_bytes: int = -1) -> BinaryIO:
+    """Open a file to read, with a buffer, and likewise without keeping it from being moved."""
+    return open(path, "rb", buffer_bytes, opener=open_movable)
+
+
+def rename(path: Path, to: Path) -> None:
+    """Rename a file or a folder, in the place of any file at `to`.
+
+    Windows refuses while a reader has either open, as a virus scanner has each new file. Such a
+    reader is waited for, for about a second.
+    """
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            return os.replace(path, to)
+        time.sleep(pause)
+    return os.replace(path, to)
 
 
 def read_start(path: StrPath, size: int) -> bytes:
@@ -126,7 +161,7 @@ def new_file(path: Path) -> Iterator[Path]:
     partial = aside(path)
     try:
         yield partial
-        partial.replace(path)
+        rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -150,13 +185,13 @@ def new_folder(path: Path) -> Iterator[Path]:
     try:
         yield partial
         if not path.exists():
-            partial.rename(path)
+            rename(partial, path)
         elif not _exchange(partial, path):
-            path.rename(old)
-            partial.rename(path)
+            rename(path, old)
+            rename(partial, path)
     finally:
         if old.exists() and not path.exists():
-            old.rename(path)
+            rename(old, path)
         for leftover in (partial, old):
             shutil.rmtree(leftover, ignore_errors=True)
 
@@ -212,9 +247,14 @@ def new_pictures_folder(path: Path) -> Iterator[Path]:
 
 
 def safe_name(text: str) -> str:
-    """`text` as one part of a path that is valid on Linux, macOS and Windows."""
+    """`text` as one part of a path that is valid on Linux, macOS and Windows.
+
+    >>> safe_name("A/7: left"), safe_name("nul.png")
+    ('A_7_ left', '_nul.png')
+    """
     kept = "".join("_" if c in '<>:"/\\|?*' or not c.isprintable() else c for c in text)
-    return kept.encode()[:150].decode(errors="ignore").strip(". ") or "_"
+    name = kept.encode()[:150].decode(errors="ignore").strip(". ")
+    return f"_{name}" if not name or _DEVICE.match(name) else name
 
 
 def made_unique(names: Iterable[str]) -> list[str]:

@@ -19,7 +19,7 @@ from types import TracebackType
 from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
 
 from boxwright.errors import FileError, NotFoundError, OutputExistsError
-from boxwright.storage.files import MB, Volume, new_file
+from boxwright.storage.files import MB, Volume, hold_open, new_file, open_to_read
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ def read_records(
 
 def read_blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
     """Read whole lines a megabyte at a time. Searching these is far quicker than parsing them."""
-    with path.open("rb") as file:
+    with open_to_read(path) as file:
         file.seek(offset)
         while block := file.read(_SEARCH_BYTES):
             yield block + file.readline(MAX_RECORD_BYTES)
@@ -165,11 +165,12 @@ class Journal:
 
     def follow_path(self) -> bool:
         """Open the file that is at the path now, and return whether it may have been changed."""
-        is_same_file = _is_at(self._path, os.fstat(self._file.fileno()))
+        is_same_file = not self._file.closed and _is_at(self._path, os.fstat(self._file.fileno()))
         if is_same_file and self._lock.is_held():
             return False
-        file_before, self._file = self._file, self._open()
-        file_before.close()
+        # On older Windows and on shares, a deleted file keeps its name until it is closed.
+        self._file.close()
+        self._file = self._open()
         if not is_same_file:
             logger.warning("%s was moved or replaced. New records go to the file there", self._path)
         return True
@@ -201,7 +202,7 @@ class Journal:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._lock.take()
         is_new = not self._path.exists()
-        file = self._path.open("a+b", buffering=0)
+        file = hold_open(self._path, "a+")
         start_of_last_line = file.seek(_end_of_last_newline(file))
         last_line = file.read(MAX_RECORD_BYTES)
         if last_line and _is_cut_off(last_line):
@@ -289,7 +290,7 @@ def _is_at(path: Path, file: os.stat_result) -> bool:
 def _reader(journal: JournalFile) -> AbstractContextManager[BinaryIO]:
     """Each reading gets a new buffer, since the file may have been rewritten in place."""
     if isinstance(journal, Path):
-        return journal.open("rb", _BLOCK_BYTES)
+        return open_to_read(journal, _BLOCK_BYTES)
     return open(journal.fileno(), "rb", _BLOCK_BYTES, closefd=False)
 
 

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import ssl
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,19 @@ def write_secret(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def close_to_others(path: Path) -> None:
+    """Take from other users the right to read a file."""
+    if sys.platform == "win32":
+        write_secret(path, path.read_bytes())
+    else:
+        path.chmod(0o600)
+
+
 def _open_for_owner(path: str, flags: int) -> int:
+    if sys.platform == "win32":
+        from boxwright.storage.windows_files import open_for_owner
+
+        return open_for_owner(path, flags)
     return os.open(path, flags, 0o600)
 
 

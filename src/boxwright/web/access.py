@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from boxwright.errors import InputError
 from boxwright.station.service_tables import RIGHTS, HttpTable, Right, TokenTable
-from boxwright.storage.secrets import is_loopback, write_secret
+from boxwright.storage.secrets import close_to_others, is_loopback, write_secret
 from boxwright.web.answers import Reason, RequestError
 
 logger = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ def own_token(path: Path) -> TokenTable:
         write_secret(path, f"{secrets.token_urlsafe()}\n".encode())
         logger.warning("Changing a recipe over HTTP needs a token. A new one is in %s", path)
     with suppress(OSError):  # A copy from a backup may have come back readable by all.
-        path.chmod(0o600)
+        close_to_others(path)
     return TokenTable.checked(name="engineer", right="configure", token={"file": str(path)})
 
 

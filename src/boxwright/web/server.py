@@ -19,6 +19,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from boxwright.errors import BoxwrightError, InputError
+from boxwright.station.event_loop import new_event_loop
 from boxwright.station.service_tables import SELF_SIGNED, HttpTable
 from boxwright.storage.files import write_file
 from boxwright.storage.secrets import write_secret
@@ -98,7 +99,6 @@ class WebServer:
             http=ImpatientConnection,
             ws="none",
             lifespan="off",
-            loop="asyncio",
             log_config=None,
             # An access log would hold whatever a client put into a URL, perhaps its token.
             access_log=False,
@@ -141,8 +141,8 @@ class WebServer:
             self._worker.join()
 
     def _serve(self, listener: socket.socket) -> None:
-        with listener:
-            self._server.run([listener])
+        with listener, asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(self._server.serve([listener]))
         if not self._server.should_exit:
             raise BoxwrightError("nobody asked it to")
 

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from gentl_producer import CRASH, HANG, gentl_cameras
 from isolated import only_loopback
 from skipping import skip_outside_ci
 from station_bench import find_spots, write_station
+from systems import CTRL_BREAK, CTRL_C, IS_WINDOWS, is_running, send_console_event, start_command
 from waiting import WAIT, wait_until
 
 import boxwright as bw
@@ -95,14 +94,6 @@ def a(cameras):
 def station_with(folder, *cameras, **keys):
     settings = write_station(folder, cameras="".join(one.toml() for one in cameras), **keys)
     return bw.Station(settings, models={1: find_spots})
-
-
-def is_running(pid):
-    """A process that has died and has no parent to note that is a zombie, in the state Z."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 def test_a_large_frame_comes_whole_and_stays_as_it_is(a, tmp_path):
@@ -201,16 +192,16 @@ def test_a_driver_that_hangs_or_crashes_costs_only_its_camera(
 
 def test_signals_to_the_whole_group_leave_the_driver_to_the_station(a, tmp_path):
     with make_camera(a.table(), tmp_path) as camera:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            os.kill(a.pid, number)
+        send = send_console_event if IS_WINDOWS else os.kill
+        for number in (CTRL_C, CTRL_BREAK) if IS_WINDOWS else (signal.SIGINT, signal.SIGTERM):
+            send(a.pid, number)
         assert camera.take(LONG).error is None
 
 
 def test_a_driver_that_hangs_does_not_outlive_a_station_that_is_killed(a, tmp_path):
     a.mischief = HANG
     settings = write_station(tmp_path, cameras=a.toml())
-    command = [sys.executable, "-m", "boxwright", "station", settings]
-    with subprocess.Popen(command) as station:
+    with start_command("station", settings) as station:
         try:
             wait_until(lambda: a.has_hung)
         finally:

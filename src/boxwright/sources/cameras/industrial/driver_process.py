@@ -29,6 +29,7 @@ import numpy as np
 
 from boxwright.arrays import Array
 from boxwright.errors import BoxwrightError
+from boxwright.processes import ignore_stop_signals, start_python
 from boxwright.sources.cameras.camera import CameraLost
 from boxwright.sources.cameras.industrial.device import Device, FeatureValue, RawFrame, plain_words
 
@@ -181,12 +182,12 @@ def _new_memory_file() -> IO[bytes]:
 def _start_process(frames: IO[bytes]) -> tuple["subprocess.Popen[bytes]", Connection]:
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())],
+        process = start_python(
+            _PROGRAM,
+            str(theirs.fileno()),
             bufsize=0,
             stdin=subprocess.PIPE,  # It stays open for as long as this process lives.
             stdout=frames,  # Every system can hand a file on in this way.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             pass_fds=() if sys.platform == "win32" else [theirs.fileno()],
         )
         if sys.platform == "win32":
@@ -213,10 +214,7 @@ def serve() -> None:
     driver: Any = None
     with suppress(OSError, EOFError):
         while True:
-            # Both signals may reach every process of a station, which still has parts to finish.
-            # Harvesters takes Ctrl-C for itself as it opens a camera.
-            for ignored in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(ignored, signal.SIG_IGN)
+            ignore_stop_signals()  # Harvesters takes Ctrl-C for itself as it opens a camera.
             method, arguments = connection.recv()
             try:
                 if method == "open":
@@ -246,12 +244,15 @@ def _end_with_station() -> None:
         if select.select([0], [], [], 0)[0]:  # The station ended while this process was starting.
             os._exit(1)
     else:
-        threading.Thread(target=_exit_when_input_closes, daemon=True).start()
+        # On Windows a library that is being loaded hangs while a thread reads the standard input.
+        station = os.dup(0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        threading.Thread(target=_exit_when_closed, args=[station], daemon=True).start()
         threading.Thread(target=_exit_when_gil_is_held, daemon=True).start()
 
 
-def _exit_when_input_closes() -> None:
-    os.read(0, 1)
+def _exit_when_closed(pipe: int) -> None:
+    os.read(pipe, 1)
     os._exit(1)
 
 
