@@ -4,7 +4,14 @@ project(boxwright LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+if(CMAKE_CROSSCOMPILING AND Python_NumPy_INCLUDE_DIRS)
+  # The other platform's Python cannot be run, so the caller says where its headers lie.
+  find_package(Python 3.11 REQUIRED COMPONENTS Development.Module)
+  # nanobind asks for this target, and does not use it.
+  add_library(Python::Interpreter INTERFACE IMPORTED)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/kernels/*.cpp native/bindings/*.cpp)

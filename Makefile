@@ -11,6 +11,7 @@ WITHOUT_DEPS_bench := trackers
 SNAP7_SERVER := -m pip install --quiet --no-deps --upgrade python-snap7==2.1.0 --target
 
 .PHONY: setup demo demo-station test lint docs bench sanitize test-frameworks test-lowest
+.PHONY: wheels test-windows test-arm
 
 # Both demos have the same set-up, so that the extension is compiled only once.
 demo: $(VENV)/.with-plc
@@ -92,6 +93,32 @@ test-lowest:
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --no-deps $(WITHOUT_DEPS_test)
 	$(LOWEST)/bin/python $(SNAP7_SERVER) $(LOWEST)/snap7-2
 	$(LOWEST)/bin/python -m pytest -W ignore::DeprecationWarning $(or $(TESTS),-n auto)
+
+# Wheels for Linux on x86-64 and arm64 and for Windows, in dist/. These three need Debian 12 on
+# x86-64 and micromamba. They install Debian's compilers and emulators, and keep the rest in build/.
+PLATFORM_TOOLS := build/platforms/tools
+PLATFORMS := $(PLATFORM_TOOLS)/bin/python -m scripts.platforms
+wheels: $(PLATFORM_TOOLS)/.made
+	$(PLATFORMS) wheels
+
+# Each tests the installed wheel, and then compares the demo's verdicts with those of Linux.
+# Some tests alone, without the demo: TESTS=tests/plc
+WINDOWS_TESTS := tests/test_files.py tests/test_journal.py tests/test_toml_file.py tests/records \
+	tests/inspection/test_watching.py tests/sources tests/plc tests/station
+test-windows: $(PLATFORM_TOOLS)/.made
+	$(PLATFORMS) test windows $(or $(TESTS),$(WINDOWS_TESTS) $(KERNEL_TESTS))
+	$(if $(TESTS),,$(PLATFORMS) demo windows)
+
+# qemu takes about ten times as long, so each property gets fewer examples.
+test-arm: $(PLATFORM_TOOLS)/.made
+	BOXWRIGHT_EXAMPLES=$(or $(BOXWRIGHT_EXAMPLES),20) \
+		$(PLATFORMS) test arm64 $(or $(TESTS),$(KERNEL_TESTS))
+	$(if $(TESTS),,$(PLATFORMS) demo arm64)
+
+$(PLATFORM_TOOLS)/.made: scripts/platforms/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
