@@ -149,13 +149,16 @@ def fails_as_expected(part: ChallengePart, outcome: Outcome) -> bool:
         if check.name == part.reason and part.view in (None, check.view_name):
             return True
     for rule in result.rules:
-        if rule.label != part.reason:
-            continue
-        if part.view in (None, rule.view_name):
+        if rule.label == part.reason and part.view in (None, rule.view_name):
             return True
-        # The whole part's count says nothing of the view, so look for the defect there.
-        for record, image in zip(result.images, outcome.images, strict=False):
-            is_there = image.counted and rule.class_name in image.counted.data["class_name"]
-            if record.view_name == part.view and bool(is_there) == (rule.rule == "allowed"):
-                return True
+        # A count of the whole part names no view. What is missing from it is missing from each.
+        if rule.label == part.reason and rule.view_name is None:
+            return rule.rule == "required" or rule.class_name in _classes_in(outcome, part.view)
     return False
+
+
+def _classes_in(outcome: Outcome, view: str | None) -> set[str]:
+    """Name what counted in one view's images."""
+    pairs = zip(outcome.result.images, outcome.images, strict=True)
+    found = (image.counted for record, image in pairs if record.view_name == view)
+    return {name for each in found if each for name in each.data["class_name"]}
