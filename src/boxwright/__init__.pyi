@@ -100,6 +100,10 @@ from .tracking.zones import LineZone as LineZone
 from .tracking.zones import PolygonZone as PolygonZone
 
 __version__: str
+from .backup.backing_up import Backup as Backup
+from .backup.backing_up import RestoredStation as RestoredStation
+from .backup.backing_up import back_up_station as back_up_station
+from .backup.backing_up import restore_station as restore_station
 from .inspection.result import CheckResult as CheckResult
 from .recipes.checks import Check as Check
 from .recipes.checks import PlacedCheck as PlacedCheck

@@ -50,6 +50,8 @@ STAGES = {
         "station": "Run a line: cameras in, verdicts out. --check tries its set-up first.",
         "plc-test": "Play the PLC against a running station.",
         "plc-code": "Write the PLC's program, for TIA Portal and Studio 5000.",
+        "backup": "Copy a running station into one file.",
+        "restore": "Unpack a station's backup into a new folder.",
     },
     "Learn from the records": {
         "summary": "Chart the yield, defects and drift of a shift or lot.",

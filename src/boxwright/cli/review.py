@@ -11,7 +11,7 @@ import typer
 from boxwright.analysis.false_rejects import FalseRejects, false_reject_rate
 from boxwright.analysis.reviewed_project import ReviewedProject, export_reviewed
 from boxwright.cli import options
-from boxwright.cli.output import progress, say, show_json, show_table
+from boxwright.cli.output import complain, progress, say, show_json, show_table
 from boxwright.cli.stopping import stop_on_signal
 from boxwright.errors import InputError
 from boxwright.records.selection import Selection
@@ -35,6 +35,9 @@ def review(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="The page's port. Default: any free.")
     ] = 0,
+    words: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A translation of the page: words.toml.")
+    ] = None,
     show: options.Show = False,
     rate: Annotated[
         bool, typer.Option("--rate", help="Print the false reject rate, and serve no page.")
@@ -98,15 +101,25 @@ def review(
         else:
             _show_rate(found)
     else:
-        _serve(Selection.find(folder, **which), images, port, show=show, as_json=as_json)
+        _serve(Selection.find(folder, **which), images, port, words, show=show, as_json=as_json)
 
 
 def _serve(
-    selection: Selection, images: Path | None, port: int, *, show: bool, as_json: bool
+    selection: Selection,
+    images: Path | None,
+    port: int,
+    words: Path | None,
+    *,
+    show: bool,
+    as_json: bool,
 ) -> None:
+    from boxwright.station.words import Words
     from boxwright.web.service import serving_review
 
-    with stop_on_signal() as stop, serving_review(selection, images, port) as url:
+    table = Words.english() if words is None else Words.read(words)
+    for mistake in table.mistakes:
+        complain(f"Warning: {mistake}")
+    with stop_on_signal() as stop, serving_review(selection, images, port, table) as url:
         if as_json:
             show_json({"url": url})
         else:

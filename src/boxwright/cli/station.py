@@ -17,6 +17,8 @@ from boxwright.errors import InputError, NotFoundError
 from boxwright.serving import Station
 from boxwright.station.checking import check_station
 from boxwright.station.settings import write_starter
+from boxwright.station.words import FILE_NAME as WORDS_FILE
+from boxwright.station.words import write_words
 from boxwright.web.service import WebService
 
 # Only a new process is rid of a thread that hangs. A service manager then starts one.
@@ -33,6 +35,9 @@ def station(
     check: Annotated[
         bool,
         typer.Option("--check", help="Try the cameras, output and ports, time the jobs, and exit."),
+    ] = False,
+    words: Annotated[
+        bool, typer.Option("--words", help="Write words.toml beside FILE, to translate, and exit.")
     ] = False,
     demo: Annotated[
         bool, typer.Option("--demo", help="Run a simulated line, with no FILE, camera or download.")
@@ -55,8 +60,10 @@ def station(
     """
     if init and check:
         raise InputError("give either --init or --check")
-    if force and not init:
-        raise InputError("--force goes with --init")
+    if words and (init or check or demo):
+        raise InputError("--words goes with no --init, --check or --demo")
+    if force and not (init or words):
+        raise InputError("--force goes with --init or --words")
     if demo and (init or check or file != _USUAL_FILE):
         raise InputError("--demo brings its own settings, so it takes no FILE, --init or --check")
     if port is not None and not demo:
@@ -65,6 +72,8 @@ def station(
         _run_demo(port, as_json)
     elif init:
         _write(file, force, as_json)
+    elif words:
+        _write_words(file.with_name(WORDS_FILE), force, as_json)
     elif not file.exists():
         raise NotFoundError(
             f"{file}: no such file. Write one with: boxwright station {file} --init"
@@ -155,6 +164,14 @@ def _write(file: Path, force: bool, as_json: bool) -> None:
         show_json({"file": str(file)})
     else:
         say(f"Wrote {file}. Name your recipe, model and camera in it, and try it with --check.")
+
+
+def _write_words(file: Path, force: bool, as_json: bool) -> None:
+    write_words(file, force=force)
+    if as_json:
+        show_json({"file": str(file)})
+    else:
+        say(f"Wrote {file}. Translate the texts in it, and try it with --check.")
 
 
 def _check(file: Path, as_json: bool) -> None:

@@ -1,10 +1,12 @@
-"""`verdicts.csv`: a row for each record, as text that is safe in a spreadsheet."""
+"""`verdicts.csv` and downloads: a row for each record, as text that is safe in a spreadsheet."""
 
 import csv
-from collections.abc import Iterable
+import io
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
 from typing import TextIO
 
+from boxwright.background import giving_way
 from boxwright.inspection.result import PartResult
 from boxwright.records.history import History
 from boxwright.records.index import read_bookmark, write_bookmark
@@ -16,6 +18,8 @@ from boxwright.storage.journal import Bookmark
 
 CSV_NAME = "verdicts.csv"
 
+_INCOMPLETE = "INCOMPLETE"
+_PIECE_CHARACTERS = 65536
 _HEADINGS = (
     "time",
     "part",
@@ -55,6 +59,43 @@ def write_table(file: Path, headings: Iterable[str], rows: Iterable[Iterable[obj
         writer.writerow(headings)
         for row in rows:
             writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in row)
+
+
+def csv_in_pieces(
+    results: Iterable[PartResult], job_names: Mapping[str, str], notes: Iterable[str] = ()
+) -> Generator[bytes, None, None]:
+    """Make a CSV of some records piece by piece, with more columns for the job, lot and shift.
+
+    If records may be missing, the last rows say so: each of the `notes`, or the error that ends the
+    reading, stands beside the word INCOMPLETE. That error is then raised.
+    """
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+
+    def piece() -> bytes:
+        written = text.getvalue()
+        text.truncate(text.seek(0))
+        return written.encode(errors="backslashreplace")
+
+    text.write("\N{BYTE ORDER MARK}")
+    writer.writerow((*_HEADINGS, "job", "job_name", "lot", "shift"))
+    try:
+        for result in giving_way(results):
+            job, lot, shift = (_tag_text(result, name) for name in ("job", "lot", "shift"))
+            writer.writerow(map(inert, (*_cells(result), job, job_names.get(job, ""), lot, shift)))
+            if text.tell() > _PIECE_CHARACTERS:
+                yield piece()
+    except Exception as error:
+        writer.writerow((_INCOMPLETE, inert(str(error))))
+        yield piece()
+        raise
+    writer.writerows((_INCOMPLETE, inert(note)) for note in notes)
+    yield piece()
+
+
+def _tag_text(result: PartResult, name: str) -> str:
+    value = result.tags.get(name)
+    return "" if value is None else str(value)
 
 
 def _opened(file: Path, mode: str) -> TextIO:

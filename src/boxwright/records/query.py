@@ -52,6 +52,20 @@ class RecordQuery(BaseModel):
     since: AwareDatetime | None = Field(default=None, description="From this time on.")
     until: AwareDatetime | None = Field(default=None, description="Before this time.")
 
+    @property
+    def title(self) -> str:
+        """What it asks for, in words. Times are this computer's.
+
+        >>> RecordQuery.as_typed(since="2026-03-02 6:00", lot="A7").title
+        'lot A7, since 2026-03-02 06:00'
+        """
+        asked = self.model_dump(by_alias=True, exclude_none=True)
+        for name in asked.keys() & {"since", "until"}:
+            moment = asked[name].astimezone() if asked[name].year in _YEARS else asked[name]
+            asked[name] = f"{moment:%Y-%m-%d %H:%M}"
+        words = (f"{name.replace('_', ' ')} {value}" for name, value in asked.items())
+        return ", ".join(words) or "all records"
+
     @classmethod
     def as_typed(
         cls,

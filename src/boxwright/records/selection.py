@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from boxwright.arrays import Array
+from boxwright.background import giving_way
 from boxwright.errors import InputError
 from boxwright.inspection.result import PartResult
 from boxwright.records.history import History, asking_again, condition_for
@@ -67,12 +68,19 @@ class Selection:
             history.catch_up()
             if day is not None and shift is not None:
                 query = _with_period_of_shift(history, query)
-            rows, jobs = _rows_and_jobs(history, query)
-            if not len(rows):
+            selection = cls.of(history, query, title)
+            if not selection:
                 raise InputError(f"{folder} has no part for {title}. {_what_there_is(history)}")
-            notes = tuple(history.notes())
-        rows = rows[np.argsort(rows[:, 2], kind="stable")]
-        return cls(folder, title, query, rows[:, :2], rows[:, 2], jobs, notes)
+        return selection
+
+    @classmethod
+    def of(cls, history: History, query: RecordQuery, title: str | None = None) -> Self:
+        """Look up the parts that fit, of which there may be none. It waits for the whole index."""
+        rows, jobs = _rows_and_jobs(history, query)
+        rows, notes = rows[np.argsort(rows[:, 2], kind="stable")], tuple(history.notes())
+        return cls(
+            history.folder, title or query.title, query, rows[:, :2], rows[:, 2], jobs, notes
+        )
 
     def __len__(self) -> int:
         return len(self.places)
@@ -99,7 +107,7 @@ def _rows_and_jobs(history: History, query: RecordQuery) -> tuple[Array, tuple[s
 
     history.index.catch_up()
     rows, jobs = history.ask(find)
-    for _ in history.index.journal.lines_at(rows[:, :2]):
+    for _ in giving_way(history.index.journal.lines_at(rows[:, :2])):
         pass  # A line that has been damaged since it was indexed raises.
     return rows, jobs
 

@@ -67,19 +67,23 @@ def _thumbnail(result: PartResult, folder: Path) -> bytes | None:
 
 def publish_summary(summary: ProductionSummary, folder: Path) -> Path:
     """Write `index.html`, `summary.json` and the CSV files, and return the page's path."""
-    figures = summary.as_json()
     summary.write_csv(folder)
-    write_file(folder / "summary.json", as_json_text(figures) + "\n")
+    write_file(folder / "summary.json", as_json_text(summary.as_json()) + "\n")
+    return write_index(folder, summary_page(summary))
+
+
+def summary_page(summary: ProductionSummary) -> str:
+    """Return the HTML of a summary, which needs no other file."""
     labels = [group.label for group in summary.groups]
     views = {(each.job, each.view) for each in summary.maps}
     views |= {(each.job, each.view) for each in summary.drifts}
     charted = [series for series in summary.checks if series.current.limits_text]
-    page = render_page(
+    return render_page(
         "summary.html",
         title=summary.selection.folder.resolve().name,
         notice=" ".join(summary.notes),
         summary=summary,
-        figures=figures,
+        figures=summary.as_json(),
         p_chart=_p_chart(summary, labels),
         pareto=_pareto_chart(summary.tally),
         checks=[(series, each) for series in summary.checks for each in series.by_limits.values()],
@@ -92,7 +96,6 @@ def publish_summary(summary: ProductionSummary, folder: Path) -> Path:
         drifts=[_drift_chart(d, labels, len(views) > 1) for d in summary.drifts[:_MAX_DRIFTS]],
         max_rows=MAX_TABLE_ROWS,
     )
-    return write_index(folder, page)
 
 
 def _p_chart(summary: ProductionSummary, labels: Sequence[str]) -> bytes:

@@ -178,6 +178,11 @@ class Settings(Table):
         return settings
 
     @property
+    def file(self) -> Path:
+        """The file itself."""
+        return self._file
+
+    @property
     def folder(self) -> Path:
         """The folder of the file."""
         return self._file.parent

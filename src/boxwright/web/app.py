@@ -10,11 +10,22 @@ from boxwright.station.words import Words
 from boxwright.web.access import OtherSitesGuard, Tokens
 from boxwright.web.answers import REFUSALS, answer_errors_with_refusals
 from boxwright.web.page_files import page_router
-from boxwright.web.routes import challenges, commands, drafts, history, jobs, review, setup, status
+from boxwright.web.routes import (
+    backup,
+    challenges,
+    commands,
+    drafts,
+    history,
+    jobs,
+    reports,
+    review,
+    setup,
+    status,
+)
 from boxwright.web.shared import ReviewContext, StationContext
 from boxwright.web.uploads import BodyLimits
 
-_ROUTES = (commands, challenges, status, history, setup, review, jobs, drafts)
+_ROUTES = (commands, challenges, status, history, setup, review, jobs, drafts, reports, backup)
 
 _DESCRIPTION = (
     "A part is good only if the answer has the status 200 and its `verdict` is `PASS`. "

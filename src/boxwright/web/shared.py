@@ -46,6 +46,10 @@ class WorkQueue:
         finally:
             self._waiting -= 1
 
+    def do_later(self, work: Callable[[], object]) -> None:
+        """Have the work done after what is waiting, with nobody waiting for it."""
+        self._thread.submit(work)
+
     def close(self) -> None:
         """Drop what is waiting, and let the work in hand finish."""
         self._thread.shutdown(cancel_futures=True)
@@ -69,6 +73,8 @@ class StationContext:
         self.draft_images = WorkQueue("a draft's images")
         self.releases = WorkQueue("releases")
         self.teaching = WorkQueue("teaching")
+        self.reports = WorkQueue("reports", lower_priority)
+        self.backups = WorkQueue("backups", lower_priority)
 
     def status(self) -> dict[str, Any]:
         """Return the station's status as a route answers with it."""

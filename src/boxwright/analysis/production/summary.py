@@ -245,6 +245,13 @@ def summarize_records(
         (0.5, 'pit')
     """
     selection = Selection.find(folder, since, until, day, shift, lot, job)
+    return summarize_selection(selection, by, progress)
+
+
+def summarize_selection(
+    selection: Selection, by: Grouping = "parts", progress: Progress = silent
+) -> ProductionSummary:
+    """Sum up parts that have been looked up already. There must be at least one."""
     grouper, setups = Grouper(by, len(selection)), _Setups(selection.folder)
     tally, checks, maps, drifts = Tally(), CheckCourses(), DefectMaps(), Drifts()
     for result in progress(selection, "Reading", len(selection)):

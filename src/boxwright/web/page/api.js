@@ -5,6 +5,9 @@ import { word } from "./words.js";
 const TOKEN_KEY = "boxwright-token";
 const PATIENCE_MS = 60_000;
 
+/** The `signal` for a request that may take as long as it needs. */
+export const NO_LIMIT = new AbortController().signal;
+
 /** The station said no. `reason` is for programs, and the message for people. */
 export class Refused extends Error {
   constructor(reason, message) {
@@ -53,6 +56,22 @@ export async function get(path, query) {
 
 export async function send(method, path, body) {
   return (await request(path, { method, body })).json();
+}
+
+/** Save what the station sends, under the name that it gives. Of a part of it, nothing is saved. */
+export async function download(path, query) {
+  const response = await request(path, { query, signal: NO_LIMIT });
+  const [, name] = response.headers.get("Content-Disposition").split("''");
+  const blob = await response.blob().catch(() => {
+    throw new Refused("cut_short", word("common.cut_short"));
+  });
+  const address = URL.createObjectURL(blob);
+  saveAs(address, decodeURIComponent(name));
+  setTimeout(() => URL.revokeObjectURL(address), PATIENCE_MS);
+}
+
+export function saveAs(address, name) {
+  Object.assign(document.createElement("a"), { href: address, download: name }).click();
 }
 
 export function inWords(error) {

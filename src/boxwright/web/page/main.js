@@ -2,6 +2,7 @@
 
 import { byId, setText } from "./dom.js";
 import { Link } from "./link.js";
+import { backupView } from "./views/backup.js";
 import { historyView } from "./views/history.js";
 import { lineView } from "./views/line.js";
 import { plcView } from "./views/plc.js";
@@ -15,7 +16,7 @@ import { showTabs } from "./widgets/tabs.js";
 import { clock, learnJobNames, word } from "./words.js";
 
 // Each is a function of the link that returns { name, label, isOffered?, onOpen? }.
-const VIEWS = [lineView, historyView, reviewView, plcView, setupView];
+const VIEWS = [lineView, historyView, reviewView, plcView, setupView, backupView];
 
 const link = new Link();
 link.on("state", (state) => {

@@ -62,8 +62,12 @@ export function clock(time, { seconds = true } = {}) {
   return new Date(time).toLocaleTimeString(LOCALE, { timeStyle, hourCycle: "h23" });
 }
 
+export function day(time) {
+  return new Date(time).toLocaleDateString(LOCALE, { dateStyle: "medium" });
+}
+
 export function dateAndClock(time, options) {
-  return `${new Date(time).toLocaleDateString(LOCALE, { dateStyle: "medium" })}, ${clock(time, options)}`;
+  return `${day(time)}, ${clock(time, options)}`;
 }
 
 export function duration(seconds) {

@@ -57,6 +57,7 @@ class Statistics(BaseModel):
     step_seconds: int
     trend: list[TrendStep]
     pareto: list[ParetoEntry]
+    notes: list[str] = Field(description="Which of the line's records are missing from any count.")
     complete: bool = Field(description="False while the newest records are still being indexed.")
 
 
@@ -90,6 +91,7 @@ async def count_parts(web: Web, wanted: Annotated[RecordQuery, Query()]) -> Stat
             "step_seconds": trend.step_seconds,
             "trend": steps,
             "pareto": [bar._asdict() for bar in trend.total.pareto],
+            "notes": await web.searches.run(web.history.notes),
             "complete": trend.is_complete,
         }
     )

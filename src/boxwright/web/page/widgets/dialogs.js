@@ -1,6 +1,6 @@
 // Questions, and short notices of how a command went.
 
-import { inWords } from "../api.js";
+import { download, inWords } from "../api.js";
 import { byId, element } from "../dom.js";
 import { failure, word } from "../words.js";
 
@@ -58,4 +58,14 @@ export async function attempt(what, request) {
     notify(failure(what, inWords(error)), { isProblem: true });
     return false;
   }
+}
+
+/** Have a button download something. A report can take a while, so it shows that it is at work. */
+export function downloadOnTap(button, path, queryOf) {
+  button.addEventListener("click", async () => {
+    if (button.ariaBusy === "true") return;
+    button.ariaBusy = "true";
+    await attempt(word("common.not_downloaded"), download(path, queryOf()));
+    button.ariaBusy = "false";
+  });
 }

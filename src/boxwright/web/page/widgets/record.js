@@ -67,7 +67,7 @@ function factList(record) {
     ["cause", record.cause && wordFor("causes", record.cause)],
     ["model", record.model],
     ["recipe", record.recipe_sha256.slice(0, 12)],
-    ["unguarded", record.unguarded?.join(", ")],
+    ["unguarded", record.unguarded?.map((guard) => wordFor("unguarded", guard)).join(", ")],
     ["judged_in", total === undefined ? null : word("times.milliseconds", { value: decimal(total, 1) })],
     ["id", record.id],
   ];

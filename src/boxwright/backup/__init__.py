@@ -1,0 +1,1 @@
+"""A copy of a running station in one file, and its restoring elsewhere."""
