@@ -137,6 +137,7 @@ export function reviewView(link) {
     event.target.blur();
     run(start);
   });
+  canvas.clear(word("line.reading"));
   const side = element("div", { id: "review-side" }, panel, rate.node);
   byId("review-view").replaceChildren(form, canvas.node, side);
   return { name: "review", label: word("review.tab"), onOpen: () => run(start) };

@@ -70,7 +70,9 @@ function drawBanner(state, { part = "", why = "", when = "" }) {
   const banner = byId("verdict");
   banner.dataset.verdict = state;
   banner.querySelector("path").setAttribute("d", ICONS[state] ?? "");
-  setText(byId("verdict-word"), wordFor("verdicts", state.replace(" ", "_")));
+  const title = wordFor("verdicts", state.replace(" ", "_"));
+  banner.style.setProperty("--letters", Math.max(...title.split(" ").map(({ length }) => length), 1));
+  setText(byId("verdict-word"), title);
   setText(byId("verdict-part"), part);
   setText(byId("verdict-reasons"), why);
   setText(byId("verdict-age"), when);
