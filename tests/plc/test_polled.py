@@ -186,7 +186,7 @@ def test_a_second_station_leaves_the_first_ones_block_alone(plc, start, tmp_path
 
 @BOTH
 def test_the_check_finds_both_blocks_and_writes_nothing(plc, tmp_path):
-    subject, level, message = finding(tmp_path, plc.table())
+    subject, level, message, *_ = finding(tmp_path, plc.table())
     assert (subject, level) == (plc.carrier, "ok")
     assert "Writing was not tried" in message
     assert not any(plc.words())
@@ -205,7 +205,7 @@ def test_a_wrong_data_block_is_named_and_left_alone(sizes, cause, start, stack, 
     port = free_port()
     server = stack.enter_context(closing(Snap7Server(port, sizes)))
     table = f"[s7]\nport = {port}\ntimeout = {WAIT}"
-    _, level, message = finding(tmp_path, table)
+    _, level, message, *_ = finding(tmp_path, table)
     assert level == "error"
     assert cause in message
     station = start(table)
@@ -249,7 +249,7 @@ def test_a_controller_in_program_mode_is_named(plc, tmp_path):
 
 def test_a_plc_that_is_not_there_is_named(tmp_path):
     port = free_port()
-    _, level, message = finding(tmp_path, f"[s7]\nport = {port}")
+    _, level, message, *_ = finding(tmp_path, f"[s7]\nport = {port}")
     assert level == "error"
     assert f"127.0.0.1:{port} does not answer" in message
     assert "rack and slot" in message
