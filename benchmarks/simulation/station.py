@@ -161,6 +161,7 @@ class StationRun:
     """One run, from a start to a kill. It is what a `Link` takes for its station."""
 
     job_number = 1
+    challenges = SimpleNamespace(is_due=False, is_awaited=False)
     supervisor = SimpleNamespace(start=lambda title, work: None)
 
     def __init__(self, station):
@@ -196,7 +197,7 @@ class StationRun:
     def is_ready(self):
         return self.alarms.stopping is None
 
-    def trigger(self, part, tags):
+    def trigger(self, part, tags, challenge):
         try:
             return self.line.trigger(part, tags).future
         finally:

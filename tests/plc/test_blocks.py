@@ -219,6 +219,12 @@ class TestTheWrittenPrograms:
         self.code.set_block(SIGNALS_BLOCK, late)
         assert self.scan().trigger
 
+    def test_it_triggers_a_challenge_part_without_ready(self):
+        self.state |= {"ready": False, "challenge_due": True}
+        self.plc["IsChallengePart"] = True
+        commands = self.trigger()
+        assert (commands.trigger, commands.challenge, self.plc["MayFeed"]) == (True, True, False)
+
     def test_it_asks_for_the_wanted_job_and_feeds_only_under_it(self):
         self.show(heartbeat=False, current_job=2)
         commands = self.show(heartbeat=True)

@@ -1,8 +1,9 @@
 """What a link tells the operator, whatever protocol carries it."""
 
+import pytest
 from brackets import check, frame
 from lines import find_nothing
-from station_bench import RECIPE, alarm_codes, records, write_station
+from station_bench import BAD, RECIPE, alarm_codes, find_spots, records, write_station
 from waiting import wait_until
 
 import boxwright as bw
@@ -50,3 +51,40 @@ def test_cyclic_clients_are_remembered_after_a_move_of_the_output_folder(tmp_pat
     path.parent.rename(tmp_path / "archive")
     file.save(plc)
     assert CyclicClientsFile(path).addresses == plc
+
+
+@pytest.fixture
+def challenged(start):
+    """A link whose station is waiting for its challenge part, and whose camera shows it next."""
+    recipe = RECIPE + '[[challenges.parts]]\nname = "red"\nreason = "spot"\n'
+    station = start("", recipe=recipe, model=lambda image: find_spots(BAD))
+    link = Link(station, "wires")
+    station.add_service(link)
+    assert not wait_until(lambda: (now := link.read(PLC)).challenge_due and now).ready
+    return station, link
+
+
+def test_a_plain_trigger_is_missed_while_a_challenge_part_is_due(challenged):
+    _, link = challenged
+    link.write(PLC, {"trigger": True})
+    assert link.read(PLC).missed_trigger
+
+
+@pytest.mark.parametrize("is_announced", [False, True])
+def test_a_challenge_part_is_taken_without_ready(challenged, is_announced):
+    station, link = challenged
+    if is_announced:
+        station.challenges.announce(by="early shift")
+    link.write(PLC, {"trigger": True, "challenge": not is_announced})
+    signals = wait_until(lambda: (now := link.read(PLC)).ready and now.result_valid and now)
+    assert (signals.failed, signals.challenge_due, signals.missed_trigger) == (True, False, False)
+
+
+def test_a_challenge_part_is_never_judged_as_a_plain_one(start, tmp_path):
+    station = start("")
+    link = Link(station, "wires")
+    station.add_service(link)
+    wait_until(lambda: link.read(PLC).ready)
+    link.write(PLC, {"trigger": True, "challenge": True})
+    signals = link.read(PLC)
+    assert (signals.missed_trigger, signals.trigger_ack) == (True, False)

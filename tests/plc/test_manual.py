@@ -36,7 +36,7 @@ def test_the_map_is_the_stations():
         "input register": (Signals, modbus_map.input_registers),
     }
     fields = {joined_label(field): field for field in vars(Commands()) | vars(Signals())}
-    beyond_the_map = ["Serial", "FailedBits", "Values", "Code"]
+    beyond_the_map = ["Serial", "FailedBits", "Values", "Code", "Challenge", "ChallengeDue"]
     assert sorted([*(node for _, _, node in rows), *beyond_the_map]) == sorted(fields)
     for table, address, node in rows:
         kind, values_of = tables[table]

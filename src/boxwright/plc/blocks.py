@@ -91,7 +91,7 @@ class BlockLayout(Generic[Content]):
 
 COMMANDS = BlockLayout(
     Commands,
-    bits=("trigger", "result_ack", "change_job", "reset_faults"),
+    bits=("trigger", "result_ack", "change_job", "reset_faults", "challenge"),
     numbers={"part_number": 2, "job_number": 3},
     text="serial",
 )
@@ -109,6 +109,7 @@ SIGNALS = BlockLayout(
         "job_done",
         "job_failed",
         "heartbeat",
+        "challenge_due",
     ),
     numbers={
         "result_part_number": 2,

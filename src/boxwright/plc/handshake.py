@@ -42,6 +42,7 @@ class InspectPart:
 
     number: int
     serial: str = ""
+    is_challenge: bool = False
     verdict: VerdictWord | None = None
     cause: int = 0
     details: Details = _NO_DETAILS
@@ -102,6 +103,7 @@ class Handshake:
         self._missed_trigger = False
         self._job = JobChange()
         self._station_is_ready = False
+        self._is_challenge_due = self._awaits_challenge = False
         self._current_job = 0
         self._reported_at: float | None = None
         self._heartbeat = False
@@ -118,7 +120,7 @@ class Handshake:
         """Return the signals, which are about to be sent to the clients at these addresses."""
         signals = self.signals
         for address in addresses:
-            if signals.ready:
+            if signals.ready or signals.challenge_due:
                 self._first_trigger.note_begun(address)
             if signals.result_valid:
                 self._parts[0].shown_to.add(address)
@@ -168,10 +170,21 @@ class Handshake:
 
     # The station's side
 
-    def report(self, *, is_ready: bool, job: int) -> None:
-        """The station is healthy, and this is its state. Only this drives the heartbeat."""
+    def report(
+        self,
+        *,
+        is_ready: bool,
+        job: int,
+        is_challenge_due: bool = False,
+        awaits_challenge: bool = False,
+    ) -> None:
+        """The station is healthy, and this is its state. Only this drives the heartbeat.
+
+        While it awaits a challenge part that has been announced, it takes a Trigger without Ready.
+        """
         now = self._clock()
         self._station_is_ready = is_ready
+        self._is_challenge_due, self._awaits_challenge = is_challenge_due, awaits_challenge
         self._current_job = job
         self._reported_at = now
         if now - self._heartbeat_changed_at >= HEARTBEAT_SECONDS:
@@ -234,6 +247,7 @@ class Handshake:
             "failed_bits": part.details.failed_bits,
             "values": part.details.values,
             "code": part.details.code,
+            "challenge_due": self._is_challenge_due and self._is_station_alive(),
         }
         if values != vars(self._signals):  # A PLC polls far more often than anything changes.
             self._signals = Signals(**values)
@@ -255,20 +269,23 @@ class Handshake:
     def _is_queue_full(self) -> bool:
         return len(self._parts) >= self._queue_size
 
-    def _why_not_ready(self) -> str | None:
+    def _why_not_ready(self, *, is_for_challenge: bool = False) -> str | None:
         if self._is_queue_full():
             return "the PLC has not acknowledged the earlier results"
         if self._job.is_under_way:
             return "the job was being changed"
-        if not self._station_is_ready or not self._is_station_alive():
+        if not (self._station_is_ready or is_for_challenge) or not self._is_station_alive():
             return "the station was not ready"
         return None
 
     # The rising edges
 
     def _trigger(self, client: Client, commands: Commands, doubt: str | None) -> list[Request]:
-        part = InspectPart(commands.part_number, commands.serial.strip(" "))
-        reason = self._why_not_ready() or self._refuse_number_in_use(part.number) or doubt
+        part = InspectPart(commands.part_number, commands.serial.strip(" "), commands.challenge)
+        reason = self._why_not_ready(is_for_challenge=part.is_challenge or self._awaits_challenge)
+        reason = reason or self._refuse_number_in_use(part.number) or doubt
+        if reason is None and part.is_challenge and not self._is_challenge_due:
+            reason = "it came as a challenge part, and none is due"
         if reason is None and not self._first_trigger.trusts(client):
             reason = RAISED_UNHEARD
         if reason is None and not part.serial.isprintable():

@@ -208,7 +208,12 @@ class Link:
             self._carry_out(self._handshake.job_changed(was_loaded=was_loaded))
         station = self._station
         if self._is_running and station.is_alive:
-            self._handshake.report(is_ready=station.is_ready, job=station.job_number)
+            self._handshake.report(
+                is_ready=station.is_ready,
+                job=station.job_number,
+                is_challenge_due=station.challenges.is_due,
+                awaits_challenge=station.challenges.is_awaited,
+            )
         else:
             self._handshake.report_down()
 
@@ -241,7 +246,8 @@ class Link:
         job_before = self._station.job
         tags = {"part_number": part.number} if part.serial else None
         try:
-            future = self._station.trigger(part.serial or str(part.number), tags=tags)
+            name = part.serial or str(part.number)
+            future = self._station.trigger(name, tags=tags, challenge=part.is_challenge)
         except Exception as error:  # Whatever went wrong, the part must not keep its place.
             self._handshake.part_refused(part)
             self._station.report_missed_trigger(part.number, str(error))

@@ -26,6 +26,7 @@ class Commands:
     part_number: int = 0
     job_number: int = 0
     serial: str = ""
+    challenge: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Signals:
     failed_bits: int = 0
     values: tuple[int, ...] = NO_VALUES
     code: str = ""
+    challenge_due: bool = False
 
 
 class Client(NamedTuple):

@@ -200,7 +200,15 @@ class HttpTable(Table):
 
 
 class ModbusTable(Table):
-    """`[modbus]`: where the station listens for the PLC, and who may connect."""
+    """`[modbus]`: where the station listens for the PLC, and who may connect.
+
+    Attributes:
+        host: the address to listen on. Any but loopback needs `allowed_clients`.
+        port: the port to listen on. 502 needs privileges on Linux.
+        allowed_clients: the addresses or networks that may connect.
+        queue_size: how many parts may lie between Trigger and Result ack.
+        takeover_seconds: how long the client in command may be silent before another can write.
+    """
 
     host: _Host = "127.0.0.1"
     port: _Port = 5020
@@ -218,7 +226,19 @@ class ModbusTable(Table):
 
 
 class OpcUaTable(Table):
-    """`[opcua]`: where the OPC UA server listens, its certificate, and its one user."""
+    """`[opcua]`: where the OPC UA server listens, its certificate, and its one user.
+
+    Attributes:
+        host: the address to listen on. Any but loopback needs a certificate and a user.
+        port: the port to listen on.
+        certificate: the server's certificate, as PEM or DER.
+        private_key: that certificate's key.
+        check_certificate: whether a client on another computer needs a trusted certificate.
+        user: the name with which clients sign in.
+        password: that user's, from the environment or a file.
+        queue_size: how many parts may lie between Trigger and Result ack.
+        takeover_seconds: how long the client in command may be silent before another can write.
+    """
 
     host: _Host = "127.0.0.1"
     port: _Port = 4840
@@ -245,22 +265,32 @@ class OpcUaTable(Table):
 
 
 class PolledTable(Table):
-    """What `[s7]` and `[logix]` share: where the PLC is, and how the station polls it."""
+    """What `[s7]` and `[logix]` share: where the PLC is, and how the station polls it.
+
+    Attributes:
+        host: the PLC's address.
+        port: its port.
+        poll_seconds: the time from one read of the Commands block to the next.
+        timeout: the seconds after which a request is given up, with its connection.
+        queue_size: how many parts may lie between Trigger and Result ack.
+    """
 
     host: _Host = "127.0.0.1"
     port: Annotated[int, between(1, 65535, whole=True)]
-    poll_seconds: Annotated[float, between(0.001, 0.25)] = Field(
-        default=0.01, description="The time from one read of the Commands block to the next."
-    )
-    timeout: Annotated[float, between(0.05, 60)] = Field(
-        default=1.0,
-        description="The seconds after which a request is given up, with its connection.",
-    )
+    poll_seconds: Annotated[float, between(0.001, 0.25)] = 0.01
+    timeout: Annotated[float, between(0.05, 60)] = 1.0
     queue_size: _QueueSize = 16
 
 
 class S7Table(PolledTable):
-    """`[s7]`: a Siemens PLC, and the numbers of its two data blocks."""
+    """`[s7]`: a Siemens PLC, and the numbers of its two data blocks.
+
+    Attributes:
+        rack: the CPU's rack.
+        slot: the CPU's slot: 1 for an S7-1200 or 1500, and 2 for an S7-300.
+        commands_db: the data block that the station reads.
+        signals_db: the data block that the station writes.
+    """
 
     port: Annotated[int, between(1, 65535, whole=True)] = 102
     rack: Annotated[int, between(0, 7, whole=True)] = 0
@@ -276,7 +306,13 @@ class S7Table(PolledTable):
 
 
 class LogixTable(PolledTable):
-    """`[logix]`: an Allen-Bradley controller, and the names of its two tags."""
+    """`[logix]`: an Allen-Bradley controller, and the names of its two tags.
+
+    Attributes:
+        slot: the controller's slot.
+        commands_tag: the DINT[32] that the station reads.
+        signals_tag: the DINT[32] that the station writes.
+    """
 
     port: Annotated[int, between(1, 65535, whole=True)] = 44818
     slot: Annotated[int, between(0, 255, whole=True)] = 0
@@ -291,19 +327,17 @@ class LogixTable(PolledTable):
 
 
 class JobPlcTable(Table):
-    """A job's `plc`: which of its classes and checks the PLC is told of, and in what order."""
+    """A job's `plc`: which of its classes and checks the PLC is told of, and in what order.
 
-    bits: Annotated[list[Text], ONE_OR_MANY] | None = Field(
-        default=None, description="Classes and checks, from bit 0. By default all, classes first."
-    )
-    values: Annotated[list[Text], ONE_OR_MANY] | None = Field(
-        default=None,
-        description="The checks whose values are sent. By default the first with numbers.",
-    )
-    code: Text | None = Field(
-        default=None,
-        description="The code check that is sent. By default the one that names the part.",
-    )
+    Attributes:
+        bits: up to 32 classes and checks, from bit 0. By default all of them, classes first.
+        values: up to eight checks whose values are sent. By default the first that give numbers.
+        code: the code check whose text is sent. By default the one that names the part.
+    """
+
+    bits: Annotated[list[Text], ONE_OR_MANY] | None = None
+    values: Annotated[list[Text], ONE_OR_MANY] | None = None
+    code: Text | None = None
 
     @model_validator(mode="after")
     def _check_lists_fit(self) -> Self:

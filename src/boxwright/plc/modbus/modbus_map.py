@@ -12,8 +12,9 @@ from boxwright.plc.signals import Commands, Signals
 
 UNIT = 1
 
-COILS = COMMANDS.bits
-DISCRETE_INPUTS = SIGNALS.bits
+# The blocks have these bits in the same order, and more after them.
+COILS = COMMANDS.bits[:4]
+DISCRETE_INPUTS = SIGNALS.bits[:11]
 PART_NUMBER_ADDRESS = 0
 JOB_NUMBER_ADDRESS = 2
 INPUT_REGISTER_COUNT = 7

@@ -14,6 +14,8 @@ from boxwright.plc.modbus import modbus_map
 from boxwright.station.service_tables import LogixTable, PolledTable, S7Table
 from boxwright.workers import Supervisor
 
+logger = logging.getLogger(__name__)
+
 
 class NoAnswerError(BoxwrightError, ConnectionError):
     """No station answers at the address.
@@ -87,6 +89,8 @@ class LogixMemory:
         adapter = EipAdapter(LogixDispatcher(tags, identity), identity)
         with ExitStack() as undo:
             thread = undo.enter_context(closing(LoopThread(Supervisor(), "the played controller")))
+            # asyncio would print a traceback for each connection that the close cancels.
+            thread.loop.set_exception_handler(lambda _, fault: logger.debug("%s", fault))
             try:
                 thread.run(adapter.listen(table.host, table.port))
             except OSError as error:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Self
 
 from boxwright.errors import InputError
 from boxwright.inspection.causes import Cause
-from boxwright.plc.blocks import COMMANDS, TEXT_BYTES
+from boxwright.plc.blocks import TEXT_BYTES
+from boxwright.plc.modbus import modbus_map
 from boxwright.plc.playing.ends import MapEnd, PlcEnd, open_end
 from boxwright.plc.signals import (
     MAX_JOB_NUMBER,
@@ -116,7 +117,17 @@ class PlayReport:
         return Latency(statistics.median(times), times[math.ceil(0.99 * len(times)) - 1], times[-1])
 
     def as_json(self) -> dict[str, Any]:
-        """Return the report as plain values, fit for JSON."""
+        """Return the report as plain values, fit for JSON.
+
+        Keys:
+            - `ok`: whether every part got a PASS or a FAIL.
+            - `problem`: why the run ended early, or null.
+            - `counts`: the number of results with each verdict.
+            - `latency_ms`: its `median`, `p99` and `longest`, from Trigger to Result valid.
+            - `results`: each with `part`, `verdict`, `cause`, `job`, `latency_ms`, `failed_bits`,
+              `values` and `code`.
+            - `left_over`: results that were already waiting, in the same form.
+        """
         latency = self.latency_ms
         return {
             "ok": self.ok,
@@ -190,7 +201,7 @@ def play_plc(
         station.find_station()
         try:
             _wait_for_heartbeat(station)
-            station.write(**dict.fromkeys(COMMANDS.bits, False))
+            station.write(**dict.fromkeys(modbus_map.COILS, False))
             while station.read().results_waiting:
                 left_over.append(_take_result(station))
             if job is not None:

@@ -1,5 +1,6 @@
 """The two blocks as data blocks of a Siemens S7, through python-snap7."""
 
+import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from snap7.s7protocol import S7Protocol
 from boxwright.plc.blocks import BLOCK_BYTES
 from boxwright.plc.polled.connection import BlockName, PlcConnection, PlcError
 from boxwright.station.service_tables import S7Table
+
+# Unless the program has set up logging, the library's warnings would go to the terminal.
+logging.getLogger("snap7").addHandler(logging.NullHandler())
 
 _ITEM_HEADER_BYTES, _SUCCESS = 4, 0xFF
 # The error in a reply's header with which an S7-1200 or 1500 refuses PUT/GET.

@@ -70,8 +70,10 @@ END_IF;
 IsLate := NoAck.{{ done }} OR NOT (PartAtCamera AND Online);
 FireCameras := Trigger AND TriggerAck AND NOT IsLate;
 SerialTooLong := {{ serial_length }} > {{ blocks.TEXT_BYTES }};
-MayFeed := Online AND Ready AND (CurrentJob = WantedJob)
+IsIdle := Online AND (CurrentJob = WantedJob)
     AND NOT (Trigger OR TriggerAck OR ChangeJob OR SerialTooLong);
+MayFeed := IsIdle AND Ready;
+WantsChallenge := IsIdle AND ChallengeDue;
 IF Trigger AND (TriggerAck OR IsLate) THEN
     IF IsLate THEN
         LastDoubtful := PartNumber;  // The camera may yet take it, with another part in view.
@@ -85,8 +87,9 @@ IF PartNumber > 2000000000 THEN
 END_IF;
 IF PartAtCamera AND NOT LastPartAtCamera THEN
     PartId := 0;  // No result has this number, so a part that is not triggered stays bad.
-    IF MayFeed THEN
+    IF MayFeed OR WantsChallenge THEN
         Trigger := TRUE;
+        Challenge := IsChallengePart;
         PartId := PartNumber;
         Outbox[{{ commands.numbers.part_number }}] := PartNumber;
         FOR Place := 0 TO {{ blocks.TEXT_BYTES - 1 }} DO

@@ -34,12 +34,14 @@ def _plain(kind: str, names: str) -> list[PlcVariable]:
 _INPUTS = [
     PlcVariable("PartAtCamera", "BOOL", "True for as long as the part is in view"),
     PlcVariable("Serial", "STRING", "The part's serial number, if it has one"),
+    PlcVariable("IsChallengePart", "BOOL", "The part is the next challenge part that is due"),
     PlcVariable("WantedJob", "DINT", "The job that must be loaded for parts to be fed"),
     PlcVariable("ResetRequest", "BOOL", "Resets the station's faults, and JobFault"),
 ]
 _OUTPUTS = [
     PlcVariable("Online", "BOOL", "The station's heartbeat is changing"),
     PlcVariable("MayFeed", "BOOL", "A part that comes now will be triggered"),
+    PlcVariable("WantsChallenge", "BOOL", "Only challenge parts are taken now"),
     PlcVariable("FireCameras", "BOOL", "True for one scan: pulse the line of wired cameras"),
     PlcVariable("JobFault", "BOOL", "WantedJob failed to load"),
     PlcVariable("SerialTooLong", "BOOL", "Serial does not fit, so no part is triggered"),
@@ -58,6 +60,7 @@ _RETAINED = _plain("DINT", "PartNumber OwnSequence")
 _INNER = [
     *_plain("BOOL", " ".join(map(joined_label, (*blocks.COMMANDS.bits, *blocks.SIGNALS.bits)))),
     *_plain("BOOL", "HasStarted HasBlock IsNewer HasBeaten IsLate LastPartAtCamera HasChanged"),
+    PlcVariable("IsIdle", "BOOL"),
     *_plain("DINT", "JobNumber CurrentJob ResultPartNumber LastDoubtful TextLength Place"),
     *(PlcVariable(name, "DINT", "", blocks.WORDS) for name in ("Inbox", "Taken", "Outbox", "Sent")),
     PlcVariable("Letters", "BYTE", "", blocks.TEXT_BYTES),
