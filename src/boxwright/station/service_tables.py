@@ -286,6 +286,7 @@ class S7Table(PolledTable):
     """`[s7]`: a Siemens PLC, and the numbers of its two data blocks.
 
     Attributes:
+        port: the PLC's port.
         rack: the CPU's rack.
         slot: the CPU's slot: 1 for an S7-1200 or 1500, and 2 for an S7-300.
         commands_db: the data block that the station reads.
@@ -309,6 +310,7 @@ class LogixTable(PolledTable):
     """`[logix]`: an Allen-Bradley controller, and the names of its two tags.
 
     Attributes:
+        port: the controller's port.
         slot: the controller's slot.
         commands_tag: the DINT[32] that the station reads.
         signals_tag: the DINT[32] that the station writes.
