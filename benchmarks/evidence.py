@@ -68,7 +68,7 @@ def _run(folder, frame, seconds):
     lost = len(futures) - bw.verify_records(folder / "out").originals["whole"]
     return (
         f"{len(futures)} | {parts - len(futures)} | {lost}{' **missed**' if lost else ''} "
-        f"| {memory / 1e6:,.0f} MB | {closing:.0f} s"
+        f"| {memory:,.0f} MB | {closing:.0f} s"
     )
 
 

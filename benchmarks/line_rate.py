@@ -15,7 +15,6 @@ import numpy as np
 import boxwright as bw
 from benchmarks.line_frames import KINDS, BoardLine, HeldFrameCamera
 from benchmarks.resources import DATA
-from boxwright.station.checking import check_station
 from boxwright.station.errors import NotReadyError
 
 HEADING = "| Frames | Figure | `--check` said | The station did | Ratio |\n|-|-|-|-|-|"
@@ -60,7 +59,7 @@ def _checked(line):
         with line.station(Path(output), BAD_EVERY):  # This writes the station's file.
             pass
         camera = HeldFrameCamera(frame for frame, _ in line.parts(BAD_EVERY))
-        findings = check_station(bw.Station(line.folder / "station.toml", cameras=[camera]))
+        findings = bw.Station(line.folder / "station.toml", cameras=[camera]).check()
     (rate,) = (finding.rate for finding in findings if finding.rate)
     return rate
 

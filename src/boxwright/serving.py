@@ -8,10 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from boxwright.errors import InputError
 from boxwright.extras import require
 from boxwright.plc.link import Link
 from boxwright.plc.polled.connection import PlcConnection
 from boxwright.plc.polled.service import PollingService
+from boxwright.station.checking import TrialFinding, check_station
 from boxwright.station.service_tables import ModbusTable, OpcUaTable, PolledTable
 from boxwright.station.services import Service
 from boxwright.station.settings import Settings
@@ -43,6 +45,24 @@ class Station(StationCore):
         >>> result.verdict, result.tags["lot"]
         ('PASS', 'A7')
     """
+
+    def check(self) -> list[TrialFinding]:
+        """Do what `station --check` does, with your own cameras and detectors too.
+
+        Call it on a station that has not been started. It records nothing.
+
+        Returns:
+            The findings, each with a `subject`, a `message`, and a `level` of "ok", "warning" or
+                "error". The one that says what a job can hold also has the figures, as `rate`.
+
+        Examples:
+            >>> findings = bw.Station("station.toml").check()
+            >>> any(finding.level == "error" for finding in findings)
+            False
+        """
+        if self._has_started:
+            raise InputError("only a Station that has not been started can be checked")
+        return check_station(self)
 
     def services_of_file(self, settings: Settings) -> list[Service]:
         """Make a service for each of `[http]`, `[mqtt]` and the PLC's links that is there."""

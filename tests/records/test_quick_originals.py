@@ -86,12 +86,14 @@ def test_the_next_start_finishes_what_a_kill_left(tmp_path, monkeypatch, no_comp
     with started(tmp_path) as station:
         path = original_of(tmp_path, station.submit(noisy()).result(WAIT))
         # A file is on record by its bytes, even if it is one of our own originals.
-        copy = original_of(tmp_path, station.submit(path.read_bytes()).result(WAIT))
+        copy = original_of(tmp_path, station.submit(path.read_bytes(), "second").result(WAIT))
+    (picture,) = (tmp_path / "out/failed").glob("second*")
+    picture.unlink()
     (half := path.with_name(".partial-1.png")).write_bytes(b"\x89P")
     assert bw.verify_records(tmp_path / "out").originals["whole"] == 2
     monkeypatch.undo()
     with started(tmp_path):
-        wait_until(lambda: is_compressed(path))
+        wait_until(lambda: is_compressed(path) and picture.exists())
     assert not half.exists()
     assert not is_compressed(copy)
     assert bw.verify_records(tmp_path / "out").originals["whole"] == 2

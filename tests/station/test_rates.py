@@ -12,7 +12,6 @@ from waiting import WAIT, wait_until
 import boxwright as bw
 from boxwright.records.original_keeper import OriginalKeeper
 from boxwright.station import checking
-from boxwright.station.checking import check_station
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +30,7 @@ def station_with(folder, detector=find_spots, camera=None, **keys):
 
 def checked(station):
     """Give the rate of job 1, and all that was said of it."""
-    findings = [each for each in check_station(station) if each.subject == "job 1 (strict)"]
+    findings = [each for each in station.check() if each.subject == "job 1 (strict)"]
     rate = next((each.rate for each in findings if each.rate), None)
     return rate, " | ".join(f"{each.level}: {each.message}" for each in findings)
 
@@ -92,6 +91,8 @@ def test_a_running_line_is_not_slowed_by_a_rehearsal(tmp_path):
     with station_with(tmp_path) as station:
         station.submit(GOOD).result(WAIT)
         rate, said = checked(station_with(tmp_path))
+        with pytest.raises(bw.BoxwrightError, match="has not been started"):
+            station.check()
     assert rate is None
     assert "a station is running on this output" in said
 

@@ -15,7 +15,6 @@ from boxwright.cli.output import complain, progress, say, show_json
 from boxwright.cli.stopping import stop_on_signal, unwind_on_signal
 from boxwright.errors import InputError, NotFoundError
 from boxwright.serving import Station
-from boxwright.station.checking import check_station
 from boxwright.station.settings import write_starter
 from boxwright.station.words import FILE_NAME as WORDS_FILE
 from boxwright.station.words import write_words
@@ -175,7 +174,7 @@ def _write_words(file: Path, force: bool, as_json: bool) -> None:
 
 
 def _check(file: Path, as_json: bool) -> None:
-    findings = check_station(Station(file))
+    findings = Station(file).check()
     is_fine = all(finding.level != "error" for finding in findings)
     if as_json:
         said = [{"subject": f.subject, "level": f.level, "message": f.message} for f in findings]

@@ -1,19 +1,28 @@
 """`PictureWriter`: draws the pictures of failing parts into `failed/`, between the verdicts."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from boxwright.background import give_way
+from boxwright.background import give_way, giving_way
 from boxwright.inspection.engine import MAX_PICTURES
 from boxwright.inspection.result import ImageRecord, PartResult
 from boxwright.inspection.stages import InspectedImage
 from boxwright.recipes.rules import Rules
+from boxwright.records.chain import newest_first
 from boxwright.records.chores import Chore, Chores
 from boxwright.records.image_folder import ImageFolder
 from boxwright.records.originals import read_original
-from boxwright.records.pictures import FOLDER_NAME, as_recorded, encoded_picture, views_to_show
+from boxwright.records.pictures import (
+    FOLDER_NAME,
+    as_recorded,
+    encoded_picture,
+    stored_picture,
+    views_to_show,
+)
 from boxwright.sources.frame import Frame
 from boxwright.storage.files import MB, mark_as_pictures, safe_name
 from boxwright.workers import Supervisor
@@ -24,14 +33,14 @@ _LET_GO_BYTES = 64 * MB
 # left to be drawn when somebody looks.
 _MAX_HELD_BYTES = 256 * MB
 _MAX_WAITING = 1000
-_CLOSING_SECONDS = 10.0
+_CLOSING_SECONDS = 5.0
 
 
 class PictureWriter:
     """Draws into `failed/`. With a `budget` in bytes, the oldest pictures make room."""
 
     def __init__(self, output: Path, budget: int | None, supervisor: Supervisor) -> None:
-        self._output = output
+        self._output, self._has_budget = output, budget != 0
         self._folder = ImageFolder(output / FOLDER_NAME, "*_*_*.jpg", budget)
         mark_as_pictures(self._folder.path)
         self._chores = Chores("the pictures", supervisor, self._folder.look_again)
@@ -73,12 +82,18 @@ class PictureWriter:
             if record.picture and frame and not (path := self.path_of(record.picture)).exists():
                 self._queue(path, record, as_recorded(frame, result, view, rules.table), result)
 
+    def catch_up_from_originals(self) -> None:
+        """Have the pictures drawn that the run before this one named, and had no time for."""
+        if self._has_budget:
+            failure = "The pictures that the last run left could not be drawn"
+            self._chores.add(Chore(partial(self._catch_up, datetime.now().astimezone()), failure))
+
     def wait_until_drawn(self) -> None:
         """Wait until every picture so far has been written."""
         self._chores.wait_until_done()
 
     def close(self) -> None:
-        """Finish the pictures. Those that have an original get ten seconds in all."""
+        """Finish the pictures. Those that have an original get five seconds in all."""
         self._chores.close(_CLOSING_SECONDS)
 
     def _queue(
@@ -110,3 +125,23 @@ class PictureWriter:
         frame = read_original(self._output, record)
         if frame is not None:
             self._draw(path, replace(image, frame=frame), result)
+
+    def _catch_up(self, started: datetime) -> None:
+        """Pictures are drawn in order, so those that are missing are the newest."""
+        failed = []
+        for result in giving_way(itertools.islice(newest_first(self._output), _MAX_WAITING)):
+            named = [self.path_of(image.picture) for image in result.images if image.picture]
+            if named and result.time < started:
+                if all(path.exists() for path in named):
+                    break
+                failed.append(result)
+        for result in reversed(failed):
+            for view, image in enumerate(result.images):
+                if self._chores.is_out_of_time:
+                    return
+                if image.picture and not (path := self.path_of(image.picture)).exists():
+                    self._draw_stored(path, result, view)
+
+    def _draw_stored(self, path: Path, result: PartResult, view: int) -> None:
+        if picture := stored_picture(self._output, result, view):
+            self._folder.put(path, picture)

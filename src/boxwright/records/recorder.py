@@ -78,6 +78,7 @@ class Recorder:
             if keeping is not None:
                 self.originals = OriginalKeeper(folder, keeping, supervisor, durable=durable)
                 stack.callback(self.originals.close)
+                self.pictures.catch_up_from_originals()
             self._closing = stack.pop_all()
 
     def record(self, outcome: Outcome, files: Mapping[int, bytes] | None = None) -> PartResult:
