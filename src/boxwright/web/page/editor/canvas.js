@@ -1,7 +1,7 @@
 // An image that fingers work on: a tap picks, a drag draws, reshapes or pans, and two fingers zoom.
 
 import { svgElement } from "../dom.js";
-import { areaAround, boxAround, distanceTo, pointsOf, setPoints, toImage, toRecipe, within } from "./outlines.js";
+import { areaAround, boxAround, distanceTo, pointsOf, setPoints, within } from "./outlines.js";
 import { drawMark, drawSketch, shadeUninspected } from "./overlay.js";
 import { Viewport } from "./viewport.js";
 
@@ -11,8 +11,8 @@ const REACH = 24;
 const WHEEL_STEP = 1.25;
 
 /**
- * What stands on the image is a list of marks: { subject, tone, label, isSelected, rank }, and either
- * `points` in the image or, if it can be reshaped, the recipe's `outline`. A tap prefers a low rank.
+ * What stands on the image is a list of marks: { subject, outline, tone, label, rank, isSelected,
+ * hasHandles }. A tap gives the subject of a mark, and prefers a low rank.
  */
 export class DrawingCanvas {
   #image = svgElement("image");
@@ -26,7 +26,7 @@ export class DrawingCanvas {
   #drag = null;
   #sketch = [];
 
-  /** The listeners are onTouch(), onPick(subject), onDrawn(outline) and onReshaped(outline, points). */
+  /** The listeners are onTouch(), onPick(subject), onDrawn(outline) and onReshaped(points). */
   constructor(listeners) {
     this.#listeners = listeners;
     this.node.addEventListener("pointerdown", (event) => this.#press(event));
@@ -41,7 +41,7 @@ export class DrawingCanvas {
   }
 
   /**
-   * `picture` is { url, width, height, pose } or null, with the size of the real image.
+   * `picture` is { url, width, height } or null, with the size of the real image.
    * `tool` is "box", "polygon" or "line" while one is to be drawn, and else null.
    */
   show(picture, content) {
@@ -72,15 +72,15 @@ export class DrawingCanvas {
   #paint() {
     if (this.#picture === null) return;
     const { pixel } = this.#viewport;
-    const inImage = (outline) => toImage(pointsOf(this.#asDragged(outline)), this.#picture.pose);
+    const pointsNow = (outline) => pointsOf(this.#asDragged(outline));
     const regionSets = this.#content.regionSets.map((regions) =>
-      regions.map((region) => ({ mode: region.mode, points: inImage(region) })),
+      regions.map((region) => ({ mode: region.mode, points: pointsNow(region) })),
     );
     const marks = this.#content.marks.toSorted((one, other) => one.isSelected - other.isSelected);
     this.#overlay.replaceChildren(
       shadeUninspected(regionSets, this.#picture, pixel),
-      ...marks.map((mark) => drawMark(mark, mark.points ?? inImage(mark.outline), pixel)),
-      drawSketch(toImage(this.#sketch, this.#picture.pose), this.#content.tool, pixel),
+      ...marks.map((mark) => drawMark(mark, pointsNow(mark.outline), pixel)),
+      drawSketch(this.#sketch, this.#content.tool, pixel),
     );
   }
 
@@ -98,15 +98,15 @@ export class DrawingCanvas {
       this.#dropDrag();
       return;
     }
-    const start = this.#recipePoint(placeOf(event));
+    const start = this.#wholePixel(placeOf(event));
     this.#drag = { from: placeOf(event), start, ...this.#grip(placeOf(event)) };
   }
 
   /** Only what is selected can be dragged, so that a slip of the finger moves nothing. */
   #grip(onScreen) {
-    const outline = this.#content.marks.find((mark) => mark.isSelected)?.outline;
+    const outline = this.#content.marks.find((mark) => mark.hasHandles)?.outline;
     if (!outline || this.#content.tool) return {};
-    const [point, points] = [this.#viewport.pointAt(onScreen), toImage(pointsOf(outline), this.#picture.pose)];
+    const [point, points] = [this.#viewport.pointAt(onScreen), pointsOf(outline)];
     const reach = REACH * this.#viewport.pixel;
     const [x1, y1, x2, y2] = boxAround(points);
     const toCorners = points.map((corner) => apart(corner, point));
@@ -131,7 +131,7 @@ export class DrawingCanvas {
     const drag = this.#drag;
     drag.hasBegun ||= apart(drag.from, now) >= SHORTEST_DRAG;
     if (!drag.hasBegun) return;
-    const point = this.#recipePoint(now);
+    const point = this.#wholePixel(now);
     if (this.#content.tool === "box") this.#sketch = pointsOf({ box: boxAround([drag.start, point]) });
     else if (this.#content.tool === "line") this.#sketch = [drag.start, point];
     else if (drag.outline) setPoints(drag.copy, this.#reshaped(drag, point));
@@ -157,7 +157,7 @@ export class DrawingCanvas {
     else if (tool === "box" && sketch.length && areaAround(sketch)) this.#listeners.onDrawn({ box: boxAround(sketch) });
     else if (tool === "line" && sketch.length) this.#listeners.onDrawn({ line: sketch.flat() });
     else if (drag.outline && (!drag.copy.box || areaAround(pointsOf(drag.copy)))) {
-      this.#listeners.onReshaped(drag.outline, pointsOf(drag.copy));
+      this.#listeners.onReshaped(pointsOf(drag.copy));
     }
   }
 
@@ -180,7 +180,7 @@ export class DrawingCanvas {
     const point = this.#viewport.pointAt(onScreen);
     const near = this.#content.marks
       .map((mark) => {
-        const points = mark.points ?? toImage(pointsOf(mark.outline), this.#picture.pose);
+        const points = pointsOf(mark.outline);
         return { ...mark, distance: distanceTo(points, point), area: areaAround(points) };
       })
       .filter(({ subject, distance }) => subject && distance <= REACH * this.#viewport.pixel);
@@ -188,12 +188,11 @@ export class DrawingCanvas {
     return near[0]?.subject ?? null;
   }
 
-  /** The whole pixel of the recipe under a finger, kept inside the image. */
-  #recipePoint(onScreen) {
-    const { width, height, pose } = this.#picture;
+  /** The whole pixel under a finger, kept inside the image. */
+  #wholePixel(onScreen) {
+    const { width, height } = this.#picture;
     const [x, y] = this.#viewport.pointAt(onScreen);
-    const [point] = toRecipe([[within(x, 0, width), within(y, 0, height)]], pose);
-    return point.map(Math.round);
+    return [within(x, 0, width), within(y, 0, height)].map(Math.round);
   }
 }
 

@@ -8,7 +8,7 @@ const HANDLE_RADIUS = 9;
 const LABEL_SIZE = 14;
 const STRIPE = 9;
 
-export function drawMark({ tone, label, isSelected, outline }, points, pixel) {
+export function drawMark({ tone, label, isSelected, hasHandles }, points, pixel) {
   const [left, top] = boxAround(points);
   const size = LABEL_SIZE * pixel;
   // At the top of the image there is no room above the shape.
@@ -18,7 +18,7 @@ export function drawMark({ tone, label, isSelected, outline }, points, pixel) {
     { class: isSelected ? "mark selected" : "mark", "data-tone": tone },
     svgElement("polygon", { points: points.join(" ") }),
     label ? svgElement("text", place, label) : null,
-    isSelected && outline ? handles(points, pixel) : null,
+    hasHandles ? handles(points, pixel) : null,
   );
 }
 
