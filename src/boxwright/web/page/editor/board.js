@@ -132,9 +132,8 @@ export class Board {
   }
 
   #notice() {
-    const { scene, scenes, tool } = this.#bench;
+    const { scene, scenes } = this.#bench;
     if (scene === null) return element("p", { class: "empty" }, sentence(scenes.problem ?? word("editor.loading")));
-    if (tool) return element("p", { class: "instruction" }, word(`editor.draw_${tool.shape}_hint`));
     const problem = scene.problem ?? (scene.can_draw ? null : word("editor.not_located"));
     return problem && element("p", { class: "warning" }, sentence(problem));
   }

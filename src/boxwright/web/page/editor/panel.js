@@ -7,6 +7,8 @@ const CLICK_MS = 60;
 const CONTROLS = "button, input, summary";
 
 export class Panel {
+  /** It is called when the children have been replaced. */
+  afterDrawing = () => {};
   #build;
   #drawn = null;
   #isTouched = false;
@@ -24,7 +26,7 @@ export class Panel {
 
   draw() {
     if (this.#isTouched) return;
-    const made = element("div", {}, [this.#build()].flat(Infinity));
+    const made = element("div", {}, [this.#build()].flat(Infinity).filter(Boolean));
     const drawn = `${this.version()} ${made.innerHTML}`;
     if (drawn === this.#drawn) return;
     this.#drawn = drawn;
@@ -32,6 +34,12 @@ export class Panel {
     this.node.replaceChildren(...made.childNodes);
     const controls = [...this.node.querySelectorAll(CONTROLS)];
     controls.find((control) => nameOf(control) === focused)?.focus({ preventScroll: true });
+    this.afterDrawing();
+  }
+
+  /** Make the next `draw` replace the children, whatever they are. */
+  forget() {
+    this.#drawn = null;
   }
 
   #letGo() {
