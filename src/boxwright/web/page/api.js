@@ -36,13 +36,14 @@ export async function request(path, { method = "GET", query = {}, body, signal, 
   const headers = {};
   const bearer = token ?? storedToken();
   if (bearer) headers.Authorization = `Bearer ${bearer}`;
-  if (body !== undefined) headers["Content-Type"] = "application/json";
+  const isFile = body instanceof Blob;
+  if (body !== undefined) headers["Content-Type"] = isFile ? "application/octet-stream" : "application/json";
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
   const address = given.length ? `${path}?${new URLSearchParams(given)}` : path;
   const response = await fetch(address, {
     method,
     headers,
-    body: JSON.stringify(body),
+    body: isFile ? body : JSON.stringify(body),
     signal: signal ?? AbortSignal.timeout(PATIENCE_MS),
   });
   if (response.ok) return response;

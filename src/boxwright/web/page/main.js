@@ -3,11 +3,11 @@
 import { byId, setText } from "./dom.js";
 import { Link } from "./link.js";
 import { backupView } from "./views/backup.js";
+import { editorView } from "./views/editor.js";
 import { historyView } from "./views/history.js";
 import { lineView } from "./views/line.js";
 import { plcView } from "./views/plc.js";
 import { reviewView } from "./views/review.js";
-import { setupView } from "./views/setup.js";
 import { showAlarms } from "./widgets/alarms.js";
 import { closeDialogs } from "./widgets/dialogs.js";
 import { showHeader } from "./widgets/header.js";
@@ -16,7 +16,7 @@ import { showTabs } from "./widgets/tabs.js";
 import { clock, learnJobNames, word } from "./words.js";
 
 // Each is a function of the link that returns { name, label, isOffered?, onOpen? }.
-const VIEWS = [lineView, historyView, reviewView, plcView, setupView, backupView];
+const VIEWS = [lineView, historyView, reviewView, plcView, editorView, backupView];
 
 const link = new Link();
 link.on("state", (state) => {

@@ -3,7 +3,7 @@
 import { element } from "../dom.js";
 import { attempt } from "../widgets/dialogs.js";
 import { badge } from "../widgets/record.js";
-import { sentence, word } from "../words.js";
+import { sentence, word, wordFor } from "../words.js";
 import { DrawingCanvas } from "./canvas.js";
 import { button, toggle } from "./fields.js";
 import { pointsOf } from "./outlines.js";
@@ -146,7 +146,7 @@ export class Board {
     const entry = (tone, text) => element("span", { "data-tone": tone }, element("i"), text);
     const hasShade = scene.can_draw && this.#regionSets().some((regions) => regions.length > 0);
     return [
-      states.map((state) => entry(state, word(`editor.state_${state}`))),
+      states.map((state) => entry(state, wordFor("detection_states", state))),
       states.length === 0 && element("span", {}, word("editor.no_detections")),
       hasShade && entry("shade", word("editor.uninspected")),
     ];

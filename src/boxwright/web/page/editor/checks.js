@@ -29,14 +29,14 @@ const KINDS = {
 export function checksTab(bench) {
   const row = (entry) => {
     const reading = bench.readingOf(entry.value);
-    const details = [wordFor("editor", `check_${entry.value.kind}`), reading && valueInWords(reading)];
+    const details = [wordFor("check_kinds", entry.value.kind), reading && valueInWords(reading)];
     const text = [element("b", {}, entry.title), element("small", {}, details.filter(Boolean).join(" · "))];
     return button(text, () => bench.pick(entry), { class: "entry", "data-tone": toneOf(reading) });
   };
   const adders = Object.entries(KINDS).map(([kind, { shape, counts = 0 }]) => {
     const begin = () => (shape ? bench.startDrawing(shape, (place) => add(bench, kind, place)) : add(bench, kind, {}));
     const disabled = !bench.scene?.can_draw || countNames(bench).length < counts;
-    return button(word(`editor.check_${kind}`), begin, { disabled });
+    return button(wordFor("check_kinds", kind), begin, { disabled });
   });
   const label = word("editor.add_check");
   return [
@@ -53,7 +53,7 @@ export function checkForm(bench) {
   const form = KINDS[check.kind]?.form ?? limitFields;
   return [
     reading && element("p", { id: "reading", class: "state", "data-tone": toneOf(reading) }, readingInWords(reading)),
-    check.kind in KINDS && hint(word(`editor.check_${check.kind}_hint`)),
+    check.kind in KINDS && hint(wordFor("check_meanings", check.kind)),
     form(bench, check),
     textField(word("editor.name"), check.name, (name) => bench.change({ name })),
   ];
@@ -62,8 +62,8 @@ export function checkForm(bench) {
 async function add(bench, kind, place) {
   const taken = bench.session.draft.tables.flatMap(({ checks }) => checks.map(({ name }) => name));
   let number = 1;
-  while (taken.includes(`${word(`editor.check_${kind}`)} ${number}`)) number += 1;
-  const name = `${word(`editor.check_${kind}`)} ${number}`;
+  while (taken.includes(`${wordFor("check_kinds", kind)} ${number}`)) number += 1;
+  const name = `${wordFor("check_kinds", kind)} ${number}`;
   await bench.add("checks", { name, kind, ...place, ...KINDS[kind].start(bench, place) });
   if (bench.item?.value.unit) await fitLimits(bench);
 }
@@ -89,7 +89,7 @@ function countForm(bench, check) {
 }
 
 function sizeForm(bench, check) {
-  const sizes = Object.keys(UNITS_OF_SIZE).map((size) => [size, word(`editor.size_${size}`)]);
+  const sizes = Object.keys(UNITS_OF_SIZE).map((size) => [size, wordFor("sizes", size)]);
   const chooseSize = (size) => measureAnew(bench, { size, unit: unitsOf(bench, size).at(-1) });
   return [
     oneOf(word("editor.size_of"), countNames(bench), check.of, (of) => bench.change({ of })),
@@ -114,13 +114,13 @@ function codeForm(bench, check) {
   const formats = [check.formats ?? USUAL_FORMATS].flat();
   const chooseFormat = (format) =>
     bench.change({ formats: CODE_FORMATS.filter((each) => formats.includes(each) !== (each === format)) });
-  const flag = (key) => toggle(word(`editor.key_${key}`), Boolean(check[key]), () => bench.change({ [key]: !check[key] || undefined }));
+  const flag = (key) => toggle(wordFor("recipe_keys", key), Boolean(check[key]), () => bench.change({ [key]: !check[key] || undefined }));
   return [
-    textField(word("editor.key_pattern"), check.pattern, (pattern) => bench.change({ pattern: pattern || undefined }), { none: word("editor.any_text") }),
+    textField(word("recipe_keys.pattern"), check.pattern, (pattern) => bench.change({ pattern: pattern || undefined }), { none: word("editor.any_text") }),
     text && button(word("editor.pattern_from_code"), () => bench.change({ pattern: patternLike(text) })),
     flag("names_part"),
     flag("matches_part"),
-    chips(word("editor.key_formats"), CODE_FORMATS.map((format) => [format, format]), (format) => formats.includes(format), chooseFormat),
+    chips(word("recipe_keys.formats"), CODE_FORMATS.map((format) => [format, format]), (format) => formats.includes(format), chooseFormat),
     placeFields(bench, check),
   ];
 }
@@ -137,21 +137,21 @@ function limitFields(bench, check) {
     isWhole: isCount,
   };
   const limit = (key) => {
-    const label = [word(`editor.key_${key}`), check.unit && unitInWords(check.unit)].filter(Boolean).join(", ");
+    const label = [wordFor("recipe_keys", key), check.unit && wordFor("units", check.unit)].filter(Boolean).join(", ");
     return stepper(label, check[key] ?? null, (number) => bench.change({ [key]: number ?? undefined }), options);
   };
   return [limit("min"), limit("max"), !isCount && hasValue && button(word("editor.fit_limits"), () => fitLimits(bench))];
 }
 
 function unitField(bench, check, size) {
-  const units = unitsOf(bench, size).map((unit) => [unit, unitInWords(unit)]);
+  const units = unitsOf(bench, size).map((unit) => [unit, wordFor("units", unit)]);
   const choose = (unit) => unit !== check.unit && measureAnew(bench, { unit });
-  return units.length > 1 && chips(word("editor.key_unit"), units, (unit) => unit === check.unit, choose);
+  return units.length > 1 && chips(word("recipe_keys.unit"), units, (unit) => unit === check.unit, choose);
 }
 
 function placeFields(bench, check) {
   const place = (outline) => bench.change({ box: undefined, polygon: undefined, ...outline });
-  const choices = ["box", "polygon", "whole"].map((shape) => [shape, word(`editor.place_${shape}`)]);
+  const choices = ["box", "polygon", "whole"].map((shape) => [shape, wordFor("check_places", shape)]);
   const current = ["box", "polygon"].find((shape) => check[shape]) ?? "whole";
   const choose = (shape) => (shape === "whole" ? place({}) : bench.startDrawing(shape, place));
   return [chips(word("editor.place"), choices, (shape) => shape === current, choose), current !== "whole" && hint(word("editor.reshape_hint"))];
@@ -188,13 +188,9 @@ function toneOf(reading) {
   return reading?.passed === false ? "failed-check" : "check";
 }
 
-function unitInWords(unit) {
-  return unit in STEPS ? word(`editor.unit_${unit}`) : unit;
-}
-
 function valueInWords({ value, unit }) {
   if (value === null) return word("editor.no_value");
-  return typeof value === "number" ? `${shown(rounded(value, 3))} ${unitInWords(unit ?? "")}`.trim() : value;
+  return typeof value === "number" ? `${shown(rounded(value, 3))} ${wordFor("units", unit ?? "")}`.trim() : value;
 }
 
 function readingInWords(reading) {

@@ -2,7 +2,7 @@
 
 import { element, withCode } from "../dom.js";
 import { badge } from "../widgets/record.js";
-import { count, sentence, word } from "../words.js";
+import { count, sentence, word, wordFor } from "../words.js";
 import { button, hint } from "./fields.js";
 import { Panel } from "./panel.js";
 import { Thumbnails } from "./thumbnails.js";
@@ -59,7 +59,7 @@ export class Flips {
   #tile(flip, parts) {
     const reasons = [flip.after === "PASS" ? flip.reasons_before : flip.reasons_after].flat().join("; ");
     const isKnownBad = flip.after === "PASS" && (flip.is_reference || flip.mark === "bad");
-    const known = flip.is_reference ? word("editor.reference_part") : flip.mark && word(`editor.marked_${flip.mark}`);
+    const known = flip.is_reference ? word("editor.reference_part") : flip.mark && wordFor("editor_marks", flip.mark);
     return button(
       [
         this.#thumbnails.place({ part: flip.id, image: flip.image }, [flip.after, reasons]),

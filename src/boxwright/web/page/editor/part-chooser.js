@@ -3,7 +3,7 @@
 import { element } from "../dom.js";
 import { openDialog } from "../widgets/dialogs.js";
 import { badge } from "../widgets/record.js";
-import { clock, word } from "../words.js";
+import { clock, word, wordFor } from "../words.js";
 import { button, toggle } from "./fields.js";
 import { Thumbnails } from "./thumbnails.js";
 
@@ -36,7 +36,7 @@ export function choosePart(session, parts, onChoose) {
       const caption = element("span", { class: "caption" }, badge(part.verdict), element("small", {}, when));
       return button([thumbnails.place({ part: part.id }), caption, element("b", {}, part.part)], choose, { class: "tile" });
     };
-    kinds.replaceChildren(...Object.keys(KINDS).map((each) => toggle(word(`editor.parts_${each}`), each === kind, () => show(each))));
+    kinds.replaceChildren(...Object.keys(KINDS).map((each) => toggle(wordFor("editor_parts", each), each === kind, () => show(each))));
     grid.replaceChildren(...(shown.length ? shown.map(tile) : [element("p", { class: "empty" }, word("editor.no_parts"))]));
     thumbnails.fill(grid);
   }

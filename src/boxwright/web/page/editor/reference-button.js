@@ -6,10 +6,10 @@ import { ask, attempt, notify } from "../widgets/dialogs.js";
 import { word } from "../words.js";
 import { button } from "./fields.js";
 
-/** Give null where there is nothing to offer: without the right, or for a part of no job. */
-export function referenceButton(link, record, mark) {
-  if (!link.may("configure") || record.tags.job === undefined) return null;
-  return button(word("editor.make_reference"), () => makeReference(record, mark), { disabled: !mark });
+/** Give it in a list, which is empty for a part of no job, and where there is no station or no right. */
+export function referenceButton(link, { record, mark }) {
+  if (!link.status || !link.may("configure") || record.tags.job === undefined) return [];
+  return [button(word("editor.make_reference"), () => makeReference(record, mark), { disabled: !mark })];
 }
 
 async function makeReference(record, mark) {

@@ -1,14 +1,14 @@
 // The draft's regions: their list, and the form of the one that is picked.
 
 import { element } from "../dom.js";
-import { word } from "../words.js";
+import { word, wordFor } from "../words.js";
 import { button, chips, hint, textField, toggle } from "./fields.js";
 
 export function regionsTab(bench, link) {
   const entries = bench.entries("regions");
   const row = (entry) => {
     const { mode, classes } = entry.value;
-    const details = [word(`editor.mode_${mode}`), classes.join(", ") || word("editor.all_classes")].join(" · ");
+    const details = [wordFor("region_modes", mode), classes.join(", ") || word("editor.all_classes")].join(" · ");
     const text = [element("b", {}, entry.title), element("small", {}, details)];
     return button(text, () => bench.pick(entry), { class: "entry", "data-tone": mode });
   };
@@ -16,7 +16,7 @@ export function regionsTab(bench, link) {
     const views = sharesTopWithOthers(bench, link) ? bench.scene.views.slice(0, 1) : [];
     // Either mode hides defects, so that is for a person to choose.
     const add = (outline) => bench.add("regions", { mode: null, ...outline, classes: [], views });
-    return button(word(`editor.draw_${shape}`), () => bench.startDrawing(shape, add), { disabled: !bench.scene?.can_draw });
+    return button(wordFor("editor_tools", shape), () => bench.startDrawing(shape, add), { disabled: !bench.scene?.can_draw });
   };
   const others = bench.session.draft.tables.flatMap(({ regions }) => regions).length - entries.length;
   return [
@@ -30,7 +30,7 @@ export function regionsTab(bench, link) {
 export function regionForm(bench, link) {
   const region = bench.item.value;
   const mode = (name) => {
-    const text = [element("b", {}, word(`editor.mode_${name}`)), element("small", {}, word(`editor.mode_${name}_hint`))];
+    const text = [element("b", {}, wordFor("region_modes", name)), element("small", {}, wordFor("region_meanings", name))];
     return toggle(text, region.mode === name, () => bench.change({ mode: name }), { class: "entry", "data-tone": name });
   };
   const classChoices = [[null, word("editor.all_classes")], ...bench.classNames.map((name) => [name, name])];

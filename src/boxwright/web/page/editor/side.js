@@ -1,7 +1,7 @@
 // The right of the first step: the four tabs, or else the one thing that is picked.
 
 import { element, withCode } from "../dom.js";
-import { sentence, word } from "../words.js";
+import { sentence, word, wordFor } from "../words.js";
 import { checkForm, checksTab } from "./checks.js";
 import { button, toggle } from "./fields.js";
 import { imageTab } from "./image-tab.js";
@@ -44,7 +44,7 @@ function top(bench) {
   if (tool) return heading(word("editor.drawing"), button(word("common.cancel"), () => bench.stopDrawing()));
   if (detection) return heading(detection.class, done);
   if (item === null) {
-    const tabs = Object.keys(TABS).map((tab) => toggle(word(`editor.tab_${tab}`), tab === bench.tab, () => bench.open(tab)));
+    const tabs = Object.keys(TABS).map((tab) => toggle(wordFor("editor_tabs", tab), tab === bench.tab, () => bench.open(tab)));
     return element("div", { class: "segments" }, tabs);
   }
   const title = bench.entries(item.list).find((entry) => item.is(entry))?.title;
@@ -56,7 +56,7 @@ function top(bench) {
 }
 
 function fields(bench, link) {
-  if (bench.tool) return element("p", {}, word(`editor.draw_${bench.tool.shape}_hint`));
+  if (bench.tool) return element("p", {}, wordFor("editor_tool_hints", bench.tool.shape));
   if (bench.detection) return detectionCard(bench);
   if (bench.item) return bench.item.list === "regions" ? regionForm(bench, link) : checkForm(bench);
   return TABS[bench.tab](bench, link);

@@ -1,7 +1,7 @@
 // When a detection counts: the thresholds, the least sizes, and how many of a class may be there.
 
 import { element } from "../dom.js";
-import { word } from "../words.js";
+import { word, wordFor } from "../words.js";
 import { button, chips, hint, rounded, shown, stepper } from "./fields.js";
 
 const THRESHOLD = { step: 0.01, least: 0.01, most: 1, hasSlider: true };
@@ -24,11 +24,11 @@ export function thresholdsTab(bench) {
     element("h3", {}, word("editor.least_sizes")),
     Object.keys(SIZES).map((size) => sizeField(size, rule, bench.table.has_scale, set)),
     element("h3", {}, word("editor.how_many")),
-    stepper(word("editor.key_allowed"), allowed, (value) => set({ allowed: value }), {
+    stepper(word("recipe_keys.allowed"), allowed, (value) => set({ allowed: value }), {
       ...counts,
       ...(allowed === null || rule.required || rule.ignore ? { none: word("editor.not_set"), start: rule.required } : {}),
     }),
-    stepper(word("editor.key_required"), rule.required ?? 0, (value) => set({ required: value || null }), counts),
+    stepper(word("recipe_keys.required"), rule.required ?? 0, (value) => set({ required: value || null }), counts),
     rule.ignore && [
       element("p", { class: "problem" }, word("editor.class_is_ignored")),
       button(word("editor.count_class_again"), () => set({ ignore: null })),
@@ -48,7 +48,7 @@ export function thresholdFields(bench) {
   const followsCommon = name === null || table.classes[name].threshold == null || table.threshold === null;
   return [
     chips(label, choices, (value) => value === name, (value) => bench.open(bench.tab, value)),
-    stepper(word("editor.key_threshold"), name === null ? table.threshold : table.thresholds[name], set, THRESHOLD),
+    stepper(word("recipe_keys.threshold"), name === null ? table.threshold : table.thresholds[name], set, THRESHOLD),
     hint(word(name === null && hasOwnThresholds(bench) ? "editor.common_threshold_hint" : "editor.threshold_hint")),
     !followsCommon && button(word("editor.use_common_threshold"), () => set(null)),
   ];
@@ -62,13 +62,13 @@ export function detectionCard(bench) {
   const threshold = bench.table.thresholds[found.class] ?? bench.table.threshold;
   const mayIgnore = bench.scene.can_draw && !["ignored", "harmless"].includes(found.state);
   return [
-    element("p", { class: "state", "data-tone": found.state }, word(`editor.state_${found.state}_long`)),
+    element("p", { class: "state", "data-tone": found.state }, wordFor("detection_meanings", found.state)),
     element(
       "dl",
       { class: "facts" },
       fact(word("editor.score"), shown(rounded(found.score, 3))),
-      threshold != null && fact(word("editor.key_threshold"), shown(threshold)),
-      fact(word("editor.size"), `${size} ${word("editor.unit_px")}`),
+      threshold != null && fact(word("recipe_keys.threshold"), shown(threshold)),
+      fact(word("editor.size"), `${size} ${word("units.px")}`),
     ),
     mayIgnore && [
       button(word("editor.ignore_false_alarm"), () => bench.ignoreDetection(), { class: "primary large" }),
@@ -82,7 +82,7 @@ export function detectionCard(bench) {
 function sizeField(size, rule, hasScale, set) {
   const units = Object.entries(SIZES[size]);
   const [unit, [key, step]] = units.find(([, [each]]) => rule[each] != null) ?? units[hasScale ? 1 : 0];
-  const label = `${word(`editor.size_${size}`)}, ${word(`editor.unit_${unit}`)}`;
+  const label = `${wordFor("sizes", size)}, ${wordFor("units", unit)}`;
   const options = { step, least: step, none: word("editor.any_size") };
   return stepper(label, rule[key] ?? null, (value) => set({ [key]: value }), options);
 }

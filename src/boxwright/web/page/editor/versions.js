@@ -2,7 +2,7 @@
 
 import { element } from "../dom.js";
 import { ask, notify } from "../widgets/dialogs.js";
-import { dateAndClock, word } from "../words.js";
+import { dateAndClock, word, wordFor } from "../words.js";
 import { difference } from "./changes.js";
 import { button } from "./fields.js";
 import { patience, waitFor } from "./waiting.js";
@@ -14,7 +14,7 @@ export function versionList(session, link) {
       disabled: !link.may("configure"),
     });
     const current = element("span", { class: "pill" }, session.job.in_use ? word("editor.running") : word("editor.current"));
-    const how = word(`editor.kind_${version.kind}`, { by: version.by, version: version.restores });
+    const how = version.restores === null ? wordFor("version_kinds", version.kind) : word("editor.restores", { version: version.restores });
     return element(
       "article",
       { class: version.is_current ? "version card current" : "version card" },
@@ -23,6 +23,7 @@ export function versionList(session, link) {
         { class: "about" },
         element("h2", {}, word("editor.version", { version: version.version })),
         element("p", {}, how),
+        element("p", {}, word("editor.by", { name: version.by })),
         element("time", {}, dateAndClock(version.time)),
       ),
       element("div", { class: "fields" }, version.note ? element("q", {}, version.note) : null, difference(version)),

@@ -16,7 +16,7 @@ import { thresholdFields } from "../editor/thresholds.js";
 import { editedFileOffer, versionList } from "../editor/versions.js";
 import { ask, attempt } from "../widgets/dialogs.js";
 import { isOnScreen } from "../widgets/tabs.js";
-import { jobTitle, sentence, word } from "../words.js";
+import { jobTitle, sentence, word, wordFor } from "../words.js";
 
 const STEPS = ["edit", "compare", "release"];
 
@@ -69,7 +69,7 @@ class Editor {
 
   #makePages() {
     const [session, bench, link] = [this.#session, this.#bench, this.#link];
-    const next = (step) => button(word(`editor.next_${step}`), () => this.#goTo(step), { class: "primary", disabled: !session.hasChanges || bench.isHeldUp });
+    const next = (step) => button(wordFor("editor_next", step), () => this.#goTo(step), { class: "primary", disabled: !session.hasChanges || bench.isHeldUp });
     const outcome = (step) =>
       new Panel({ class: "outcome card fields", role: "status" }, () => [effect(session), step === "release" ? findings(session) : blockedNote(session), next(step)]);
     const sliders = new Panel({ class: "sliders card fields" }, () => thresholdFields(bench), () => session.serial);
@@ -118,7 +118,7 @@ class Editor {
     if (session.job === null) return [];
     const disabled = this.#bench.isHeldUp;
     const link = (step, number) =>
-      toggle([number && element("i", { "aria-hidden": "true" }, String(number)), word(`editor.step_${step}`)].filter(Boolean), step === this.#step, () => this.#goTo(step), { disabled });
+      toggle([number && element("i", { "aria-hidden": "true" }, String(number)), wordFor("editor_steps", step)].filter(Boolean), step === this.#step, () => this.#goTo(step), { disabled });
     const undo = () => attempt(word("editor.not_changed"), session.edit("POST", "undo"));
     const isOfDraft = session.hasChanges && STEPS.includes(this.#step);
     return [
@@ -152,14 +152,14 @@ function columns(main, ...others) {
   return { node: element("div", { class: "columns" }, main.node, column), draw };
 }
 
-function stateInWords({ job, draft, hasChanges }, isOfDraft) {
+function stateInWords({ job, hasChanges }, isOfDraft) {
   const version = job.version ?? 1;
   let [pill, text] = [word("editor.running"), word("editor.version", { version })];
   if (!job.in_use) pill = word("editor.not_in_use");
   if (hasChanges) text = `${text} · ${word("editor.has_draft")}`;
   if (isOfDraft) {
     pill = word("editor.draft");
-    text = job.in_use ? word("editor.draft_state", { version }) : word("editor.idle_draft_state", { count: draft.changes.length });
+    text = job.in_use ? word("editor.draft_state", { version }) : word("editor.idle_draft_state");
   }
   return [element("span", { class: "pill" }, pill), element("div", {}, element("b", {}, jobTitle(job)), element("small", {}, text))];
 }

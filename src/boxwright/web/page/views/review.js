@@ -2,6 +2,7 @@
 
 import { inWords, send } from "../api.js";
 import { byId, element } from "../dom.js";
+import { referenceButton } from "../editor/reference-button.js";
 import { Canvas } from "../review/canvas.js";
 import { filterForm, panelOf } from "../review/panel.js";
 import { Queue } from "../review/queue.js";
@@ -61,6 +62,7 @@ export function reviewView(link) {
   function draw() {
     const pick = (index) => work === null && run(() => select(index));
     panel.replaceChildren(...panelOf(part, state, { mayMark: link.may("operate"), press, pick }));
+    if (part !== null) panel.append(...referenceButton(link, part));
     panel.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
     if (part !== null) canvas.draw(part, image, state, pick);
   }

@@ -29,6 +29,7 @@ function row(alarm, mayReset) {
     { class: alarm.stops_line ? "alarm stops-line" : "alarm", "data-code": alarm.code },
     element("div", {}, element("strong", {}, title ?? message), element("p", {}, title && [message, " "], advice)),
     element("time", {}, word("times.since", { time: clock(alarm.since, { seconds: false }) })),
+    alarm.code.startsWith("recipe_edited") && element("button", { onclick: () => (location.hash = "editor") }, word("editor.show_edited")),
     alarm.needs_reset && element("button", { onclick, disabled: !mayReset }, word("page.reset_faults")),
   );
 }

@@ -39,7 +39,7 @@ export function showHeader(link) {
   byId("lot").addEventListener("click", () => changeLot(link.status.lot));
 }
 
-async function changeJob(job) {
+export async function changeJob(job) {
   const warning = element("p", {}, word("page.change_job_warning"));
   if (!(await ask(word("page.change_job_question", { job: jobTitle(job) }), word("page.change_job"), warning))) return;
   const changing = send("PUT", "api/job", { number: job.number });
