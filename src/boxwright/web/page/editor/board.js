@@ -46,6 +46,7 @@ export class Board {
 
   draw() {
     const { scene, tool } = this.#bench;
+    this.node.ariaBusy = String(this.#bench.scenes.isBehind);
     const canDraw = scene?.can_draw ?? false;
     const marks = scene ? [...(canDraw ? this.#itemMarks() : []), ...this.#detectionMarks()] : [];
     this.#canvas.show(scene, { marks, regionSets: canDraw ? this.#regionSets() : [], tool: tool?.shape ?? null });

@@ -31,18 +31,25 @@ export class Scenes {
     session.on("draft", () => this.refresh());
   }
 
+  /** Whether the image on the screen is not yet the one that was asked for. */
+  get isBehind() {
+    return this.problem === null && this.#loaded !== this.source;
+  }
+
   /** The kept parts, the newest first, and then the reference parts. */
   async listParts() {
     return (await get(this.#session.path("draft/parts"), { limit: MOST_PARTS })).parts;
   }
 
   showPart(part, image = 0, parts = this.parts) {
-    Object.assign(this, { source: { part, image }, parts, isLive: false });
+    Object.assign(this, { source: { part, image }, parts, isLive: false, problem: null });
+    this.#onChange(true);
     return this.refresh();
   }
 
   showCamera(camera) {
-    Object.assign(this, { source: { camera }, isLive: true });
+    Object.assign(this, { source: { camera }, isLive: true, problem: null });
+    this.#onChange(true);
     this.#follow();
   }
 
