@@ -1,119 +1,272 @@
+"""The job editor, worked by a finger."""
+
+import tomllib
+from contextlib import ExitStack
+
 import numpy as np
-from lines import find_spots
+import pytest
+import zxingcpp
+from editor_bench import CLAMP, PLATES, Finger, write_line
 from PIL import Image
 from playwright.sync_api import expect
-from scipy.ndimage import gaussian_filter
-from web_bench import BAD, GOOD, write_settings
+from web_bench import GOOD
 
 import boxwright as bw
-from boxwright.analysis.reference_parts import Candidate, with_reference_parts
-from boxwright.sources.files import stills_under
+
+MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def on_screen(page, x, y):
-    """Where a pixel of the image is drawn, going by the image's own box on the screen."""
-    image = page.locator("#canvas image")
-    box, width = image.bounding_box(), int(image.get_attribute("width"))
-    return box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width
+@pytest.fixture
+def edit(visit):
+    """Starts a station, runs some parts, and gives it with a finger on its editor."""
+    with ExitStack() as stack:
+
+        def start(settings, parts=tuple(PLATES), **options):
+            station = stack.enter_context(bw.Station(settings, **options))
+            for name in parts:
+                station.trigger(name).result(60)
+            finger = Finger(visit(station.url, "editor"))
+            finger.sign_in(station)
+            return station, finger
+
+        yield start
 
 
-def drag(page, start, end):
-    page.mouse.move(*on_screen(page, *start))
-    page.mouse.down()
-    page.mouse.move(*on_screen(page, *end), steps=2)
-    page.mouse.up()
+def verdicts_of_plates(station):
+    return [station.trigger().result(60).verdict for _ in PLATES]
 
 
-def open_setup(visit, station, **size):
-    """Open the set-up view, and sign in with the file that the station has made."""
-    page = visit(station.url, "setup", **size)
-    expect(page.get_by_role("button", name="Draw a box")).to_be_disabled()
-    page.locator("#account").click()
-    page.get_by_label("Or its file").set_input_files(station.settings.output / "configure.token")
-    expect(page.get_by_label("Token")).not_to_be_empty()
-    page.locator("dialog").get_by_role("button", name="Sign in").click()
-    expect(page.locator("#account")).to_have_text("engineer")
-    return page
+def recipe_in(folder):
+    return tomllib.loads((folder / "plates.toml").read_text())
 
 
-def try_to_save(page):
-    page.get_by_role("button", name="Save to the recipe").click()
-    page.get_by_role("button", name="Save", exact=True).click()
+def test_a_region_is_drawn_moved_reshaped_named_and_released(edit, tmp_path):
+    station, finger = edit(write_line(tmp_path))
+    finger.tap("Regions")
+    finger.tap("Draw a box")
+    finger.drag_on_image((30, 30), (10, 10))
+    finger.page.get_by_role("button", name="Nothing within it counts").tap()
+    expect(finger.button("Done")).to_be_visible()
+    finger.drag_on_image((20, 20), (2, 5))  # The image's edges stop it.
+    finger.drag_on_image((20, 20), (25, 18))
+    finger.tap("spot")
+    finger.tap("Name")
+    finger.type(["ABC", "C", "ABC", *"lx", "Erase", *"ip"])
+    expect(finger.page.locator("#side h2")).to_have_text("Clip")
+    assert verdicts_of_plates(station) == ["FAIL", "FAIL", "FAIL", "PASS"]
+    finger.release()
+    region = {"name": "Clip", "mode": "ignore", "box": [0, 0, 25, 18], "classes": ["spot"]}
+    assert recipe_in(tmp_path)["regions"] == [region]
+    assert verdicts_of_plates(station) == ["PASS", "FAIL", "FAIL", "PASS"]
 
 
-def save(page):
-    try_to_save(page)
-    expect(page.locator("#notice")).to_contain_text("saved, and in use")
+def test_a_new_region_holds_everything_up_until_it_has_a_mode_and_is_then_shaded(edit, tmp_path):
+    _, finger = edit(write_line(tmp_path))
+    page = finger.page
+    finger.tap("Regions")
+    finger.tap("Draw a polygon")
+    for corner in [(20, 20), (62, 20), (40, 62), (20, 20)]:
+        finger.tap_image(*corner)
+    expect(page.locator("#side .entry[aria-pressed=false]")).to_have_count(2)
+    expect(finger.button("Release", "#editor-bar")).to_be_disabled()
+    expect(page.locator("#editor-state")).to_contain_text("RUNNING")
+
+    def is_shaded(x, y):
+        left, top = finger.on_screen(x, y)
+        page.screenshot(path=tmp_path / "s.png", clip=dict(x=left, y=top, width=20, height=20))
+        return np.asarray(Image.open(tmp_path / "s.png").convert("L")).max() > 50
+
+    assert [is_shaded(4, 50), is_shaded(30, 24)] == [False, False]
+    page.get_by_role("button", name="Only what touches such a region counts").tap()
+    expect(page.locator("#editor-state")).to_contain_text("DRAFT")
+    assert [is_shaded(4, 50), is_shaded(30, 24)] == [True, False]
 
 
-def test_a_box_is_drawn_moved_reshaped_and_saved(serve, visit):
+def test_a_detection_follows_the_threshold_and_the_size_and_a_draft_outlives_the_page(
+    edit, tmp_path
+):
+    _, finger = edit(write_line(tmp_path))
+    page, spot = finger.page, finger.page.locator("#canvas .mark")
+    finger.show_part("faint")
+    finger.slide(0.5, 0.8, lift=False)
+    expect(spot).to_have_attribute("data-tone", "weak")
+    finger.lift()
+    finger.tap("Undo")
+    expect(spot).to_have_attribute("data-tone", "counts")
+    page.locator("#side .chips button", has_text="spot").tap()
+    finger.tap("Length, px")
+    finger.type("16")
+    finger.tap("Length, px: more")
+    expect(spot).to_have_attribute("data-tone", "small")
+    page.reload()
+    expect(page.locator("#editor-state")).to_contain_text("DRAFT")
+    finger.tap("Discard")
+    finger.confirm("Discard")
+    expect(page.locator("#editor-state")).to_contain_text("RUNNING")
+
+
+def test_two_fingers_zoom_and_one_then_pans(edit, tmp_path):
+    _, finger = edit(write_line(tmp_path))
+    (left, middle), (right, _) = finger.on_screen(24, 32), finger.on_screen(40, 32)
+    finger.drag([(left, middle), (right, middle)], [(left - 80, middle), (right + 80, middle)])
+    zoomed = finger.on_screen(0, 0)
+    assert finger.on_screen(16, 0)[0] - zoomed[0] > 1.2 * (right - left)
+    finger.drag([(left, middle)], [(left, middle + 30)])
+    assert finger.on_screen(0, 0)[1] > zoomed[1] + 10
+    finger.tap("Fit")
+    assert finger.on_screen(24, 32) == pytest.approx((left, middle))
+
+
+def write_assembly(folder):
+    """Two screws, a bar that is 20 pixels wide, and a code."""
+    image = np.zeros((200, 300), np.uint8)
+    image[120:180, 40:60] = 200
+    code = zxingcpp.create_barcode("SN-042", zxingcpp.BarcodeFormat.DataMatrix)
+    label = np.asarray(code.to_image(scale=5))
+    image[100 : 100 + label.shape[0], 180 : 180 + label.shape[1]] = label
+    settings = write_line(folder)
+    for sample in (folder / "samples").iterdir():
+        Image.fromarray(image).save(sample)
+    text = (folder / "plates.toml").read_text().partition("threshold")[0]
+    (folder / "plates.toml").write_text(f"{text}threshold = 0.5\n[classes.screw]\n")
+    return settings
+
+
+def find_screws(image):
+    boxes = [[40, 40, 60, 50], [140, 40, 160, 50]]
+    return bw.Detections(boxes, [0, 0], [0.9, 0.9], data={"class_name": ["screw"] * 2})
+
+
+def test_every_kind_of_check_is_made_and_shows_its_value(edit, tmp_path):
+    station, finger = edit(write_assembly(tmp_path), ["first"], models={1: find_screws})
+    reading = finger.page.locator("#reading")
+
+    def add(kind, value, *drag):
+        finger.tap(kind, "#side")
+        if drag:
+            finger.drag_on_image(*drag)
+        expect(reading).to_have_text(f"Passes on this image: {value}")
+
+    finger.tap("Checks")
+    for check in [
+        ("Count", "1", (20, 20), (80, 70)),
+        ("Count", "1", (120, 20), (180, 70)),
+        ("Size", "20 px"),
+        ("Distance", "100 px"),
+        ("Width", "20 px", (25, 150), (80, 150)),
+    ]:
+        add(*check)
+        finger.tap("Done")
+    add("Code", "SN-042", (170, 90), (280, 195))
+    finger.tap("Take this text, with any digits")
+    finger.tap("Done")
+
+    finger.tap_image(50, 45)
+    finger.tap("At least: more")
+    expect(finger.page.locator("#side")).to_contain_text("This is not in the draft")
+    finger.tap("At least: less")
+    finger.tap("Name")
+    finger.type(["Erase", "a"])
+    finger.tap("Done")
+    finger.release()
+    checks = {check["name"]: check for check in recipe_in(tmp_path)["checks"]}
+    assert checks["Distance 1"]["between"] == ["Count a", "Count 2"]
+    assert (checks["Width 1"]["min"], checks["Width 1"]["max"]) == (19, 21)
+    assert checks["Code 1"]["pattern"] == r"SN-\d{3}"
+    assert station.trigger().result(60).verdict == "PASS"
+
+
+def test_a_region_belongs_to_the_camera_that_it_was_drawn_on(edit, tmp_path):
+    settings = write_line(tmp_path)
+    side = '{name = "side", kind = "replay", path = "samples", loop = true}'
+    settings.write_text(settings.read_text().replace("loop = true}", f"loop = true}}, {side}"))
+    _, finger = edit(settings)
+    finger.show_part("clamp")
+    finger.tap("side")
+    finger.tap("Regions")
+    finger.tap("Draw a box")
+    finger.drag_on_image((20, 20), (0, 0))
+    finger.page.get_by_role("button", name="Nothing within it counts").tap()
+    finger.tap("Done")
+    expect(finger.page.locator("#canvas [data-tone=ignored]")).to_be_visible()
+    finger.tap("top")
+    expect(finger.page.locator("#side")).to_contain_text("Another view has 1 more region")
+    expect(finger.page.locator("#canvas .mark")).to_have_attribute("data-tone", "counts")
+
+
+def test_a_reviewed_part_becomes_a_reference_part_that_guards_the_draft(edit, tmp_path):
+    _, finger = edit(write_line(tmp_path), ["clamp"])
+    page = finger.page
+    page.get_by_role("link", name="Review").tap()
+    expect(finger.button("Make it a reference part")).to_be_disabled()
+    page.locator("[data-key=b]").tap()
+    expect(page.locator("#review-canvas")).to_contain_text("nothing more")
+    page.locator("[data-key=arrowleft]").tap()
+    finger.tap("Make it a reference part")
+    finger.confirm("Add to the draft")
+    expect(page.locator("#notice")).to_contain_text("It is in the job's draft")
+    page.get_by_role("link", name="Jobs").tap()
+    expect(page.locator("#editor-state")).to_contain_text("DRAFT")
+    finger.tap_image(*CLAMP)
+    finger.tap("Ignore this false alarm")
+    finger.tap("Release", "#editor-bar")
+    expect(page.locator("#release .blockers")).to_contain_text("clamp")
+
+
+def test_a_recipe_that_is_edited_on_disk_is_offered_and_loaded(edit, tmp_path):
+    station, finger = edit(write_line(tmp_path))
+    recipe = tmp_path / "plates.toml"
+    recipe.write_text(recipe.read_text().replace("= 0.5", f"= 0.7  # {MARKUP}", 1))
+    finger.tap("Load the file")
+    finger.confirm("Load the file")
+    finger.tap("Versions")
+    newest = finger.page.locator(".version.current")
+    expect(newest.locator(".changes")).to_have_text("Threshold0.5→0.7")
+    expect(newest.locator("pre")).to_contain_text(MARKUP)
+    expect(finger.page.locator("#editor-offers")).to_be_empty()
+    assert verdicts_of_plates(station) == ["FAIL", "PASS", "FAIL", "PASS"]
+
+
+def test_a_damaged_job_is_refused_and_a_sound_one_is_renamed_and_retired(edit, tmp_path):
+    station, finger = edit(write_line(tmp_path))
+    job = bw.pack_job(tmp_path / "plates.toml", tmp_path / "spots.cfg", tmp_path / "lids.job").path
+    (tmp_path / "cut.job").write_bytes(job.read_bytes()[:-40])
+    finger.tap("All jobs")
+    with finger.choosing(tmp_path / "cut.job"):
+        finger.tap("Add a job from a file")
+    expect(finger.page.locator("dialog")).to_contain_text("The job was not taken")
+    finger.confirm("Close")
+    with finger.choosing(job):
+        finger.tap("Add a job from a file")
+    finger.tap("Rename", "article[aria-label='2 · lids']")
+    finger.page.get_by_role("textbox").fill(MARKUP)
+    finger.confirm("OK")
+    expect(finger.page.locator("#jobs h2").last).to_have_text(f"2 · {MARKUP}")
+    expect(finger.button("Retire", "#jobs .current")).to_be_disabled()
+    finger.tap("Retire", "#jobs .job:not(.current)")
+    finger.confirm("Retire")
+    expect(finger.page.locator("#jobs article")).to_have_count(1)
+    assert [job.number for job in station.status().jobs] == [1]
+
+
+def test_a_draft_stays_with_its_job_when_the_line_changes_to_another(serve, visit):
+    client = serve()
+    finger = Finger(visit(client.station.url, "editor"))
+    finger.sign_in(client.station)
+    finger.tap("Threshold: more")
+    expect(finger.page.locator("#editor-state")).to_contain_text("Version 1 runs")
+    client.put("/api/job", json={"number": 2})
+    expect(finger.page.locator("#editor-state")).to_contain_text("The job is not in use")
+    expect(finger.page.locator("#editor-state")).to_contain_text("1 · plates")
+
+
+def test_without_the_right_there_is_the_live_image_and_no_way_to_change(serve, visit):
     client = serve(camera=False)
     client.inspect(GOOD)
-    page = open_setup(visit, client.station)
-    expect(page.locator("#measures")).to_contain_text("Sharpness across")
-    page.get_by_role("button", name="Draw a box").click()
-    drag(page, (30, 30), (10, 10))
-    drag(page, (20, 20), (2, 15))  # The image's edge stops it.
-    drag(page, (20, 25), (40, 41))
-    page.get_by_label("Name of region 1").fill('the "clamp"')
-    page.get_by_label("Mode of region 1").select_option("ignore")
-    page.get_by_text("For every class").click()
-    page.get_by_label("spot").check()
-    save(page)
-    [region] = client.station.regions()
-    assert (list(region.box), region.name, region.classes) == (
-        [0, 5, 40, 41],
-        'the "clamp"',
-        ["spot"],
-    )
-    assert client.inspect(BAD).json()["verdict"] == "PASS"
-
-
-def test_with_a_fixture_a_finger_draws_on_the_reference_only(serve, visit, tmp_path):
-    texture = gaussian_filter(np.random.default_rng(0).normal(size=(120, 160)), 3)
-    Image.fromarray(np.uint8(texture > 0) * 150).save(tmp_path / "good.png")
-    client = serve(camera=False, recipe='[fixture]\nreference = "good.png"\n')
-    client.inspect(GOOD)
-    page = open_setup(visit, client.station, width=820, height=1180)
-    expect(page.locator("#image-size")).to_have_text("160 × 120 pixels")
-    page.get_by_role("button", name="Draw a polygon").tap()
-    corners = [[20, 20], [140, 30], [80, 100]]
-    for corner in [*corners, corners[0]]:
-        page.touchscreen.tap(*on_screen(page, *corner))
-    page.get_by_label("Mode of region 1").select_option("inspect")
-    save(page)
-    assert client.station.regions()[0].points == corners
-
-    page.locator("#setup-source").select_option(index=1)
-    expect(page.get_by_role("button", name="Draw a box")).to_be_disabled()
-    expect(page.locator("#canvas polygon")).to_be_hidden()
-
-
-def test_a_new_region_cannot_be_saved_until_its_mode_is_chosen(client, visit):
-    page = open_setup(visit, client.station)
-    page.get_by_role("button", name="Draw a box").click()
-    drag(page, (10, 10), (30, 30))
-    expect(page.get_by_label("Mode of region 1")).to_have_value("")
-    expect(page.locator("#save-regions")).to_be_disabled()
-    page.get_by_label("Mode of region 1").select_option("inspect")
-    expect(page.locator("#save-regions")).to_be_enabled()
-
-
-def test_regions_that_hide_a_bad_reference_part_are_refused_with_its_name(visit, tmp_path):
-    settings, recipe = write_settings(tmp_path), tmp_path / "plates.toml"
-    parts = [Candidate(still.name, [still]) for still in stills_under(tmp_path / "samples")]
-    text, _ = with_reference_parts(recipe.read_text(), recipe, parts, find_spots)
-    recipe.write_text(text)
-    with bw.Station(settings, models=dict.fromkeys((1, 2, 3), find_spots)) as station:
-        page = open_setup(visit, station)
-        page.get_by_role("button", name="Draw a box").click()
-        drag(page, (50, 50), (60, 60))
-        page.get_by_label("Mode of region 1").select_option("inspect")
-        try_to_save(page)
-        expect(page.locator("#regions-problem")).to_contain_text("2.png, which is a bad reference")
-        assert (recipe.read_text(), station.regions()) == (text, [])
-        page.get_by_role("button", name="Discard changes").click()
-        expect(page.locator("#regions-problem")).to_be_hidden()
+    finger = Finger(visit(client.station.url, "editor"))
+    expect(finger.page.locator("#onlooker")).to_contain_text("Sharpness across")
+    finger.tap("All jobs")
+    expect(finger.button("Add a job from a file")).to_be_disabled()
 
 
 def test_the_guards_that_a_job_waives_stand_over_every_view(client, visit):
@@ -130,46 +283,8 @@ def test_a_token_that_is_withdrawn_leaves_the_line_in_view(client, visit):
     expect(page.locator("#verdict")).to_be_visible()
 
 
-def test_edits_do_not_follow_a_change_of_job(serve, visit):
-    client = serve(camera=False)
-    client.inspect(GOOD)
-    page = open_setup(visit, client.station)
-    expect(page.locator("#image-size")).to_contain_text("pixels")
-    page.get_by_role("button", name="Draw a box").click()
-    drag(page, (10, 10), (30, 30))
-    expect(page.locator("#regions li")).to_have_count(1)
-    client.put("/api/job", json={"number": 2})
-    expect(page.locator("#notice")).to_contain_text("your edits were dropped")
-    expect(page.locator("#regions li")).to_have_count(0)
-
-
-def test_each_camera_has_its_own_regions(visit, tmp_path):
-    of_side = '[[regions]]\nmode = "inspect"\nbox = [0, 0, 50, 50]\nviews = 1  # Agreed.\n'
-    settings = write_settings(tmp_path, recipe=of_side)
-    side = '[[cameras]]\nname = "side"\nkind = "replay"\npath = "samples"\nloop = true\n'
-    settings.write_text(settings.read_text() + side)
-    (tmp_path / "samples/1.png").unlink()
-    with bw.Station(settings, models=dict.fromkeys((1, 2, 3), find_spots)) as station:
-        station.trigger().result(60)
-        page = open_setup(visit, station)
-        expect(page.locator("#regions-note")).to_contain_text("which are kept: 1")
-        expect(page.locator("#canvas polygon, #regions li")).to_have_count(0)
-        page.get_by_role("button", name="Draw a box").click()
-        drag(page, (40, 41), (1, 1))
-        page.get_by_label("Mode of region 2").select_option("ignore")
-        save(page)
-        assert [region.views for region in station.regions()] == [[1], [0]]
-        assert "# Agreed.\n" in (tmp_path / "plates.toml").read_text()
-        defects = station.trigger().result(60).defects
-        assert [defect.image for defect in defects] == ["side/2.png"]
-
-        page.locator("#setup-source").select_option(label="Camera side")
-        expect(page.get_by_label("Camera of region 1")).to_have_value("[1]")
-        expect(page.locator("#regions li")).to_have_count(1)
-
-
 def test_the_header_keeps_to_one_line_on_a_small_panel(client, visit):
-    page = visit(client.station.url, "setup", width=1024)
+    page = visit(client.station.url, "editor", width=1024)
     expect(page.locator("#job")).to_contain_text("plates")
     page.evaluate("document.querySelector('h1').textContent = 'Final inspection, line 12'")
     assert page.locator("header").bounding_box()["height"] < 70

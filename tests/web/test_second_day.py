@@ -76,8 +76,12 @@ class Line:
 
 @contextmanager
 def running_line(station):
-    port = station.status().sections["modbus"]["port"]
-    with ModbusTcpClient("127.0.0.1", port=port, timeout=60) as client, ThreadPoolExecutor() as pool:
+    (link,) = station.status().sections["plc"]["links"]
+    port = int(link["address"].rpartition(":")[2])
+    with (
+        ModbusTcpClient("127.0.0.1", port=port, timeout=60) as client,
+        ThreadPoolExecutor() as pool,
+    ):
         line = Line(client)
         running = pool.submit(line.run)
         try:
