@@ -73,7 +73,9 @@ def test_a_new_region_holds_everything_up_until_it_has_a_mode_and_is_then_shaded
 
     def is_shaded(x, y):
         left, top = finger.on_screen(x, y)
-        page.screenshot(path=tmp_path / "s.png", clip=dict(x=left, y=top, width=20, height=20))
+        page.screenshot(
+            path=tmp_path / "s.png", clip={"x": left, "y": top, "width": 20, "height": 20}
+        )
         return np.asarray(Image.open(tmp_path / "s.png").convert("L")).max() > 50
 
     assert [is_shaded(4, 50), is_shaded(30, 24)] == [False, False]
