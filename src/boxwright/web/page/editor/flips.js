@@ -57,7 +57,7 @@ export class Flips {
   }
 
   #tile(flip, parts) {
-    const reasons = [flip.after === "PASS" ? flip.reasons_before : flip.reasons_after].flat().join("; ");
+    const reasons = flip.after === "PASS" ? flip.reasons_before : flip.reasons_after;
     const isKnownBad = flip.after === "PASS" && (flip.is_reference || flip.mark === "bad");
     const known = flip.is_reference ? word("editor.reference_part") : flip.mark && wordFor("editor_marks", flip.mark);
     return button(
@@ -88,8 +88,8 @@ export function effect(session) {
 export function findings({ preview, hasChanges }) {
   if (preview === null || !hasChanges) return [];
   const lines = (texts) => texts.map((text) => element("p", {}, withCode(sentence(text))));
-  const skipped = preview.skipped.map(({ parts, message }) => word("editor.skipped", { count: parts, why: message }));
-  const notes = [...preview.notes, ...skipped];
+  const skipped = preview.skipped.map(({ message }) => message);
+  const notes = [...new Set([...preview.notes, ...skipped])];
   return [
     preview.blockers.length > 0 &&
       element("div", { class: "blockers", role: "alert" }, element("b", {}, word("editor.cannot_release")), lines(preview.blockers)),

@@ -123,7 +123,7 @@ class Editor {
     const isOfDraft = session.hasChanges && STEPS.includes(this.#step);
     return [
       element("div", { id: "editor-state", role: "status" }, stateInWords(session, isOfDraft)),
-      isOfDraft && button(word("editor.undo"), undo, { disabled }),
+      isOfDraft && button(word("editor.undo"), undo, { disabled: disabled || !session.draft.can_undo }),
       isOfDraft && button(word("editor.discard"), () => this.#discard()),
       element("div", { class: "segments" }, STEPS.map((step, index) => link(step, index + 1))),
       element("div", { class: "segments" }, link("versions"), link("jobs")),
