@@ -1,9 +1,11 @@
 // What the editor knows of the station: its jobs, and one job's versions, draft and preview.
 // The station keeps the draft. The page holds only its latest answer, and sends one edit at a time.
 
-import { get, inWords, pause, request, send } from "../api.js";
+import { get, inWords, request, send } from "../api.js";
 
-const PREVIEW_GAP_MS = 400;
+// After an edit the station is mostly done within moments. A long trial is asked about less often.
+const FIRST_GAP_MS = 40;
+const LONGEST_GAP_MS = 600;
 const MOST_FLIPS = 48;
 
 export class Session {
@@ -23,6 +25,8 @@ export class Session {
   #queue = Promise.resolve();
   #unanswered = 0;
   #latestEdits = new Map();
+  #previewTimer = null;
+  #gap = FIRST_GAP_MS;
 
   /** `isWatched` says whether anyone can see the editor. */
   constructor(link, isWatched) {
@@ -123,13 +127,19 @@ export class Session {
       const preview = await get(this.path("draft/preview"), { limit: MOST_FLIPS });
       if (number !== this.number) return;
       [this.preview, this.previewProblem] = [preview, null];
-      if (!preview.complete) pause(PREVIEW_GAP_MS).then(this.refreshPreview);
+      if (!preview.complete) this.#askAgainSoon();
       else if (preview.revision > this.draft?.revision && !this.isBusy) this.open();
     } catch (error) {
       [this.preview, this.previewProblem] = [null, inWords(error)];
     }
     this.#tell("change");
   });
+
+  #askAgainSoon() {
+    clearTimeout(this.#previewTimer);
+    this.#previewTimer = setTimeout(this.refreshPreview, this.#gap);
+    this.#gap = Math.min(2 * this.#gap, LONGEST_GAP_MS);
+  }
 
   async #read(wanted) {
     try {
@@ -147,6 +157,7 @@ export class Session {
 
   #take(draft) {
     this.draft = draft;
+    this.#gap = FIRST_GAP_MS;
     this.refreshPreview();
     this.#tell("draft");
   }
