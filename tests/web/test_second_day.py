@@ -161,6 +161,6 @@ def test_a_job_is_changed_by_touch_alone_and_the_plc_loses_no_part(visit, tmp_pa
     records = verdicts(tmp_path)
     assert [part for part, _ in line.results] == [str(n + 1) for n in range(len(records))]
     assert [(record["part"], record["verdict"]) for record in records] == line.results
-    stretches = itertools.groupby(records, lambda record: record["recipe"]["sha256"])
+    stretches = itertools.groupby(records, lambda record: record["recipe_sha256"])
     judged = [{(plate_in(each), each["verdict"]) for each in parts} for _, parts in stretches]
     assert judged == [set(BEFORE.items()), set(AFTER.items()), set(BEFORE.items())]

@@ -44,7 +44,8 @@ async function upload(session, job) {
     if (!(await ask(question, word("editor.replace"), element("p", {}, word("editor.replace_hint"))))) return;
   }
   const before = session.jobs.map(({ number }) => number);
-  const options = { query: { number: job?.number, note: file.name }, body: file, signal: patience() };
+  const name = job ? null : file.name.replace(/\.job$/i, "").slice(0, LONGEST_NAME);
+  const options = { query: { number: job?.number, name, note: file.name }, body: file, signal: patience() };
   const answer = await waitFor(word("editor.uploading"), word("editor.not_uploaded"), session.command("POST", "api/jobs", options));
   if (answer === null) return;
   const added = answer.jobs.find(({ number }) => !before.includes(number));
