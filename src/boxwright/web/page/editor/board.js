@@ -115,7 +115,9 @@ export class Board {
       if (!(await attempt(word("editor.parts_not_read"), listing))) return;
       choosePart(session, await listing, (chosen, parts) => scenes.showPart(chosen, 0, parts));
     };
-    const name = part ? [badge(part.verdict), element("span", {}, part.part)] : word("editor.choose_part");
+    // The verdict is the one on record, and not the draft's.
+    const tense = element("small", {}, part?.is_reference ? word("editor.must") : word("editor.was"));
+    const name = part ? [tense, badge(part.verdict), element("span", {}, part.part)] : word("editor.choose_part");
     const cameras = this.#link.status.cameras.map((each) => each.name);
     const views = (part ? part.images : cameras).map((text, index) => {
       const isShown = part ? index === image : text === (camera ?? cameras[0]);

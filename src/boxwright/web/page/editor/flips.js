@@ -7,6 +7,8 @@ import { button, hint } from "./fields.js";
 import { Panel } from "./panel.js";
 import { Thumbnails } from "./thumbnails.js";
 
+const MOST_BLOCKERS = 3;
+
 export class Flips {
   #session;
   #thumbnails;
@@ -90,9 +92,14 @@ export function findings({ preview, hasChanges }) {
   const lines = (texts) => texts.map((text) => element("p", {}, withCode(sentence(text))));
   const skipped = preview.skipped.map(({ message }) => message);
   const notes = [...new Set([...preview.notes, ...skipped])];
+  const others = preview.blockers.length - MOST_BLOCKERS;
+  const blockers = [
+    element("b", {}, word("editor.cannot_release")),
+    ...lines(preview.blockers.slice(0, MOST_BLOCKERS)),
+    others > 0 && element("p", {}, word("editor.more_blockers", { count: others })),
+  ];
   return [
-    preview.blockers.length > 0 &&
-      element("div", { class: "blockers", role: "alert" }, element("b", {}, word("editor.cannot_release")), lines(preview.blockers)),
+    preview.blockers.length > 0 && element("div", { class: "blockers", role: "alert" }, blockers),
     notes.length > 0 && element("div", { class: "notes" }, lines(notes)),
   ];
 }
@@ -110,6 +117,7 @@ function arrow(before, after) {
   return element("span", { class: "flip" }, badge(before), "→", badge(after));
 }
 
-function asPart({ id, part, before, image, images }) {
-  return { id, part, verdict: before, image, images: Array.from({ length: images }, (_, index) => String(index + 1)) };
+function asPart({ id, part, before, is_reference, image, images }) {
+  const names = Array.from({ length: images }, (_, index) => String(index + 1));
+  return { id, part, verdict: before, is_reference, image, images: names };
 }

@@ -8,7 +8,7 @@ import { button, hint } from "./fields.js";
 import { askText } from "./keyboard.js";
 import { patience, waitFor } from "./waiting.js";
 
-const LONGEST_NAME = 64;
+const LONGEST_NAME = 100;
 
 /** `onEdit` is given the number of the job that is to be edited. */
 export function jobList(session, link, onEdit) {

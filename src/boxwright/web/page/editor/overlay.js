@@ -35,7 +35,9 @@ export function drawSketch(points, tool, pixel) {
 export function shadeUninspected(regionSets, { width, height }, pixel) {
   const side = STRIPE * pixel;
   const tile = { width: side, height: side, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
-  const stripes = svgElement("pattern", { id: "stripes", ...tile }, svgElement("rect", { width: side / 4, height: side }));
+  // One stripe is light and one dark, so that they show on any part.
+  const stripe = (x) => svgElement("rect", { x, width: side / 5, height: side });
+  const stripes = svgElement("pattern", { id: "stripes", ...tile }, stripe(0), stripe(side / 5));
   const layers = regionSets.flatMap((regions, number) => {
     if (regions.length === 0) return [];
     const shapes = (mode, fill) =>

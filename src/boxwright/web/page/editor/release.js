@@ -14,9 +14,10 @@ export class Release {
   #panels;
   #note = "";
 
-  constructor(session, onReleased) {
+  /** `goTo` opens another of the editor's steps. */
+  constructor(session, goTo) {
     this.#session = session;
-    this.onReleased = onReleased;
+    this.goTo = goTo;
     this.#panels = [
       new Panel({ id: "release-changes", class: "card fields" }, () => this.#changes()),
       new Panel({ id: "release-form", class: "card fields" }, () => this.#form()),
@@ -54,7 +55,8 @@ export class Release {
       class: "primary large",
       disabled: !isProved || !this.#note,
     });
-    if (isBlocked || !session.hasChanges) return [findings(session), release];
+    if (!session.hasChanges) return release;
+    if (isBlocked) return [findings(session), button(word("editor.see_parts"), () => this.goTo("compare")), release];
     let next = session.job.in_use ? word("editor.release_hint") : word("editor.release_idle_hint");
     if (!this.#note) next = word("editor.note_needed");
     if (!isProved) next = word("editor.wait_for_trial");
@@ -76,6 +78,6 @@ export class Release {
     const released = await waitFor(word("editor.releasing"), word("editor.not_released"), releasing);
     if (released === null) return;
     notify(word("editor.released", { version: released.versions[0].version }));
-    this.onReleased();
+    this.goTo("versions");
   }
 }

@@ -32,43 +32,48 @@ export function versionList(session, link) {
   });
 }
 
-/** The offer to use a recipe that was edited on the disk, or to keep what is in use. */
-export function editedFileOffer(session, link) {
-  const job = session.jobs.find(({ file_edited, number }) => file_edited && number === session.number);
-  if (job === undefined) return null;
+/** For each recipe that was edited on the disk, the offer to use it or to keep what is in use. */
+export function editedFileOffers(session, link) {
   const disabled = !link.may("configure");
-  const current = session.versions.find(({ is_current }) => is_current);
-  async function load() {
-    if (!(await ask(word("editor.load_file_question"), word("editor.load_file"), ...warnings(session, word("editor.load_file_hint"))))) return;
-    await change(session, "load-file", word("editor.file_not_loaded"));
-  }
-  async function putBack() {
-    const hint = element("p", {}, word("editor.drop_file_hint", { version: current.version }));
-    if (!(await ask(word("editor.drop_file_question"), word("editor.drop_file"), hint))) return;
-    await change(session, `versions/${current.version}/restore`, word("editor.not_gone_back"));
-  }
-  return element(
-    "div",
-    { class: "offer" },
-    element("p", {}, word("editor.file_edited", { file: job.recipe })),
-    current && button(word("editor.drop_file"), putBack, { disabled }),
-    button(word("editor.load_file"), load, { class: "primary", disabled }),
-  );
+  return session.jobs
+    .filter((job) => job.file_edited && (job.in_use || job === session.job))
+    .map((job) =>
+      element(
+        "div",
+        { class: "offer" },
+        element("p", {}, word("editor.file_edited", { file: job.recipe })),
+        button(word("editor.drop_file"), () => putFileBack(session, job), { disabled }),
+        button(word("editor.load_file"), () => loadFile(session, job), { class: "primary", disabled }),
+      ),
+    );
+}
+
+async function loadFile(session, job) {
+  const content = warnings(session, job, word("editor.load_file_hint"));
+  if (!(await ask(word("editor.load_file_question"), word("editor.load_file"), ...content))) return;
+  await change(session, job, "load-file", word("editor.file_not_loaded"));
+}
+
+async function putFileBack(session, job) {
+  const meaning = element("p", {}, word("editor.drop_file_hint", { version: job.version }));
+  if (!(await ask(word("editor.drop_file_question"), word("editor.drop_file"), meaning))) return;
+  await change(session, job, `versions/${job.version}/restore`, word("editor.not_gone_back"));
 }
 
 async function restore(session, { version }) {
-  const question = word("editor.go_back_question", { version });
-  if (!(await ask(question, word("editor.go_back"), ...warnings(session, word("editor.go_back_hint"))))) return;
-  await change(session, `versions/${version}/restore`, word("editor.not_gone_back"));
+  const { job } = session;
+  const content = warnings(session, job, word("editor.go_back_hint"));
+  if (!(await ask(word("editor.go_back_question", { version }), word("editor.go_back"), ...content))) return;
+  await change(session, job, `versions/${version}/restore`, word("editor.not_gone_back"));
 }
 
-function warnings(session, text) {
-  const outdates = element("p", { class: "problem" }, word("editor.outdates_draft"));
-  return [element("p", {}, text), session.hasChanges && outdates];
+function warnings(session, job, text) {
+  const hasDraft = job === session.job ? session.hasChanges : job.has_draft;
+  return [element("p", {}, text), hasDraft && element("p", { class: "problem" }, word("editor.outdates_draft"))];
 }
 
-async function change(session, route, failure) {
-  const changing = session.command("POST", session.path(route), { body: {}, signal: patience() });
+async function change(session, job, route, failure) {
+  const changing = session.command("POST", `api/jobs/${job.number}/${route}`, { signal: patience() });
   const changed = await waitFor(word("editor.loading_job"), failure, changing);
   if (changed) notify(word("editor.released", { version: changed.versions[0].version }));
 }

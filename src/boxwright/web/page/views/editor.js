@@ -5,7 +5,7 @@ import { byId, element, onlyOnChange, withCode } from "../dom.js";
 import { Bench } from "../editor/bench.js";
 import { Board } from "../editor/board.js";
 import { button, toggle } from "../editor/fields.js";
-import { effect, findings, Flips } from "../editor/flips.js";
+import { effect, Flips } from "../editor/flips.js";
 import { jobList } from "../editor/jobs.js";
 import { Onlooker } from "../editor/onlooker.js";
 import { Panel } from "../editor/panel.js";
@@ -13,7 +13,7 @@ import { Release } from "../editor/release.js";
 import { Session } from "../editor/session.js";
 import { Side } from "../editor/side.js";
 import { thresholdFields } from "../editor/thresholds.js";
-import { editedFileOffer, versionList } from "../editor/versions.js";
+import { editedFileOffers, versionList } from "../editor/versions.js";
 import { ask, attempt } from "../widgets/dialogs.js";
 import { isOnScreen } from "../widgets/tabs.js";
 import { jobTitle, sentence, word, wordFor } from "../words.js";
@@ -69,16 +69,14 @@ class Editor {
 
   #makePages() {
     const [session, bench, link] = [this.#session, this.#bench, this.#link];
-    const next = (step) => button(wordFor("editor_next", step), () => this.#goTo(step), { class: "primary", disabled: !session.hasChanges || bench.isHeldUp });
-    const outcome = (step) =>
-      new Panel({ class: "outcome card fields", role: "status" }, () => [effect(session), step === "release" ? findings(session) : blockedNote(session), next(step)]);
+    const outcome = (next) => new Panel({ class: "outcome card fields", role: "status" }, () => this.#outcome(next));
     const sliders = new Panel({ class: "sliders card fields" }, () => thresholdFields(bench), () => session.serial);
     const heldSliders = { node: sliders.node, draw: () => session.isBusy || sliders.draw() };
     const editJob = (number) => session.open(number).then(() => this.#goTo("edit"));
     return {
       edit: columns(new Board(bench, link), new Side(bench, link), outcome("compare")),
       compare: columns(this.#flips, heldSliders, outcome("release")),
-      release: new Release(session, () => this.#goTo("versions")),
+      release: new Release(session, (step) => this.#goTo(step)),
       versions: new Panel({ id: "versions", class: "list" }, () => versionList(session, link)),
       jobs: new Panel({ id: "jobs", class: "list" }, () => jobList(session, link, editJob)),
       onlooker: new Onlooker(link, () => this.#isShowing("onlooker")),
@@ -117,23 +115,41 @@ class Editor {
     const session = this.#session;
     if (session.job === null) return [];
     const disabled = this.#bench.isHeldUp;
-    const link = (step, number) =>
-      toggle([number && element("i", { "aria-hidden": "true" }, String(number)), wordFor("editor_steps", step)].filter(Boolean), step === this.#step, () => this.#goTo(step), { disabled });
-    const undo = () => attempt(word("editor.not_changed"), session.edit("POST", "undo"));
+    const segment = (step, number = null) => {
+      const text = [number && element("i", { "aria-hidden": "true" }, number), wordFor("editor_steps", step)];
+      return toggle(text, step === this.#step, () => this.#goTo(step), { disabled });
+    };
     const isOfDraft = session.hasChanges && STEPS.includes(this.#step);
     return [
       element("div", { id: "editor-state", role: "status" }, stateInWords(session, isOfDraft)),
-      isOfDraft && button(word("editor.undo"), undo, { disabled: disabled || !session.draft.can_undo }),
-      isOfDraft && button(word("editor.discard"), () => this.#discard()),
-      element("div", { class: "segments" }, STEPS.map((step, index) => link(step, index + 1))),
-      element("div", { class: "segments" }, link("versions"), link("jobs")),
+      element("div", { class: "segments" }, STEPS.map((step, index) => segment(step, index + 1))),
+      element("div", { class: "segments" }, segment("versions"), segment("jobs")),
+    ];
+  }
+
+  /** What the draft does so far, and the ways back and on. */
+  #outcome(next) {
+    const session = this.#session;
+    if (!session.hasChanges) return effect(session);
+    const disabled = this.#bench.isHeldUp;
+    const undo = () => attempt(word("editor.not_changed"), session.edit("POST", "undo"));
+    return [
+      effect(session),
+      session.preview?.blockers.length > 0 && element("p", { class: "blockers" }, word("editor.cannot_release")),
+      element(
+        "div",
+        { class: "row" },
+        button(word("editor.undo"), undo, { disabled: disabled || !session.draft.can_undo }),
+        button(word("editor.discard"), () => this.#discard()),
+        button(wordFor("editor_next", next), () => this.#goTo(next), { class: "primary", disabled }),
+      ),
     ];
   }
 
   #offers() {
     const discard = button(word("editor.discard"), () => this.#discard(), { class: "primary" });
     const stale = element("div", { class: "offer" }, element("p", {}, word("editor.stale")), discard);
-    return [this.#session.draft?.is_stale && stale, editedFileOffer(this.#session, this.#link)];
+    return [this.#session.draft?.is_stale && stale, editedFileOffers(this.#session, this.#link)];
   }
 
   async #discard() {
@@ -162,8 +178,4 @@ function stateInWords({ job, hasChanges }, isOfDraft) {
     text = job.in_use ? word("editor.draft_state", { version }) : word("editor.idle_draft_state");
   }
   return [element("span", { class: "pill" }, pill), element("div", {}, element("b", {}, jobTitle(job)), element("small", {}, text))];
-}
-
-function blockedNote({ preview, hasChanges }) {
-  return hasChanges && preview?.blockers.length > 0 && element("p", { class: "blockers" }, word("editor.cannot_release"));
 }
