@@ -1,5 +1,6 @@
 """The job editor, worked by a finger."""
 
+import json
 import tomllib
 from contextlib import ExitStack
 
@@ -12,6 +13,8 @@ from playwright.sync_api import expect
 from web_bench import GOOD
 
 import boxwright as bw
+from boxwright.metrology.codes import FORMATS
+from boxwright.web.page_files import page_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -176,6 +179,11 @@ def test_every_kind_of_check_is_made_and_shows_its_value(edit, tmp_path):
     assert (checks["Width 1"]["min"], checks["Width 1"]["max"]) == (19, 21)
     assert checks["Code 1"]["pattern"] == r"SN-\d{3}"
     assert station.trigger().result(60).verdict == "PASS"
+
+
+def test_the_editor_offers_every_kind_of_code_that_can_be_read():
+    listed = f"CODE_FORMATS = {json.dumps(FORMATS)};"
+    assert listed in page_files()["editor/checks.js"].decode()
 
 
 def test_a_region_belongs_to_the_camera_that_it_was_drawn_on(edit, tmp_path):

@@ -162,7 +162,7 @@ class Camera(ABC):
             )
 
     def preview(self) -> Frame | None:
-        """Return an image for the set-up view, if one can be had without using up a part's."""
+        """Return an image for the live view, if one can be had without using up a part's."""
         return None
 
     @final
