@@ -61,6 +61,7 @@ private:
 };
 
 void bind_boxes(nb::module_& module);
+void bind_camera_buffers(nb::module_& module);
 void bind_edges(nb::module_& module);
 void bind_evaluate(nb::module_& module);
 void bind_quality(nb::module_& module);

@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {
         }
     });
     bw::bind_boxes(module);
+    bw::bind_camera_buffers(module);
     bw::bind_edges(module);
     bw::bind_evaluate(module);
     bw::bind_quality(module);

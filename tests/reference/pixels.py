@@ -51,3 +51,15 @@ def demosaiced(raw, pattern):
 def _sums_around(values):
     padded = np.pad(values.astype(int), 1, "reflect")
     return np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).sum(axis=(2, 3))
+
+
+def unpacked(packed, count, bits, in_pairs):
+    """The first `count` values of each row of bytes."""
+    if in_pairs:
+        groups = np.pad(packed, ((0, 0), (0, 3)))[:, : 3 * ((count + 1) // 2)].astype(int)
+        first, middle, second = (groups[:, place::3] for place in range(3))
+        scale = 2 ** (bits - 8)
+        pairs = np.dstack([first * scale + middle % scale, second * scale + middle // 16 % scale])
+        return pairs.reshape(len(packed), -1)[:, :count]
+    stream = np.unpackbits(packed, axis=1, bitorder="little")[:, : count * bits]
+    return stream.reshape(len(packed), count, bits) @ 2 ** np.arange(bits)

@@ -5,6 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.media.decoding import pixels_of
@@ -32,6 +33,24 @@ def checked_image(image: Array | Image.Image) -> Array:
     if not pixels.dtype.isnative:
         return pixels.astype(pixels.dtype.newbyteorder("="))
     return pixels
+
+
+def copy_as_rgb(colour: Array, *, bgr: bool) -> Array:
+    """Copy an image of three channels, or four with alpha, into a new RGB array.
+
+    >>> copy_as_rgb(np.array([[[10, 20, 30, 255]]], np.uint8), bgr=True).tolist()
+    [[[30, 20, 10]]]
+    """
+    is_plain = colour.flags.c_contiguous and colour.flags.aligned
+    if (
+        not is_plain
+        or colour.dtype not in (np.uint8, np.uint16)
+        or (colour.shape[2] == 3 and not bgr)
+    ):
+        return np.array(colour[:, :, 2::-1] if bgr else colour[:, :, :3], order="C")
+    rgb = np.empty((*colour.shape[:2], 3), colour.dtype)
+    _native.copy_as_rgb(colour, bgr, rgb)
+    return rgb
 
 
 def _from_pillow(image: Image.Image) -> Array:

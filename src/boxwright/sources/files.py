@@ -26,6 +26,7 @@ from boxwright.media.images import (
     decode_image,
     read_image_bytes,
 )
+from boxwright.media.pixels import copy_as_rgb
 from boxwright.media.video import VIDEO_SUFFIXES, decode_video, video_facts
 from boxwright.sources.frame import Frame
 from boxwright.storage.files import PICTURES_MARKER, StrPath, file_sha256
@@ -275,6 +276,4 @@ def _own_copy(image: Any, bgr: bool) -> Array:
         pixels.dtype.kind == "f" and not np.isfinite(pixels).all()
     ):
         raise InputError("its pixels are not all numbers")
-    if bgr and pixels.ndim == 3:
-        pixels = pixels[:, :, ::-1]
-    return np.array(pixels, order="C")
+    return copy_as_rgb(pixels, bgr=bgr) if pixels.ndim == 3 else np.array(pixels, order="C")

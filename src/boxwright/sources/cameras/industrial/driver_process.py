@@ -62,8 +62,8 @@ class FrameMemory:
         return len(given)
 
     def read(self, size: int) -> memoryview:
-        """Return a copy of the frame, since the next one takes its place."""
-        return self._first(size).copy().data
+        """Lend the frame's bytes, until the next one takes their place."""
+        return self._first(size).data
 
     def close(self) -> None:
         """Let go of the memory."""

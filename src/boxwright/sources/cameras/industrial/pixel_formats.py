@@ -4,9 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from boxwright import _native
 from boxwright.arrays import Array
 from boxwright.errors import InputError
 from boxwright.media.bayer import bayer_pattern, demosaic
+from boxwright.media.pixels import copy_as_rgb
 from boxwright.sources.cameras.industrial.device import RawFrame
 
 
@@ -84,25 +86,28 @@ def format_named(name: str) -> PixelFormat | None:
 
 
 def pixels_of(raw: RawFrame, *, develop: bool = True) -> Array:
-    """Return (H, W) grey or (H, W, 3) RGB, as uint8 or uint16. Values are never scaled."""
+    """Return (H, W) grey or (H, W, 3) RGB, as uint8 or uint16. Values are never scaled.
+
+    The array is new, since the buffer is only lent. Without `develop`, a Bayer frame stays raw.
+    """
     if raw.pixel_format not in FORMATS:
         raise InputError(f"its pixel format, 0x{raw.pixel_format:08X}, cannot be read")
     if raw.width < 1 or raw.height < 1:
         raise InputError("it is empty")
     layout = FORMATS[raw.pixel_format]
     samples = _samples(raw, layout)
-    if layout.bits not in (8, 16) and samples.max() >= 2**layout.bits:
+    if layout.bits not in (8, 16) and not layout.packing and samples.max() >= 2**layout.bits:
         raise InputError(f"it has values that are too high for {layout.name}")
-    if layout.colours == "Mono":
-        return samples
-    if layout.bayer:
-        return demosaic(samples, layout.bayer) if develop else samples
-    colour = samples.reshape(raw.height, raw.width, -1)[:, :, :3]
-    return np.ascontiguousarray(colour[:, :, ::-1] if layout.colours[0] == "B" else colour)
+    if layout.colours in _CHANNELS:
+        colour = samples.reshape(raw.height, raw.width, -1)
+        return copy_as_rgb(colour, bgr=layout.colours[0] == "B")
+    if layout.bayer and develop:
+        return demosaic(samples, layout.bayer)
+    return samples if layout.packing else samples.copy()
 
 
 def _samples(raw: RawFrame, layout: PixelFormat) -> Array:
-    """Return the samples, with a row of the array for each row of the image."""
+    """Return the samples, with a row of the array for each row of the image. It may be a view."""
     per_row = raw.width * _CHANNELS.get(layout.colours, 1)
     # Without padding, packed pixels run on from one row into the next.
     rows, count = (raw.height, per_row) if raw.padding else (1, raw.height * per_row)
@@ -117,24 +122,8 @@ def _samples(raw: RawFrame, layout: PixelFormat) -> Array:
         raise InputError(f"it has {surplus:,} bytes too many, and its driver does not say where")
     stored = np.ndarray((rows, length), np.uint8, raw.data, strides=(stride, 1))
     if layout.packing:
-        samples = _unpack(stored, layout)[:, :count]
+        samples = np.empty((rows, count), np.uint16)
+        _native.unpack(stored, layout.bits, layout.packing == "Packed", samples)
     else:
         samples = stored if layout.bits == 8 else stored.view("<u2")
     return np.ascontiguousarray(samples).reshape(raw.height, per_row)
-
-
-def _unpack(stored: Array, layout: PixelFormat) -> Array:
-    """Unpack whole groups of bytes: five for four pixels in 10p, and else three for two."""
-    group = 5 if (layout.bits, layout.packing) == (10, "p") else 3
-    filled = np.pad(stored, ((0, 0), (0, -stored.shape[1] % group)))
-    byte = [filled[:, place::group].astype(np.uint16) for place in range(group)]
-    if layout.packing == "Packed":
-        low_bits = layout.bits - 8
-        low = 2**low_bits - 1
-        pixels = [byte[0] << low_bits | byte[1] & low, byte[2] << low_bits | byte[1] >> 4 & low]
-    else:
-        pixels = []
-        for first_bit in range(0, 8 * group, layout.bits):
-            place, shift = divmod(first_bit, 8)
-            pixels.append((byte[place] | byte[place + 1] << 8) >> shift & 2**layout.bits - 1)
-    return np.stack(pixels, axis=2).reshape(len(stored), -1)
