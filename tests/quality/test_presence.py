@@ -1,9 +1,13 @@
 """Teaching learns that the part is there and wholly in view."""
 
+import itertools
 import tomllib
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image, ImageDraw
 from scenes import save_images
 
@@ -216,3 +220,16 @@ def test_a_damaged_map_is_refused(plates, tmp_path, damage):
     (tmp_path / "r.toml").write_text(text.replace(cells, damage(cells)), "utf-8")
     with pytest.raises(bw.BoxwrightError, match="cells is damaged"):
         bw.Recipe.load(tmp_path / "r.toml")
+
+
+@given(arrays(bool, st.tuples(st.integers(1, 6), st.integers(1, 9))))
+def test_the_dark_patch_equals_a_search_of_all_rectangles(is_dark):
+    grey = np.where(is_dark, 0, 200).repeat(3, 0).repeat(3, 1).astype(np.uint8)
+    grey[0, 0], is_dark[0, 0] = 200, False
+    spans = [list(itertools.combinations(range(side + 1), 2)) for side in is_dark.shape]
+    windows = (
+        is_dark[slice(*rows), slice(*columns)] for rows, columns in itertools.product(*spans)
+    )
+    largest = max((window.size for window in windows if window.all()), default=0)
+    found = Thumbnail(grey[None], 0, np.eye(2, 3)).dark_patch()
+    assert found == round(100 * largest / is_dark.size, 2)

@@ -10,6 +10,7 @@ References:
 
 import base64
 import functools
+import itertools
 import textwrap
 import zlib
 from collections.abc import Sequence
@@ -108,17 +109,11 @@ class Thumbnail:
     def dark_patch(self) -> float:
         """The largest rectangle of cells that are dark all over, in percent of the view."""
         grey = self.planes[GREY]
-        rows, columns = (side // SPOTS_PER_CELL for side in grey.shape)
-        brightest = grey.reshape(rows, SPOTS_PER_CELL, columns, SPOTS_PER_CELL).max(axis=(1, 3))
+        places = itertools.product(range(SPOTS_PER_CELL), repeat=2)
+        spots = (grey[row::SPOTS_PER_CELL, column::SPOTS_PER_CELL] for row, column in places)
+        brightest = functools.reduce(np.maximum, spots)
         is_dark = brightest < int(grey.max()) - _DARK
-        # A cell of `tops` is the first of `height` dark ones, going down.
-        tops, height, largest = is_dark, 1, 0
-        places = np.arange(1, columns + 1)
-        while tops.any():
-            last_gaps = np.maximum.accumulate(np.where(tops, 0, places), axis=1)
-            largest = max(largest, height * int((places - last_gaps).max()))
-            tops, height = tops[:-1] & is_dark[height:], height + 1
-        return round(100 * largest / is_dark.size, 2)
+        return round(100 * _largest_rectangle(is_dark) / is_dark.size, 2)
 
     def cells(self, usual: Array | None = None, reach: int = 0) -> tuple[Array, tuple[int, int]]:
         """The (4, rows, columns) cells, and their shift in spots down and across.
@@ -190,6 +185,23 @@ def variation_from_text(text: str, grid: tuple[int, int], reach: int) -> Variati
 def cell_measures(flags: Array) -> dict[str, float]:
     """Each of `CELL_MEASURES` in percent, from what `VariationModel.unusual` gave."""
     return {name: _percent(some) for name, some in zip(CELL_MEASURES, flags, strict=True)}
+
+
+def _largest_rectangle(flags: Array) -> int:
+    """Count the cells of the largest rectangle of flags. Each is a bit of one number, for speed."""
+    row_bits = flags.shape[1] + 1  # A gap ends each row.
+    spaced = np.zeros((len(flags), row_bits), bool)
+    spaced[:, :-1] = flags
+    tops = int.from_bytes(np.packbits(spaced, bitorder="little").tobytes(), "little")
+    height = largest = 0
+    while tops:  # A bit of `tops` is the first of `height` flags, going down.
+        height += 1
+        lefts, width = tops, 0
+        while lefts:
+            lefts, width = lefts & (lefts >> 1), width + 1
+        largest = max(largest, height * width)
+        tops &= tops >> row_bits
+    return largest
 
 
 def _percent(flags: Array) -> float:
