@@ -1,4 +1,4 @@
-"""`inspect` beside its network, the delay of `--watch`, and a folder with years of records.
+"""The time to open a recipe, the delay of `--watch`, and a folder with years of records.
 
 Each row runs the command as a user would, in a process of its own.
 """
@@ -13,13 +13,8 @@ import sys
 import tempfile
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-
-import cv2
-import numpy as np
-import onnxruntime
 
 import boxwright as bw
 from benchmarks.resources import DATA, UNGUARDED, process_status
@@ -29,10 +24,8 @@ HEADING = "| Case | Boxwright | Compared with | Result | Target |\n|-|-|-|-|-|"
 
 MODEL = DATA / "pcb-model/pcb.onnx"
 THRESHOLD = 0.8227
-FAILING_BOARDS = 609
 OLD_FILES = 100_000
 OLD_RECORDS = 1_000_000
-ROUNDS = 2
 
 
 def rows():
@@ -41,7 +34,6 @@ def rows():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "r.toml").write_text(UNGUARDED + f"threshold = {THRESHOLD}\n")
-        yield from _whole_dataset(folder)
         yield _reference_parts(folder)
         yield from _watching(folder, old_files=0)
         yield from _watching(folder, old_files=OLD_FILES)
@@ -71,58 +63,6 @@ def _seconds(job):
     started = time.perf_counter()
     job()
     return time.perf_counter() - started
-
-
-# The whole dataset
-
-
-def _session(threads):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(MODEL, options, providers=["CPUExecutionProvider"])
-
-
-def _planes(session, image):
-    height, width = session.get_inputs()[0].shape[2:]
-    planes = cv2.resize(image, (width, height))[None, None].astype(np.float32) / 255
-    return {session.get_inputs()[0].name: planes}
-
-
-def _network_alone(threads, in_flight):
-    """The seconds for as many runs as there are boards, on one prepared frame."""
-    session, boards = _session(threads), _boards()
-    feed = _planes(session, cv2.imread(str(boards[0]), cv2.IMREAD_GRAYSCALE))
-    with ThreadPoolExecutor(in_flight) as pool:
-        return _seconds(lambda: sum(pool.map(lambda _: len(session.run(None, feed)), boards)))
-
-
-def _bare_loop():
-    """The script that users write. It decides by the best score alone, and records nothing."""
-    session, failed = _session(0), 0
-    for board in _boards():
-        image = cv2.imread(str(board), cv2.IMREAD_GRAYSCALE)
-        table = session.run(None, _planes(session, image))[0][0]
-        likely = table[table[:, 4] >= THRESHOLD]
-        failed += bool((likely[:, 4:5] * likely[:, 5:] >= THRESHOLD).any())
-    assert failed == FAILING_BOARDS, failed
-
-
-def _whole_dataset(folder):
-    def ours():
-        output = folder / uuid.uuid4().hex
-        ran = subprocess.run(_inspect(folder, DATA / "pcb", output, "--json"), capture_output=True)
-        assert json.loads(ran.stdout)["fail"] == FAILING_BOARDS
-        assert len(list(output.glob("failed/*.jpg"))) == FAILING_BOARDS
-
-    cores, times = os.cpu_count(), {"ours": [], "network": [], "loop": []}
-    for _ in range(ROUNDS):
-        times["ours"].append(_seconds(ours))
-        times["network"] += [_network_alone(1, cores), _network_alone(cores, 1)]
-        times["loop"].append(_seconds(_bare_loop))
-    best = {name: min(seconds) for name, seconds in times.items()}
-    case = "`inspect` on 1,000 boards, with records and pictures"
-    yield ratio_row(case, best["ours"], "the network alone", best["network"], 1.3)
-    yield ratio_row(case, best["ours"], "a bare OpenCV loop", best["loop"], 1)
 
 
 def _reference_parts(folder):

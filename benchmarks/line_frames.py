@@ -3,6 +3,8 @@
 import itertools
 import json
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import onnxruntime
 
 import boxwright as bw
 from benchmarks.resources import DATA
+from boxwright.threads import CORES
 
 MODEL = DATA / "pcb-model/pcb.onnx"
 THRESHOLD = 0.8227
@@ -70,6 +73,26 @@ class PlainScript:
         return "FAIL"
 
 
+def network_alone(kind, frame, threads):
+    """Return a function that runs the network on this frame, which has been prepared."""
+    script = PlainScript(kind, threads)
+    feed = script.feed(frame)
+    script.session.run(None, feed)
+    return lambda *_: len(script.session.run(None, feed))
+
+
+def network_rate(kind, frame, runs):
+    """Runs a second, in the quicker of two ways: all cores on one frame, or a frame for each."""
+    rates = []
+    for threads, at_once in ((1, CORES), (CORES, 1)):
+        run = network_alone(kind, frame, threads)
+        with ThreadPoolExecutor(at_once) as pool:
+            started = time.perf_counter()
+            list(pool.map(run, range(runs)))
+            rates.append(runs / (time.perf_counter() - started))
+    return max(rates)
+
+
 class HeldFrameCamera(bw.Camera):
     """Gives buffers that are in memory already, so no exposure or transfer is in the figures.
 
@@ -97,6 +120,10 @@ class BoardLine:
             verdict: [bw.read_image(self.folder / name).copy() for name in names]
             for verdict, names in taught.items()
         }
+
+    @property
+    def good_frame(self):
+        return self._frames["PASS"][0]
 
     def parts(self, bad_every):
         """Yield each part's frame and its verdict, without end."""

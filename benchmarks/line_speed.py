@@ -13,13 +13,14 @@ import multiprocessing
 import tempfile
 import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.line_frames import KINDS, BoardLine, PlainScript
+from benchmarks import line_folder
+from benchmarks.line_frames import KINDS, BoardLine, PlainScript, network_alone, network_rate
 from benchmarks.resources import DATA
 from benchmarks.screens import show_two
 from benchmarks.timing import duration, ratio_row
@@ -40,13 +41,14 @@ def rows(kinds=KINDS, cases=None, seconds=None, keep=None):
     if not DATA.is_dir():
         return
     logging.getLogger("boxwright").setLevel(logging.ERROR)
+    cases = cases or [*CASES, "inspect"]
     with tempfile.TemporaryDirectory() as folder:
-        for kind in kinds:
-            line = BoardLine(kind, keep or folder)
-            for name in cases or CASES:
-                case, usual_seconds = CASES[name]
-                with tempfile.TemporaryDirectory() as output:
-                    yield from case(line, Path(output), seconds or usual_seconds)
+        for kind, name in itertools.product(kinds, [name for name in cases if name in CASES]):
+            line, (case, usual_seconds) = BoardLine(kind, keep or folder), CASES[name]
+            with tempfile.TemporaryDirectory() as output:
+                yield from case(line, Path(output), seconds or usual_seconds)
+        if "inspect" in cases:
+            yield from line_folder.rows(Path(folder))
 
 
 def paced(line, output, seconds):
@@ -85,7 +87,8 @@ def all_bad(line, output, seconds):
 
 def flat_out(line, output, seconds):
     """Frames are handed in, since a camera's triggers may not come in a burst."""
-    rates = [_network_rate(line)]
+    rate_alone = partial(network_rate, line.kind, line.good_frame, 5 * NETWORK_RUNS * CORES)
+    before = rate_alone()
     expected = (verdict for _, verdict in line.parts(BAD_EVERY))
     with line.station(output, BAD_EVERY) as station:
         (camera,) = station.cameras
@@ -99,7 +102,7 @@ def flat_out(line, output, seconds):
             if time.perf_counter() < started + seconds:
                 waiting.append(station.submit(camera.capture(0)))
         ours = count / (time.perf_counter() - started)
-    network = np.mean([*rates, _network_rate(line)])
+    network = (before + rate_alone()) / 2
     yield (
         f"| {line.kind}, flat out | {ours:.0f} parts a second | network, {network:.0f} a second "
         f"| {ours / network:.2f} | at least 0.6{' **missed**' if ours < 0.6 * network else ''} |"
@@ -146,31 +149,12 @@ def _turn(times):
     time.sleep(max(SECONDS_BETWEEN_PARTS - times[-1], 0))
 
 
-def _network(line, threads):
-    script = PlainScript(line.kind, threads)
-    feed = script.feed(next(line.parts(BAD_EVERY))[0])
-    script.session.run(None, feed)
-    return lambda *_: len(script.session.run(None, feed))
-
-
 def _network_times(line):
-    run, times = _network(line, CORES), []
+    run, times = network_alone(line.kind, line.good_frame, CORES), []
     for _ in range(NETWORK_RUNS):
         with _turn(times):
             run()
     return times
-
-
-def _network_rate(line):
-    """Runs a second, in the quicker of two ways: all cores on one frame, or a frame for each."""
-    rates, runs = [], 4 * NETWORK_RUNS * CORES
-    for threads, at_once in ((1, CORES), (CORES, 1)):
-        run = _network(line, threads)
-        with ThreadPoolExecutor(at_once) as pool:
-            started = time.perf_counter()
-            list(pool.map(run, range(runs)))
-            rates.append(runs / (time.perf_counter() - started))
-    return max(rates)
 
 
 @contextmanager
@@ -194,7 +178,7 @@ def _two_screens(station):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--cases", nargs="+", choices=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=[*CASES, "inspect"])
     parser.add_argument("--seconds", type=float, help="how long each case runs")
     parser.add_argument("--keep", help="a folder that keeps the frames and recipes between runs")
     print(HEADING)
