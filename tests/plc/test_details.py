@@ -134,3 +134,10 @@ def test_they_cross_opc_ua(tmp_path):
             told = [node(name).read_value() for name in ("FailedBits", "Values", "Code")]
     assert told == [2, [0, *[NO_VALUE] * 7], "SN7"]
     assert records(tmp_path)[0]["part"] == "SN7"
+
+
+def test_a_job_whose_recipe_lacks_a_chosen_check_does_not_load(tmp_path):
+    path = write_station(tmp_path, recipe=RECIPE + SCREW)
+    path.write_text(path.read_text().replace('name = "strict"', 'plc.values = ["scre"]'))
+    with pytest.raises(bw.BoxwrightError, match="has 'scre'.*screw"):
+        bw.Station(path, models={1: find_nothing, 2: find_nothing}).start()
