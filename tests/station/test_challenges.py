@@ -169,11 +169,18 @@ def test_coming_back_from_another_job_is_a_change(start, when, is_due, restarts)
         assert station.challenges.is_due == is_due
 
 
-def test_a_new_version_of_the_job_is_a_change(start):
+def test_a_new_version_is_a_change_and_so_is_going_back(start, camera, tmp_path):
     with start() as station:
         prove(station)
         station.save_regions([{"mode": "ignore", "box": [0, 0, 4, 4]}], by="me").result(WAIT)
         assert station.status().challenges.due == "change"
+        prove(station)
+        station.jobs.restore(1, 1, by="me")
+        assert station.status().challenges.due == "change"
+        prove(station)
+    models = {1: find_defects}
+    with bw.Station(tmp_path / "station.toml", cameras=[camera], models=models) as station:
+        assert station.is_ready
 
 
 @pytest.mark.parametrize(("when", "due"), [("change", None), ("shift", "shift")])
