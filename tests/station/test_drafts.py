@@ -15,7 +15,7 @@ from lines import UNGUARDED
 from PIL import Image
 from scenes import scene
 from station_bench import RECIPE, HandCamera
-from waiting import WAIT
+from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.inspection.engine import Engine
@@ -133,6 +133,8 @@ def test_the_preview_is_what_a_newly_opened_engine_says(tmp_path, tables):
                 old.id: new.reasons for old, new in pairs if old.verdict != new.verdict
             }
             kinds |= preview.counts.keys()
+            if rng.random() < 0.5:  # Then the next answer is one that was prepared.
+                wait_until(lambda: not draft._previewer._is_working)
     assert {("FAIL", "PASS"), ("PASS", "FAIL")} <= kinds
 
 

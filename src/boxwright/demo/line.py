@@ -14,6 +14,7 @@ from PIL import Image
 from boxwright.analysis.teaching.teach import teach
 from boxwright.demo.assembly import write_taught_recipe
 from boxwright.extras import require
+from boxwright.inspection.packing import pack_job
 from boxwright.inspection.result import PartResult
 from boxwright.progress import Progress, silent
 from boxwright.serving import Station
@@ -27,7 +28,8 @@ from boxwright.workers import Worker
 NOTICE = (
     "This line is simulated: its parts are synthetic, and small real networks judge them. "
     "Dim the lamp on the page to see an ERROR, and change to job 2 to see an assembly checked. "
-    "Its records are deleted when it stops."
+    "The job editor takes the token that is named below, and plates-strict.job, in the folder "
+    "above that token, can be uploaded there. Its records are deleted when it stops."
 )
 HTTP_PORT = 8700
 MODBUS_PORT = 5020
@@ -62,11 +64,11 @@ model = "brackets.onnx"
 [[jobs]]
 number = 3
 name = "Synthetic plates, strict"
-recipe = "plates-strict.toml"
-model = "plates.onnx"
+recipe = "plates-strict.job"
 
 [originals]
-budget_mb = 30
+budget_mb = 100
+pass_share = 0.2  # So that a draft soon has PASSes to be tried on.
 """
 
 
@@ -149,13 +151,14 @@ class Belt:
 def _write_files(
     folder: Path, http_port: int | None, modbus_port: int | None, progress: Progress
 ) -> Path:
-    """Write the networks, three taught recipes and the settings. Return the settings' path."""
+    """Write the networks, the jobs and the settings. Return the path of the settings."""
     write_file(folder / "plates.onnx", NETWORK_FILE.read_bytes())
     with tempfile.TemporaryDirectory(dir=folder) as samples:
         _write_samples(Path(samples), progress)
         for name, threshold in _THRESHOLDS.items():
             write_file(folder / name, f"version = 1\nthreshold = {threshold}\n")
             teach(samples, folder / name, folder / "plates.onnx")
+    pack_job(folder / "plates-strict.toml", folder / "plates.onnx", folder / "plates-strict.job")
     with tempfile.TemporaryDirectory(dir=folder) as samples:
         recipe = folder / "brackets.toml"
         write_taught_recipe(recipe, Path(samples), _TEACHING_BRACKETS, progress, with_model=True)

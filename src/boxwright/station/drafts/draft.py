@@ -64,7 +64,7 @@ class Draft:
         self.base, self.rules, self.revision = base, base.rules, next(_revisions)
         self.lock = threading.RLock()
         self._station, self._kept = station, kept
-        self._previewer = Previewer(base, kept, station.supervisor)
+        self._previewer = Previewer(base, kept, station.supervisor, station.jobs.check_fits)
         self._earlier: deque[str] = deque(maxlen=_MOST_UNDONE)
         self._last_edit: Hashable = None
         self._live: dict[str, _LiveImage] = {}
@@ -232,7 +232,7 @@ class Draft:
         """Show an image of a kept part or of a reference part, which is given by its `id`."""
         kept, rejudge = self._kept.find(part, self.rules), self._previewer.rejudge
         frames = self._frames_of(kept, position)
-        known = rejudge.known_findings(kept, position)
+        known = kept.findings_of(position)
         image_id = f"{part}.{position}"
         return DraftImage.of(image_id, kept.name, rejudge, frames[position], position, known)
 
@@ -279,7 +279,12 @@ class Draft:
                 one of the two that fails it.
         """
         kept, previewer = self._kept.find(part, self.rules), self._previewer
-        frames = self._frames_of(kept, position)
+        try:
+            frames = self._frames_of(kept, position)
+        except NotFoundError:  # Its frames may have been let go since it was tried.
+            if as_recorded := self._station.picture(part, position):
+                return as_recorded
+            raise
         rejudge = previewer.released if released else previewer.rejudge
         result, images = rejudge.inspect(kept, frames, remember=False)
         if released is None and result.verdict != "FAIL":

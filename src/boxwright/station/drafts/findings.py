@@ -25,6 +25,7 @@ class Findings:
 
     Attributes:
         found: the detections, weak ones included.
+        named: the same, each with its class's name.
         run: the model and the settings that found them, if they are known.
         settings: all but the threshold that the run depended on.
         lowest, highest: it stands for a run with any lowest threshold between these two.
@@ -32,6 +33,7 @@ class Findings:
     """
 
     found: Detections
+    named: Detections = field(repr=False)
     run: RunSettings | None
     settings: str
     lowest: float
@@ -49,7 +51,7 @@ class Finder:
             settings = settings.model_copy(update={"every_class": None})
         # The regions decide which tiles are run.
         regions = [vars(each) | {"points": each.points.tolist()} for each in rules.regions]
-        self._settings = f"{model_sha256}{rules.view}{settings}{regions if settings.tile else ''}"
+        self.settings = f"{model_sha256}{rules.view}{settings}{regions if settings.tile else ''}"
         # Across tiles, weak boxes are joined to strong ones, and so change their sizes.
         self._joins_weak_boxes = (
             isinstance(stage, RunModel)
@@ -60,7 +62,7 @@ class Finder:
     def recall(self, known: list[Findings]) -> Findings | None:
         """Return the findings that stand for a run under these rules, if there are any."""
         for each in known:
-            if each.lowest <= self._threshold <= each.highest and each.settings == self._settings:
+            if each.lowest <= self._threshold <= each.highest and each.settings == self.settings:
                 return each
         return None
 
@@ -97,7 +99,7 @@ class Finder:
 
     def _deepest(self, known: list[Findings]) -> Findings | None:
         deep = (each for each in known if each.highest == math.inf)
-        return next((each for each in deep if each.settings == self._settings), None)
+        return next((each for each in deep if each.settings == self.settings), None)
 
     def _run_deep(self, image: InspectedImage) -> Findings:
         stage, floor = self._stage, min(LOWEST_SCORE, self._threshold)
@@ -124,7 +126,9 @@ class Finder:
     def _findings(self, image: InspectedImage, lowest: float, highest: float) -> Findings:
         assert image.found is not None
         named = with_class_names(self._rules, image.found)
-        return Findings(image.found, image.run, self._settings, lowest, highest, scores_of(named))
+        return Findings(
+            image.found, named, image.run, self.settings, lowest, highest, scores_of(named)
+        )
 
 
 def scores_of(found: Detections) -> dict[str, list[float]]:

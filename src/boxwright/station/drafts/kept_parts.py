@@ -23,6 +23,7 @@ from boxwright.records.originals import ImageFinder
 from boxwright.records.query import RecordQuery
 from boxwright.records.replay import is_fault_of_the_line
 from boxwright.sources.frame import Frame
+from boxwright.station.drafts.findings import Findings
 from boxwright.station.recent_parts import RecentParts
 
 MOST_PARTS = 1000
@@ -45,6 +46,7 @@ class KeptPart:
         images: the name of each image's view, camera or file.
         read: gives its frames, or else a key of `SKIPPED` that says why not.
         arrived_as: its name before any code was read.
+        is_on_disk: false if its frames are only in memory, from which they will go.
         memory: belongs to whoever judges it again.
     """
 
@@ -56,7 +58,13 @@ class KeptPart:
     read: Callable[[], list[Frame] | str] = field(repr=False)
     arrived_as: str = field(default="", repr=False)
     is_reference: bool = False
+    is_on_disk: bool = True
     memory: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def findings_of(self, position: int) -> list[Findings]:
+        """Give the list in which the detector's runs on one of its images are kept."""
+        known: list[Findings] = self.memory.setdefault("findings", {}).setdefault(position, [])
+        return known
 
 
 def reference_id(part: ReferencePart) -> str:
@@ -87,7 +95,7 @@ class KeptParts:
         self.marks = MarksFile(history.folder)
         self._job, self._history, self._held, self._cameras = job, history, held, cameras
         self._by_verdict: dict[str, list[KeptPart]] = {verdict: [] for verdict in VERDICTS}
-        self._newest_seen: dict[str, str] = {}
+        self._newest_seen: dict[str, PartResult] = {}
         self._others: dict[str, KeptPart] = {}
         self._looking = threading.Lock()
 
@@ -97,7 +105,9 @@ class KeptParts:
             self.is_complete = True
             for verdict, known in self._by_verdict.items():
                 most = _MOST_ERRORS if verdict == "ERROR" else MOST_PARTS
-                known[:] = [*itertools.islice(self._new_parts(verdict), most), *known][:most]
+                held = [part for part in known if part.is_on_disk or self._held.frames(part.id)]
+                self.skipped["never_kept"] += len(known) - len(held)
+                known[:] = [*itertools.islice(self._new_parts(verdict), most), *held][:most]
             by_turns = itertools.chain(*itertools.zip_longest(*self._by_verdict.values()))
             chosen = itertools.islice(filter(None, by_turns), MOST_PARTS)
             self.recent = tuple(sorted(chosen, key=lambda part: part.time or 0, reverse=True))
@@ -155,9 +165,9 @@ class KeptParts:
             page = self._history.page(query, _PAGE, before)
             self.is_complete &= page.is_complete
             if before is None and page.results:
-                self._newest_seen[verdict] = page.results[0].id
+                self._newest_seen[verdict] = page.results[0]
             for result in page.results:
-                if result.id == seen:
+                if seen is not None and (result.id == seen.id or result.time < seen.time):
                     return
                 yield result
             if (before := page.next) is None:
@@ -170,9 +180,15 @@ class KeptParts:
             image.view_name or (cameras[number] if cameras else image.file)
             for number, image in enumerate(result.images)
         )
-        read = partial(self.frames_of, result)
         return KeptPart(
-            result.id, result.part, result.verdict, result.time, names, read, result.arrived_as
+            result.id,
+            result.part,
+            result.verdict,
+            result.time,
+            names,
+            partial(self.frames_of, result),
+            result.arrived_as,
+            is_on_disk=self.finder.may_have(result),
         )
 
 

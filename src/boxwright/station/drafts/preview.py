@@ -3,7 +3,8 @@
 import threading
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -82,7 +83,9 @@ class _Trial:
     rejudge: Rejudge
     verdicts: dict[str, Judged | str] = field(default_factory=dict)
     is_proven: bool = False
+    is_prepared: bool = False
     refusal: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Previewer:
@@ -92,7 +95,10 @@ class Previewer:
         released: judges as the version that the draft was made from.
     """
 
-    def __init__(self, base: Job, kept: KeptParts, supervisor: Supervisor) -> None:
+    def __init__(
+        self, base: Job, kept: KeptParts, supervisor: Supervisor, check_fits: Callable[[Job], None]
+    ) -> None:
+        self._check_fits = check_fits
         self.released = Rejudge(base.engine)
         self._base, self._kept, self._supervisor = base, kept, supervisor
         self._trial = _Trial(Rejudge(base.engine, self.released), is_proven=True)
@@ -139,7 +145,7 @@ class Previewer:
                 self._is_working, self._failure = True, None
                 self._supervisor.start("the preview of a draft", self._work, stops_line=False)
             if wait:
-                self._changed.wait_for(lambda: not self._is_working)
+                self._changed.wait_for(lambda: not self._is_working or self._is_done())
             trial, is_done = self._trial, self._is_done()
         return self._described(trial, is_done)
 
@@ -161,7 +167,10 @@ class Previewer:
     def _work(self) -> None:
         try:
             while trial := self._unfinished_trial():
-                self._finish(trial)
+                if trial is self._trial and self._is_done():
+                    self._prepare(trial)
+                else:
+                    self._finish(trial)
         except Exception as error:  # The records may be unreadable. That is no cause for an alarm.
             with self._changed:
                 self._failure, self._is_working = str(error) or type(error).__name__, False
@@ -169,10 +178,10 @@ class Previewer:
 
     def _unfinished_trial(self) -> _Trial | None:
         with self._changed:
-            if not (self._is_closed or self._is_done()):
+            self._changed.notify_all()
+            if not (self._is_closed or (self._is_done() and self._trial.is_prepared)):
                 return self._trial
             self._is_working = False
-            self._changed.notify_all()
             return None
 
     def _finish(self, trial: _Trial) -> None:
@@ -192,14 +201,42 @@ class Previewer:
         """Open the engine as a release would. Its reference parts may prove other sizes."""
         give_way()
         try:
-            proven = Rejudge(self._base.with_rules(trial.rejudge.rules).engine, trial.rejudge)
+            job = self._base.with_rules(trial.rejudge.rules)
+            self._check_fits(job)
+            if job.detail_order != self._base.detail_order:
+                order = ". ".join(job.detail_order.in_words())
+                trial.notes = (f"The details that a PLC is sent would change. {order}.",)
         except BoxwrightError as error:
             trial.refusal = str(error)
         else:
+            proven = Rejudge(job.engine, trial.rejudge)
             with self._changed:
                 if proven.counting != trial.rejudge.counting and trial is self._trial:
-                    self._trial = _Trial(proven, is_proven=True)
+                    self._trial = _Trial(proven, is_proven=True, notes=trial.notes)
         trial.is_proven = True
+
+    def _prepare(self, trial: _Trial) -> None:
+        """Work out what the next move of a threshold will need, before anybody makes it.
+
+        Once the classes' thresholds differ, a model reports each class of a box, and not its best.
+        """
+
+        def with_every_class(own: Rules) -> Rules:
+            if own.model.every_class is not None:
+                return own
+            return replace(own, model=own.model.model_copy(update={"every_class": True}))
+
+        rules = trial.rejudge.rules.with_each_view(with_every_class)
+        rejudge = Rejudge(self._base.unproven_engine(rules), trial.rejudge)
+        for part in self._parts(trial):
+            if trial is not self._trial or self._is_closed or self._wants_new_parts:
+                return
+            trial.rejudge.prepare(part)
+            if rejudge.has_other_findings_than(trial.rejudge):
+                give_way()
+                self._judge(rejudge, part)
+                rejudge.prepare(part)
+        trial.is_prepared = True
 
     def _judge(self, rejudge: Rejudge, part: KeptPart) -> Judged | str:
         frames = None
@@ -248,7 +285,7 @@ class Previewer:
             skipped["tracked"] += len(self._kept.recent)
         flips.sort(key=_danger)
         tried = [part for part in parts if isinstance(trial.verdicts.get(part.id), Judged)]
-        notes = self._notes(trial.rejudge.rules, tried, is_done)
+        notes = (*trial.notes, *self._notes(trial.rejudge.rules, tried, is_done))
         return Preview(
             is_done, done, len(parts), tuple(flips), counts, +skipped, tuple(blockers), notes
         )

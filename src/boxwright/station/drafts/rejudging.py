@@ -12,15 +12,17 @@ that it depended on, so an edit has only the steps after it done again:
 Where nothing but the number of detections decides, parts with equal numbers share one judgement.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from boxwright.analysis.truth import without_checks_on_pixels
+from boxwright.background import give_way
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.detectors import RunModel
 from boxwright.inspection.engine import Engine, Outcome
@@ -35,7 +37,15 @@ from boxwright.station.drafts.findings import Finder, Findings, scores_of
 from boxwright.station.drafts.kept_parts import KeptPart
 from boxwright.station.jobs import detecting_stage, sight_stage
 
-_MOST_JUDGEMENTS = 50_000
+_MOST_JUDGEMENTS = 100_000
+_MOST_RANKINGS = 3
+# A part is judged ahead of time at so many of its best scores.
+_MOST_STEPS = 16
+
+# Gives the threshold of a view's class.
+_Thresholds: TypeAlias = Callable[[str | None, str], float]
+# Gives a view's image its findings, and measures them.
+_Give: TypeAlias = Callable[[str | None, InspectedImage, Findings], InspectedImage]
 
 
 class Judged(NamedTuple):
@@ -50,12 +60,13 @@ class _Seen(NamedTuple):
     """A part's images with blank pixels: as they came to the detector, and as they were judged."""
 
     looks: str
+    views: list[str | None]
     before_detector: list[InspectedImage]
     at_the_end: Sequence[InspectedImage]
 
 
-class _Sorted(NamedTuple):
-    """For each image, the scores that a threshold is held against.
+class _Ranked(NamedTuple):
+    """For each image and class, the scores that a threshold is held against.
 
     With `kind`, they are of what would count at any threshold, and parts of one kind are judged
     alike. Without it, they are all of the part's scores.
@@ -63,8 +74,9 @@ class _Sorted(NamedTuple):
 
     counting: str
     findings: list[Findings | None]
-    scores: list[tuple[str | None, dict[str, list[float]]]]
+    scores: list[dict[str, list[float]]]
     kind: Hashable | None
+    can_be_prepared: bool
 
 
 @dataclass(frozen=True)
@@ -119,14 +131,14 @@ class Rejudge:
         images, before_detector = [], []
         for number, frame in enumerate(frames):
             came: list[InspectedImage] = []
-            known = self.known_findings(part, number)
+            known = part.findings_of(number)
             image = self.examine(frame, number, known, came, with_limits=not part.is_reference)
             images.append(image)
             before_detector.append(_with_blank_pixels(came[0] if came else image))
         if remember:
             at_the_end = [_with_blank_pixels(image) for image in images]
-            part.memory["seen"] = _Seen(self._looks, before_detector, at_the_end)
-            part.memory.pop("sorted", None)
+            views = list(map(self._view_of, images))
+            part.memory["seen"] = _Seen(self._looks, views, before_detector, at_the_end)
         return self._concluded(part, images)
 
     def examine(
@@ -149,84 +161,120 @@ class Rejudge:
         ]
         return examine(self.rules, stages, frame, number)
 
-    def known_findings(self, part: KeptPart, number: int) -> list[Findings]:
-        """Give the list in which the runs on one of a part's images are kept."""
-        known: list[Findings] = part.memory.setdefault("findings", {}).setdefault(number, [])
-        return known
+    def has_other_findings_than(self, other: "Rejudge") -> bool:
+        """Whether the two run a model in different ways, whatever their thresholds."""
+        return any(
+            own.settings != other.finders[view].settings for view, own in self.finders.items()
+        )
 
     def recall(self, part: KeptPart) -> Judged | None:
         """Judge a part without its pixels or a detector, or return None if either is needed."""
         seen: _Seen | None = part.memory.get("seen")
-        if seen is None or seen.looks != self._looks:
+        if seen is None or (ranked := self._ranked(part, seen)) is None:
             return None
-        if (sorted_ := self._sorted(part, seen)) is None:
-            return None
+        return self._judged(part, seen, ranked, self._threshold_of, self._as_found)
+
+    def prepare(self, part: KeptPart) -> None:
+        """Judge a part ahead of time at the thresholds at which its verdict could change.
+
+        Those are its own scores, for all classes together and for each class alone.
+        """
+        seen: _Seen | None = part.memory.get("seen")
+        ranked = None if seen is None else self._ranked(part, seen)
+        if seen is None or ranked is None or not ranked.can_be_prepared:
+            return
+        scored = [(s, name) for own in ranked.scores for name, each in own.items() for s in each]
+        steps = [(math.inf, name) for name in {name for _, name in scored}]
+        steps += sorted(scored, reverse=True)[:_MOST_STEPS]
+        for score, name in steps:
+            for moved in (None, name):
+                give_way()
+                threshold_of = partial(self._moved_threshold_of, moved, score)
+                self._judged(part, seen, ranked, threshold_of, partial(self._as_at, threshold_of))
+
+    def _judged(
+        self, part: KeptPart, seen: _Seen, ranked: _Ranked, threshold_of: _Thresholds, detect: _Give
+    ) -> Judged | None:
         counts = []
-        for view, by_class in sorted_.scores:
-            own, usual = self._thresholds.get(view, ({}, 0.0))
+        for view, by_class in zip(seen.views, ranked.scores, strict=True):
             pairs = (
-                (name, len(scores) - bisect_left(scores, own.get(name, usual)))
+                (name, len(scores) - bisect_left(scores, threshold_of(view, name)))
                 for name, scores in by_class.items()
             )
             counts.append(tuple(pair for pair in pairs if pair[1]))
-        key = sorted_.kind or (part.id, *sorted_.findings), *counts
-        if key not in self._judgements:
-            if not self._can_do_without_pixels:
-                return None
-            images = self._measured(part, seen, sorted_.findings, self._measure)
+        key = ranked.kind or (part.id, *ranked.findings), *counts
+        if key not in self._judgements and self._can_do_without_pixels:
+            images = self._measured(part, seen, ranked.findings, detect)
             self._judgements[key] = judged_of(self._concluded(part, images))
-        return self._judgements[key]
+        return self._judgements.get(key)
 
-    def _sorted(self, part: KeptPart, seen: _Seen) -> _Sorted | None:
-        known: _Sorted | None = part.memory.get("sorted")
-        if known is None or known.counting != self.counting:
-            views = [self._view_of(image) for image in seen.before_detector]
-        else:
-            views = [view for view, _ in known.scores]
+    def _threshold_of(self, view: str | None, name: str) -> float:
+        own, usual = self._thresholds[view]
+        return own.get(name, usual)
+
+    def _moved_threshold_of(
+        self, moved: str | None, score: float, view: str | None, name: str
+    ) -> float:
+        return score if moved in (None, name) else self._threshold_of(view, name)
+
+    def _ranked(self, part: KeptPart, seen: _Seen) -> _Ranked | None:
+        if seen.looks != self._looks:
+            return None
         findings: list[Findings | None] = []
-        for image, view in zip(seen.before_detector, views, strict=True):
+        for image, view in zip(seen.before_detector, seen.views, strict=True):
             if image.fault is not None or view not in self.finders:
                 findings.append(None)
-            elif found := self.finders[view].recall(self.known_findings(part, image.view)):
+            elif found := self.finders[view].recall(part.findings_of(image.view)):
                 findings.append(found)
             else:
                 return None
-        if known is not None and known.counting == self.counting and known.findings == findings:
-            return known
+        earlier: list[_Ranked] = part.memory.get("ranked", [])
+        for known in earlier:
+            if known.counting == self.counting and known.findings == findings:
+                return known
         scores, kind = [{} if each is None else each.scores for each in findings], None
-        if self._goes_by_numbers:
-            images = self._measured(part, seen, findings, self._measure_at_any_score)
-            if all(image.fault is None and image.counted is not None for image in images):
-                scores = [scores_of(image.counted) for image in images if image.counted is not None]
-                doubts = [image.doubt for image in images]
-                kind = part.is_reference, fault_of_views(self.rules, images), *views, *doubts
-        known = _Sorted(self.counting, findings, list(zip(views, scores, strict=True)), kind)
-        part.memory["sorted"] = known
+        images = self._measured(part, seen, findings, partial(self._as_at, lambda *_: 0.0))
+        is_sound = all(image.fault is None and image.counted is not None for image in images)
+        if is_sound and self._goes_by_numbers:
+            scores = [scores_of(image.counted) for image in images if image.counted is not None]
+            doubts = [image.doubt for image in images]
+            kind = part.is_reference, fault_of_views(self.rules, images), *seen.views, *doubts
+        is_deep = all(each is not None and each.highest == math.inf for each in findings)
+        known = _Ranked(self.counting, findings, scores, kind, is_sound and is_deep)
+        part.memory["ranked"] = [known, *earlier][:_MOST_RANKINGS]
         return known
 
     def _measured(
-        self,
-        part: KeptPart,
-        seen: _Seen,
-        findings: Sequence[Findings | None],
-        measure: Callable[[InspectedImage, Findings, InspectedImage], InspectedImage],
+        self, part: KeptPart, seen: _Seen, findings: Sequence[Findings | None], detect: _Give
     ) -> list[InspectedImage]:
         """Take the remembered images through the stages that follow the detector."""
         images = []
-        for image, found, last in zip(seen.before_detector, findings, seen.at_the_end, strict=True):
+        for number, found in enumerate(findings):
+            image, view = seen.before_detector[number], seen.views[number]
             if found is not None:
-                image = measure(image, found, last)
+                image = self._with_checks_on_pixels(
+                    detect(view, image, found), seen.at_the_end[number]
+                )
                 if image.fault is None and not part.is_reference:
-                    image = run_stage(sight_stage(self.engine, self._view_of(image)), image)
+                    image = run_stage(sight_stage(self.engine, view), image)
             images.append(replace(image, found=None))  # No near miss is looked for.
         return images
 
-    def _measure(
-        self, image: InspectedImage, found: Findings, last: InspectedImage
+    def _as_found(self, view: str | None, image: InspectedImage, found: Findings) -> InspectedImage:
+        return run_stage(self._measure, self.finders[view].as_found(image, found))
+
+    def _as_at(
+        self, threshold_of: _Thresholds, view: str | None, image: InspectedImage, found: Findings
     ) -> InspectedImage:
-        """The checks that need pixels give what they gave the last time."""
-        image = self.finders[self._view_of(image)].as_found(image, found)
-        image = run_stage(self._measure_without_pixels, image)
+        """Measure as if the thresholds were others."""
+        named = found.named
+        if named.confidence is not None and len(named):
+            thresholds = [threshold_of(view, name) for name in named.data["class_name"].tolist()]
+            named = named[named.confidence.astype(float) >= thresholds]
+        return run_stage(self._measure_at_any_score, replace(image, found=named, run=found.run))
+
+    def _with_checks_on_pixels(self, image: InspectedImage, last: InspectedImage) -> InspectedImage:
+        """They give what they gave the last time."""
         checks = self.rules.for_view(image.view, image.frame.name).checks
         if image.fault is not None or len(image.checks) == len(checks):
             return image
@@ -237,22 +285,17 @@ class Rejudge:
         results, outlines = zip(*(by_name[check.name] for check in checks), strict=True)
         return replace(image, checks=results, check_outlines=outlines)
 
-    def _measure_at_any_score(
-        self, image: InspectedImage, found: Findings, last: InspectedImage
-    ) -> InspectedImage:
-        return run_stage(self._lowered_measure, replace(image, found=found.found, run=found.run))
-
     @cached_property
-    def _measure_without_pixels(self) -> Measure:
+    def _measure(self) -> Measure:
         return Measure(without_checks_on_pixels(self.rules))
 
     @cached_property
-    def _lowered_measure(self) -> Measure:
+    def _measure_at_any_score(self) -> Measure:
         def lowered(own: Rules) -> Rules:
             classes = {name: replace(rule, threshold=0) for name, rule in own.classes.items()}
             return replace(own, threshold=0, classes=classes)
 
-        return Measure(self.rules.with_each_view(lowered))
+        return Measure(self._measure.rules.with_each_view(lowered))
 
     def _concluded(self, part: KeptPart, images: Sequence[InspectedImage]) -> Outcome:
         if not part.is_reference:

@@ -111,7 +111,7 @@ class JobManager:
                 assert rules.job is not None
                 provider = provider_of(table, self._station.settings.folder)
                 job = Job.open(table, rules, rules.job.models(provider))
-                self._check_fits(job)
+                self.check_fits(job)
             except Exception:
                 if not was_kept:
                     path.unlink(missing_ok=True)
@@ -193,7 +193,7 @@ class JobManager:
                 f"version {version} was judged by another {old.model}. The station keeps no copy "
                 "of a function, so put that back first"
             )
-        self._check_fits(job)
+        self.check_fits(job)
         with self._changing():
             own_models = self._catalogue.own_models_hash(table)
             new = self._catalogue.next_version(
@@ -213,7 +213,7 @@ class JobManager:
             raise InputError(f"{table.title} was uploaded, and has no file. Upload it again")
         source = self._catalogue.source(table, from_file=True)
         job = self._changer.load(source)
-        self._check_fits(job)
+        self.check_fits(job)
         with self._changing():
             if source != self._catalogue.source(table, from_file=True):
                 raise InputError(f"{table.title} was changed meanwhile. Try again")
@@ -287,7 +287,7 @@ class JobManager:
         if hindrance := self.hindrance(base, rules):
             raise InputError(hindrance)
         job = base.with_rules(rules)
-        self._check_fits(job)
+        self.check_fits(job)
         self._catalogue.store.keep_recipe(rules)
         with self._changing():
             job = replace(job, table=self.table(base.table.number))
@@ -404,8 +404,8 @@ class JobManager:
         if job.table.number == self._station.job_number:
             self._changer.use(job)
 
-    def _check_fits(self, job: Job) -> None:
-        """Another job's features may have given a camera another pixel format for now."""
+    def check_fits(self, job: Job) -> None:
+        """Raise unless a job fits the cameras, as far as another job's features let one tell."""
         has_features = any(table.features for table in self.tables)
         if job.table.number == self._station.job_number or not has_features:
             job.check_fits(self._station.cameras)

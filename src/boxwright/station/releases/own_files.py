@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import time
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from boxwright.storage.files import file_sha256, mark_as_pictures, new_file
 from boxwright.storage.hashed_zip import is_portable
 from boxwright.storage.journal import flush_folder, write_durably
 from boxwright.storage.toml_file import TomlFile
+
+_CLOCK_TICK_SECONDS = 3.0
 
 
 def hash_on_disk(recipe: Path) -> str | None:
@@ -102,7 +105,7 @@ def _missing_images(rules: Rules, folder: Path) -> dict[Path, bytes] | None:
 def _hash_of(path: Path) -> str:
     found = path.stat()
     # A clock may tick slowly, so two writes of a file can have the same times.
-    if datetime.now().timestamp() - found.st_mtime < 3:
+    if abs(time.time() - found.st_mtime) < _CLOCK_TICK_SECONDS:
         return file_sha256(path)
     return _remembered_hash(path, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
 

@@ -1,5 +1,6 @@
 """Routes for a station's jobs: adding, naming and retiring them, and their versions."""
 
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,7 @@ from boxwright.station.releases.differences import Difference
 from boxwright.station.releases.manager import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from boxwright.station.releases.versions import JobVersion, VersionKind
 from boxwright.station.station import StationCore
-from boxwright.storage.files import PARTIAL_PREFIX
+from boxwright.storage.files import MB, PARTIAL_PREFIX
 from boxwright.web.access import MAY_VIEW, Engineer
 from boxwright.web.answers import Reason, RequestError, RequestModel
 from boxwright.web.shared import StationContext, Web
@@ -174,7 +175,10 @@ async def add_job(
     web: Web, caller: Engineer, request: Request, new: Annotated[NewJob, Query()]
 ) -> JobsAnswer:
     """Add the job in the body, or a new version of one. A new job is not put to use by this."""
-    jobs = web.station.jobs
+    jobs, size = web.station.jobs, int(request.headers.get("content-length", 0))
+    room = shutil.disk_usage(web.folder).free - web.station.settings.disk.stop_mb * MB
+    if 2 * size > room:  # It is written here, and then copied. A full disk would stop the line.
+        raise RequestError(Reason.TOO_LARGE, "the station's disk has no room for this job")
     with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=web.folder) as folder:
         file = Path(folder, f"upload{SUFFIX}")
         await web.uploads.save(request, file)
