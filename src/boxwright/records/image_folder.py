@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from boxwright.storage.files import PARTIAL_PREFIX, Volume, mark_as_pictures, new_file
+from boxwright.storage.files import PARTIAL_PREFIX, Volume, mark_as_pictures, new_file, rename
 
 # Past this share of the budget, evidence is worth an alarm. None of it is deleted before.
 ALARM_SHARE = 0.8
@@ -129,7 +129,7 @@ class ImageFolder:
             status, size = path.stat(), other.stat().st_size
             with contextlib.suppress(OSError):  # Some shares let nobody set it.
                 os.utime(other, ns=(status.st_atime_ns, status.st_mtime_ns))
-            other.replace(path)
+            rename(other, path)
             self._kind_of(path.name).resize(str(path.relative_to(self.path)), _on_disk(size))
 
     def newest_first(self) -> list[Iterator[Path]]:

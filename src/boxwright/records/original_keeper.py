@@ -23,7 +23,7 @@ from boxwright.records.chores import Chore, Chores
 from boxwright.records.image_folder import ImageFolder
 from boxwright.records.keeping import Keeping, NewOriginal, Samples, named_originals
 from boxwright.records.originals import FOLDER_NAME
-from boxwright.storage.files import MB, aside
+from boxwright.storage.files import MB, aside, hold_open, open_to_read
 from boxwright.workers import Supervisor
 
 logger = logging.getLogger(__name__)
@@ -192,7 +192,7 @@ class OriginalKeeper:
 
     def _settle(self, path: Path) -> None:
         try:
-            with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
+            with contextlib.suppress(FileNotFoundError), hold_open(path, "r+") as file:
                 if self._is_durable:
                     started = time.monotonic()
                     os.fsync(file.fileno())
@@ -239,7 +239,7 @@ class OriginalKeeper:
         self._settling.wait_until(lambda: self.unflushed_bytes < _BUSY_BYTES)
         smaller = aside(path)
         try:
-            with path.open("rb") as source, smaller.open("wb") as target:
+            with open_to_read(path) as source, smaller.open("wb") as target:
                 if not awaits_compression(source, path.stem):
                     return
                 for piece in giving_way(compressed_png(source)):
@@ -258,7 +258,7 @@ class OriginalKeeper:
 
 def _awaits_compression(path: Path) -> bool:
     try:
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             return awaits_compression(file, path.stem)
     except OSError:  # It has made room, or was moved out.
         return False
