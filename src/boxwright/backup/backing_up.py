@@ -42,7 +42,14 @@ class Backup:
     notes: tuple[str, ...]
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `backup --json` prints."""
+        """Return what `backup --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `file`, `size`: the backup, and its bytes.
+            - `needs`: what a restored station needs besides, such as its secrets.
+            - `notes`: what was moved or left out.
+        """
         remarks = {"needs": list(self.needs), "notes": list(self.notes)}
         return {"version": VERSION, "file": str(self.path), "size": self.size, **remarks}
 
@@ -74,7 +81,15 @@ class RestoredStation:
         return self.verification is None or not self.verification.problem_count
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `restore --json` prints."""
+        """Return what `restore --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `settings`: the restored station's file.
+            - `time`: when the backup was made.
+            - `verification`: what `verify --json` prints, or null if there are no records.
+            - `needs`, `notes`: those of the backup.
+        """
         return {
             "version": VERSION,
             "settings": str(self.settings),
@@ -109,6 +124,9 @@ def back_up_station(
         force: whether to replace a file that is there.
         progress: a function such as `tqdm`, to show how far the copying is.
 
+    Returns:
+        The backup, with its `path`, and what a restored station `needs` besides.
+
     Examples:
         >>> with bw.Station("station.toml") as station:
         ...     result = station.submit(bw.read_image("bad.jpg")).result()
@@ -140,6 +158,9 @@ def restore_station(
         backup: a file from `back_up_station`, or from the station's page.
         folder: where the station is to lie.
         progress: a function such as `tqdm`, to show how far the work is.
+
+    Returns:
+        The restored station, with its `settings` and the `verification` of its records.
 
     Examples:
         >>> with bw.Station("station.toml") as station:

@@ -10,6 +10,7 @@ from boxwright.cli import options
 from boxwright.cli.backup import show_remarks
 from boxwright.cli.output import progress, say, show_json
 from boxwright.cli.stopping import unwind_on_signal
+from boxwright.errors import as_typed
 
 
 def restore(
@@ -43,4 +44,4 @@ def _show(restored: RestoredStation) -> None:
         say(f"The chain of {found.chained:,} record(s) is whole. Head: {found.head}")
     show_remarks(restored.needs, restored.notes)
     say("It names the same cameras, PLC and broker as the original, so run only one on the line.")
-    say(f"Try it with: boxwright station {restored.settings} --check")
+    say(f"Try it with: {as_typed('boxwright', 'station', restored.settings, '--check')}")

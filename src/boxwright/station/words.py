@@ -65,14 +65,23 @@ class Words:
         return cls(language, by_key, len(usable), tuple(mistakes))
 
 
-def write_words(path: StrPath = FILE_NAME, *, force: bool = False) -> None:
+def write_words(path: StrPath = FILE_NAME, *, force: bool = False) -> Path:
     """Write the page's English words, for translating. A station uses `words.toml` in its folder.
 
+    Args:
+        path: the file to write.
+        force: whether to replace one that is there.
+
+    Returns:
+        The file's path.
+
     Examples:
-        >>> bw.write_words("english.toml")
+        >>> bw.write_words("english.toml").name
+        'english.toml'
     """
     refuse_to_replace(Path(path), force)
     write_file(path, ENGLISH_FILE.read_bytes())
+    return Path(path)
 
 
 @cache
