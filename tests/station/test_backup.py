@@ -237,7 +237,9 @@ def test_restoring_replaces_nothing(tmp_path, backup):
 
 
 def files_of(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    """All but the record of changes, which has the time of the restoring."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.stem != "changes")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def test_a_backup_that_is_cut_or_damaged_is_refused_or_restores_the_same(tmp_path, backup):

@@ -365,3 +365,12 @@ def test_a_table_that_could_never_be_met_is_refused(tmp_path, tables, words):
     write_station(tmp_path, recipe=RECIPE + tables)
     with pytest.raises(bw.InputError, match=words):
         bw.Inspector(tmp_path / "strict.toml", tmp_path / "spots.cfg")
+
+
+def test_a_station_that_was_restored_elsewhere_must_be_shown_its_parts_again(start, tmp_path):
+    with start() as station:
+        prove(station)
+        backup = bw.back_up_station(station.settings.file, tmp_path / "backup.zip")
+    settings = bw.restore_station(backup.path, tmp_path / "spare").settings
+    with bw.Station(settings, cameras=[HandCamera()], models={1: find_defects}) as spare:
+        assert (spare.is_ready, still_due(spare)) == (False, ["red 1", "red 2"])

@@ -12,11 +12,13 @@ from typing import Any
 from boxwright.backup.archive import ABOUT_NAME, BackupReader
 from boxwright.backup.snapshot import Snapshot
 from boxwright.errors import FileError, OutputExistsError
+from boxwright.inspection.result import time_text
 from boxwright.progress import Progress, silent
 from boxwright.records.joined_journal import JoinedJournal
 from boxwright.records.verify import Verification, verify_records
+from boxwright.station import changes
 from boxwright.station.settings import Settings
-from boxwright.storage.files import StrPath, aside, new_file, refuse_to_replace, safe_name
+from boxwright.storage.files import StrPath, aside, new_file, refuse_to_replace, rename, safe_name
 
 VERSION = 1
 
@@ -175,9 +177,11 @@ def restore_station(
         with _filling(folder, last=about.settings) as partial:
             reader.unpack(partial, progress)
             (partial / ABOUT_NAME).unlink(missing_ok=True)
-            if not Settings.read(partial / about.settings).output.resolve().is_relative_to(partial):
+            output = Settings.read(partial / about.settings).output.resolve()
+            if not output.is_relative_to(partial):
                 cause = "is of a station that would write outside its folder"
                 raise FileError(Path(backup), cause, "Make it with `boxwright backup`")
+            _put_on_record(output, about.time)
     output, notes = Settings.read(folder / about.settings).output, about.notes
     if not about.images:
         notes = [*notes, "The backup was made without the kept images"]
@@ -185,6 +189,17 @@ def restore_station(
     verification = verify_records(output, progress=progress) if has_records else None
     settings = folder / about.settings
     return RestoredStation(settings, about.time, verification, tuple(about.needs), tuple(notes))
+
+
+def _put_on_record(output: Path, backup_time: datetime) -> None:
+    """The station then knows that what it proved with challenge parts held for another computer."""
+    if not (output / changes.FILE_NAME).exists():
+        return
+    unwanted_state = aside(output / "state.json")
+    with closing(changes.Changes(output, unwanted_state)) as record:
+        record.open()
+        record.add(changes.RESTORED, changes.STATION, backup_time=time_text(backup_time))
+    unwanted_state.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -201,7 +216,7 @@ def _filling(folder: Path, last: str) -> Iterator[Path]:
         _refuse_unless_empty(folder, but_for=partial.name)
         # Without the station's file, a half that a kill left cannot be started.
         for path in sorted(partial.iterdir(), key=lambda path: path.name == last):
-            path.rename(folder / path.name)
+            rename(path, folder / path.name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         if is_new:

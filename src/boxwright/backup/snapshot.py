@@ -14,8 +14,8 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from fnmatch import fnmatch
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
 
 from boxwright import __version__
 from boxwright.backup.archive import (
@@ -37,7 +37,7 @@ from boxwright.station import shadow, words
 from boxwright.station.changes import Changes
 from boxwright.station.ledger import OPEN_PARTS_FILE
 from boxwright.station.settings import Settings
-from boxwright.storage.files import PARTIAL_PREFIX
+from boxwright.storage.files import PARTIAL_PREFIX, hold_open
 from boxwright.storage.journal import MAX_RECORD_BYTES
 
 # An output folder may hold anything besides, so only what is known to be the station's is taken.
@@ -118,7 +118,7 @@ class Snapshot:
         if _is_not_wanted(path.name) or not path.is_file() or place + path.name in self._journals:
             return
         self._taken_from_output.add(path.name)
-        file = self._open_files.enter_context(path.open("rb", buffering=0))
+        file = self._open_files.enter_context(hold_open(path))
         status = os.fstat(file.fileno())
         if any(os.path.samestat(status, other) for other in opened):
             return
@@ -187,7 +187,7 @@ class Snapshot:
         real = path.resolve()
         if real in self._named.secrets or (real != path and _is_not_wanted(real.name)):
             return
-        with path.open("rb", buffering=0) as file:
+        with hold_open(path) as file:
             blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
             yield from self._once(BackupMember(name, blocks, os.fstat(file.fileno()).st_mtime_ns))
 
@@ -207,7 +207,7 @@ def _is_not_wanted(name: str) -> bool:
     return any(fnmatch(name, pattern) for pattern in _NOT_WANTED)
 
 
-def _journal_blocks(path: Path, file: BinaryIO, size: int) -> Iterator[bytes]:
+def _journal_blocks(path: Path, file: FileIO, size: int) -> Iterator[bytes]:
     """Read a journal as far as it went, and make sure that its last record has stood."""
     block = b""
     while unread := size - file.tell():

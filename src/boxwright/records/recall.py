@@ -18,6 +18,7 @@ from boxwright.inspection.result import WITHDRAWS, PartResult
 from boxwright.records.chain import journals_beside, noted_head
 from boxwright.records.joined_journal import JournalChangedError, checksum
 from boxwright.records.journal import FILE_NAME, record_text, result_in, whole_link_in
+from boxwright.storage.files import open_to_read
 from boxwright.storage.journal import MAX_RECORD_BYTES, JournalLine, read_lines
 
 _GAPS_NAMED = 5
@@ -74,7 +75,7 @@ class Recall:
     def results(self, which: slice = slice(None)) -> Iterator[PartResult]:
         """Read the parts' records, or raise if one is no longer where it was."""
         for path, parts in itertools.groupby(self.parts[which], lambda part: part.file):
-            with path.open("rb") as file:
+            with open_to_read(path) as file:
                 for part in parts:
                     file.seek(part.offset)
                     text = file.readline(MAX_RECORD_BYTES)

@@ -79,6 +79,8 @@ class Proofs(_Frozen):
                     proofs = cls.model_validate(line.get("proofs"))
                 except ValidationError:
                     forget()
+            elif line.get("change") == changes.RESTORED:
+                forget()
             elif line.get("change") == "reset" and PASSED_ALARM in line.get("alarms", ()):
                 proofs = proofs.changed(escape=None)
             elif "recipe_sha256" in line:  # A job was put to use.

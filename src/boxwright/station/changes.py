@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 FILE_NAME = "changes.jsonl"
 VERSION = 1
 STATION = "station"  # Who makes the changes that nobody asked for.
+RESTORED = "restored"  # The change that the restoring of a backup adds.
 
 _STATE_KEYS: dict[str, Any] = {
     "output": str,
