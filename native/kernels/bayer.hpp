@@ -15,7 +15,7 @@ namespace bw {
 void develop_row(const Picture<uint8_t>& raw, int y, uint8_t* out);
 void develop_row(const Picture<uint16_t>& raw, int y, uint16_t* out);
 
-// Means are rounded, with halves going up. They never leave T, which fills the most lanes of a vector.
+// Means are rounded, with halves going up. They stay in T, which fills the most lanes.
 template <class T>
 inline T mean_of(T a, T b) {
     return T((a + b + 1) >> 1);
@@ -40,7 +40,8 @@ inline Developed<T> develop_pixel(const T* above, const T* at, const T* below, b
     const T measured = *at, beside = mean_of(at[-1], at[1]), upright = mean_of(*above, *below);
     const T sides = mean_of(at[-1], at[1], *above, *below);
     const T corners = mean_of(above[-1], above[1], below[-1], below[1]);
-    return {is_green ? beside : measured, is_green ? measured : sides, is_green ? upright : corners};
+    return {is_green ? beside : measured, is_green ? measured : sides,
+            is_green ? upright : corners};
 }
 
 // The same in a window whose rows lie `down` apart.

@@ -12,7 +12,7 @@ inline size_t packed_bytes(size_t count, int bits, bool in_pairs) {
 }
 
 // Unpacks values of 10 or 12 bits. GenICam's "p" formats run on, lowest bit first. Its "Packed"
-// ones come `in_pairs`: a byte with each value's high bits, and between those one with the low bits.
+// ones come `in_pairs`: a byte of each value's high bits, and between those the low bits.
 void unpack_row(const uint8_t* packed, size_t count, int bits, bool in_pairs, uint16_t* out);
 
 // Copies `count` pixels of 3 or 4 channels as RGB.

@@ -8,8 +8,8 @@ namespace bw {
 
 constexpr int kNotRaw = -1;
 
-// Interleaved pixels of 1 or 3 channels. Rows may lie apart; `row_stride` counts values. A raw Bayer
-// frame has `first_red`, the place of red among its first 2x2 pixels, and is read as RGB.
+// Interleaved pixels of 1 or 3 channels. Rows may lie apart; `row_stride` counts values. A raw
+// Bayer frame has `first_red`, the place of red among its first 2x2 pixels, and is read as RGB.
 template <class T>
 struct Picture {
     const T* pixels;
