@@ -26,6 +26,13 @@ def test_a_line_that_never_pauses_still_gives_background_work_a_turn(monkeypatch
         assert steps.result(30) == sum(range(1000))
 
 
+def test_a_part_that_hangs_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(background, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(background, "_HUNG_SECONDS", 0)
+    with ThreadPoolExecutor(1) as pool, part_in_hand():
+        pool.submit(give_way).result(30)
+
+
 def test_a_thread_does_not_wait_for_its_own_part(monkeypatch):
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", 60)
     with ThreadPoolExecutor(1) as pool:

@@ -20,6 +20,8 @@ _PATIENCE_SECONDS = 0.2
 _TURN_SECONDS = 0.025
 # A part is handed from thread to thread, and at last to the PLC. That takes less than this.
 _HANDOVER_SECONDS = 0.002
+# A part that has been in hand for this long hangs, and is waited for no more.
+_HUNG_SECONDS = 30.0
 # A thread that wants the GIL waits this long for one that runs Python. The default is 5 ms, and a
 # verdict needs the GIL back dozens of times.
 _SWITCH_SECONDS = 0.0002
@@ -38,15 +40,16 @@ class _PartsInHand:
 
     def __init__(self) -> None:
         self._count = 0
-        self._free_at = 0.0
+        self._free_at = self._hung_at = 0.0
         self._changed = threading.Condition(threading.Lock())
 
     @property
     def is_free(self) -> bool:
-        return not self._count and time.monotonic() >= self._free_at
+        return time.monotonic() >= (self._hung_at if self._count else self._free_at)
 
     def add(self) -> None:
         with self._changed:
+            self._hung_at = time.monotonic() + _HUNG_SECONDS
             self._count += 1
 
     def remove(self) -> None:
