@@ -17,6 +17,7 @@ from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.inspection.result import ImageRecord
+from boxwright.records import recipe_archive
 from boxwright.records.chain import ChainedJournal
 from boxwright.records.originals import original_path, read_original
 from boxwright.station.checking import check_station
@@ -55,6 +56,16 @@ def test_a_record_cannot_name_an_original_elsewhere(tmp_path):
     (tmp_path / "secret.png").write_bytes(BAD_PNG)
     image = ImageRecord("a", None, original="originals/../../secret.png")
     assert read_original(tmp_path / "out", image) is None
+
+
+def test_reference_parts_are_not_hashed_again_for_each_part(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(recipe_archive, "_archive_reference_parts", lambda *_: calls.append(1))
+    with started(tmp_path) as station:
+        station.submit(GOOD).result(WAIT)
+        calls.clear()
+        station.submit(GOOD).result(WAIT)
+    assert not calls
 
 
 def test_a_share_of_the_passes_is_kept(tmp_path):

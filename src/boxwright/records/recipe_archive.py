@@ -132,8 +132,9 @@ class RecipeArchive:
 
     def expect(self, rules: Rules) -> None:
         """Say that records may name this recipe. This cannot fail: `keep` raises, if need be."""
-        with contextlib.suppress(OSError):  # Now, so that the first part need not wait for them.
-            _archive_reference_parts(self._output, rules)
+        if rules.sha256 not in self._in_use:  # A station says so before each record.
+            with contextlib.suppress(OSError):  # Now, so that the first part need not wait.
+                _archive_reference_parts(self._output, rules)
         with self._lock:
             self._in_use.pop(rules.sha256, None)
             self._in_use[rules.sha256] = rules
