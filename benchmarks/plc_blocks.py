@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -167,6 +168,12 @@ class Rig:
         words = [sys.executable, "-m", "benchmarks.plc_blocks", "serve", str(self.folder)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._station = subprocess.Popen(words, cwd=Path(__file__).parents[1], **pipes)
+        # The PLC runs on meanwhile. A start may take long on a busy machine.
+        with ThreadPoolExecutor(1) as reader:
+            first_line = reader.submit(self._station.stdout.readline)
+            while not wait([first_line], 0.02).done:
+                self.scan()
+        assert first_line.result() == "started\n", "the station did not start"
 
     def _kill_station(self):
         with self._station:
@@ -289,6 +296,7 @@ def _serve(folder):
     logging.getLogger("boxwright").setLevel(logging.ERROR)
     cameras, models = [_BeltCamera(folder)], {1: _find_defects}
     with bw.Station(folder / "station.toml", cameras=cameras, models=models) as station:
+        print("started", flush=True)
         for _ in sys.stdin:
             start = time.perf_counter()
             station.trigger().result()
