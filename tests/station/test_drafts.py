@@ -12,6 +12,7 @@ import pytest
 from bracket_line import bracket, find_burrs
 from graded_spots import bad_reference, judged, running, spots
 from lines import UNGUARDED
+from models import write_colour_meter
 from PIL import Image
 from scenes import scene
 from station_bench import RECIPE, HandCamera
@@ -66,8 +67,9 @@ def test_flips_are_listed_with_fail_to_pass_first(tmp_path):
         assert judged(station, (0, 0, 0.9)).verdict == "FAIL"  # A draft judges no part.
 
 
-def test_the_detector_runs_once_for_each_part_however_the_draft_is_edited(tmp_path, monkeypatch):
-    with running(tmp_path) as station:
+@pytest.mark.parametrize("model", ["", "[model]\ntile = 64\noverlap = 0\n"])
+def test_the_detector_runs_once_for_each_part(tmp_path, monkeypatch, model):
+    with running(tmp_path, recipe=RECIPE + model) as station:
         for score in (0.1, 0.3, 0.7):
             judged(station, (1, 1, score))
         runs, run = [], Session.run
@@ -314,3 +316,15 @@ def test_on_a_running_line_limits_are_taught_from_its_parts_and_not_the_empty_be
             station.trigger().result(WAIT)
             teacher.join(0.05)
         assert draft.rules.image.size == (240, 160)
+
+
+def test_a_threshold_for_one_class_of_several_is_answered_from_memory(tmp_path):
+    model = write_colour_meter(tmp_path / "colours.onnx")
+    with running(tmp_path, recipe=RECIPE, models={1: model}) as station:
+        # Its box scores 0.4 as "first", which hides that it scores 0.3 as "second".
+        station.submit(np.full((64, 64, 3), (102, 77, 0), np.uint8), "hidden").result(WAIT)
+        draft = station.jobs.draft(1)
+        draft.preview()
+        wait_until(lambda: not draft._previewer._is_working)
+        draft.set(classes={"second": {"threshold": 0.2}})
+        assert flips(draft.preview(wait=False)) == [("hidden", "PASS", "FAIL")]

@@ -239,7 +239,7 @@ class Rejudge:
             scores = [scores_of(image.counted) for image in images if image.counted is not None]
             doubts = [image.doubt for image in images]
             kind = part.is_reference, fault_of_views(self.rules, images), *seen.views, *doubts
-        is_deep = all(each is not None and each.highest == math.inf for each in findings)
+        is_deep = all(each is not None and each.lowest is not None for each in findings)
         known = _Ranked(self.counting, findings, scores, kind, is_sound and is_deep)
         part.memory["ranked"] = [known, *earlier][:_MOST_RANKINGS]
         return known

@@ -35,7 +35,7 @@ from boxwright.records.recipe_archive import (
     parts_folder,
     read_archived,
 )
-from boxwright.storage.files import MB, mark_as_pictures, new_file, read_bytes
+from boxwright.storage.files import MB, mark_as_pictures, new_file, open_to_read, read_bytes
 from boxwright.storage.hashed_zip import HashedZip
 from boxwright.storage.journal import flush_folder, write_durably
 from boxwright.storage.toml_file import TomlFile
@@ -266,7 +266,7 @@ def joint_hash(paths: list[Path]) -> str | None:
     for path in paths:
         if not path.is_file():
             return None
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             for block in giving_way(iter(lambda: file.read(4 * MB), b"")):
                 digest.update(block)
     return digest.hexdigest()
@@ -280,7 +280,7 @@ def _is_job(path: Path, sha256: str) -> bool:
 
 
 def _copy_durably(source: Path, path: Path) -> None:
-    with new_file(path) as partial, source.open("rb") as original, partial.open("wb") as copy:
+    with new_file(path) as partial, open_to_read(source) as original, partial.open("wb") as copy:
         shutil.copyfileobj(original, copy, 1 * MB)
         copy.flush()
         os.fsync(copy.fileno())
