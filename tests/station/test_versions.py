@@ -120,7 +120,7 @@ def test_a_version_is_not_brought_back_with_another_function(tmp_path):
         station.jobs.restore(1, 1, by="Kim")
 
 
-def test_versions_outlast_an_archived_output_and_a_copy_to_another_place(tmp_path, packed):
+def test_versions_outlast_an_archived_output_and_a_backup(tmp_path, packed):
     with running(tmp_path / "a") as station:
         station.jobs.add(packed, by="Kim")
         station.change_job(3, by="Kim").result(WAIT)
@@ -128,7 +128,9 @@ def test_versions_outlast_an_archived_output_and_a_copy_to_another_place(tmp_pat
     shutil.rmtree(tmp_path / "a/out")
     with running(tmp_path / "a") as station:
         assert judged(station, (1, 1, 0.15)).verdict == "FAIL"
-    shutil.move(tmp_path / "a", tmp_path / "b")
+        backup = bw.back_up_station(tmp_path / "a/station.toml", tmp_path / "a.zip")
+    shutil.rmtree(tmp_path / "a")
+    bw.restore_station(backup.path, tmp_path / "b")
     with running(tmp_path / "b") as station:
         station.jobs.restore(3, 1, by="Kim")
         assert judged(station, (1, 1, 0.15)).verdict == "PASS"
