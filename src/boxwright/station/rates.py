@@ -24,6 +24,8 @@ from boxwright.station.settings import Settings
 
 FramesFrom: TypeAlias = Literal["cameras", "reference_part", "kept_part"]
 
+# A long run also compresses, draws and indexes, which a short one can put off.
+_SHARE_HELD = 0.9
 _FRAMES_TIMED = 5
 _RECORDS_SEARCHED = 1000
 _CANDIDATES_OF_A_KIND = 3
@@ -126,6 +128,7 @@ def measure_rate(
         alone = rehearsal.one_at_a_time()
         as_it_is = rehearsal.seconds_each(is_bad=False, queue_size=settings.queue_size)
         all_bad = rehearsal.seconds_each(is_bad=True, queue_size=settings.queue_size)
+    as_it_is, all_bad = as_it_is / _SHARE_HELD, all_bad / _SHARE_HELD
     of_cameras = times.usual + times.hold
     # Bad parts cost the processor something too. The disk is the cause only of a clear difference.
     limit: Literal["computer", "disk"] = "disk" if all_bad > 1.5 * as_it_is else "computer"
