@@ -215,3 +215,15 @@ def test_the_page_for_reviewing_alone_is_translated_too(client, tmp_path):
     words = Words.read(tmp_path / "de.toml")
     with serving_review(Selection.find(tmp_path / "o"), None, 0, words) as url:
         assert "<h1>Nachprüfen</h1>" in client.get(url).text
+
+
+def test_a_long_verdict_leaves_room_for_the_parts_name(tmp_path, serve, visit):
+    words = '[verdicts]\nERROR = "NICHT PRÜFBAR"\nFAIL = "DURCHGEFALLEN"'
+    (tmp_path / "words.toml").write_text(TOP + words, "utf-8")
+    client = serve()
+    page = visit(client.station.url)
+    for image, shown in [(b"", "NICHT PRÜFBAR"), (BAD, "DURCHGEFALLEN")]:
+        client.inspect(image, "SN-1042")
+        expect(page.locator("#verdict-word")).to_have_text(shown)
+        assert page.locator("#verdict-part").evaluate("e => e.scrollWidth === e.clientWidth")
+        assert page.locator("#verdict").evaluate("e => e.scrollHeight === e.clientHeight")

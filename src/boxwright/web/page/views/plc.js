@@ -61,5 +61,5 @@ function signalName(label) {
 
 function inWords(value) {
   if (typeof value === "boolean") return word(value ? "plc.on" : "plc.off");
-  return String(value ?? "–");
+  return String(value ?? "") || "–";
 }

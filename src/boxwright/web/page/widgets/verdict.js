@@ -71,7 +71,9 @@ function drawBanner(state, { part = "", why = "", when = "" }) {
   banner.dataset.verdict = state;
   banner.querySelector("path").setAttribute("d", ICONS[state] ?? "");
   const title = wordFor("verdicts", state.replace(" ", "_"));
-  banner.style.setProperty("--letters", Math.max(...title.split(" ").map(({ length }) => length), 1));
+  const lengths = title.split(" ").map(({ length }) => length);
+  banner.style.setProperty("--letters", Math.max(...lengths, 1));
+  banner.style.setProperty("--lines", lengths.length);
   setText(byId("verdict-word"), title);
   setText(byId("verdict-part"), part);
   setText(byId("verdict-reasons"), why);
