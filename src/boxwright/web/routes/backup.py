@@ -3,9 +3,9 @@
 import secrets
 import time
 from contextlib import closing
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
 from boxwright.backup.backing_up import usual_name
@@ -63,7 +63,9 @@ async def offer_backup(web: Web, request: Request, wish: BackupWish) -> BackupLi
 
 
 @router.get("/api/backup/link/{key}", response_class=Response, responses=file_of(_ZIP))
-async def follow_backup_link(web: Web, request: Request, key: str) -> Response:
+async def follow_backup_link(
+    web: Web, request: Request, key: Annotated[str, Path(max_length=100)]
+) -> Response:
     """Send the backup that was offered under this key."""
     offer = getattr(request.app.state, "backup_offer", None)
     is_open = offer is not None and time.monotonic() < offer.ends_at
