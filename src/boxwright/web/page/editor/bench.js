@@ -129,7 +129,8 @@ export class Bench {
   /** Set a view's threshold, or keys of one of its classes. */
   set(settings) {
     const { view } = this.table;
-    const key = JSON.stringify([view, settings], (_, value) => (typeof value === "number" ? 0 : value));
+    // The keys without their values say what is being set.
+    const key = JSON.stringify([view, settings], (_, value) => (typeof value === "number" ? null : value));
     attempt(word("editor.not_changed"), this.session.set(key, view, settings));
   }
 

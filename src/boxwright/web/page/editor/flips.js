@@ -40,21 +40,22 @@ export class Flips {
     if (!hasChanges) return element("p", { class: "empty" }, word("editor.nothing_changed"));
     if (!preview?.flips.length) return element("p", { class: "empty" }, progressInWords(this.#session));
     const parts = preview.flips.map(asPart);
-    const groups = Map.groupBy(preview.flips, ({ before, after }) => `${before} ${after}`);
+    const kindOf = ({ before, after }) => `${before} ${after}`;
     const hidden = preview.flip_count - preview.flips.length;
     return [
-      [...groups.values()].map((flips) => {
+      [...new Set(preview.flips.map(kindOf))].map((kind) => {
+        const flips = preview.flips.filter((flip) => kindOf(flip) === kind);
         const { before, after } = flips[0];
-        const all = preview.counts.find((each) => each.before === before && each.after === after)?.parts ?? flips.length;
+        const all = preview.counts.find((each) => kindOf(each) === kind)?.parts ?? flips.length;
         return element(
           "section",
-          { "data-flip": `${before} ${after}` },
+          { "data-flip": kind },
           element("h2", {}, arrow(before, after), word("editor.parts", { count: all })),
           after === "PASS" && hint(word("editor.would_pass_hint")),
           element("div", { class: "part-grid" }, flips.map((flip) => this.#tile(flip, parts))),
         );
       }),
-      hidden > 0 && hint(word("editor.more_flips", { count: hidden })),
+      hidden > 0 && button(word("editor.more_flips", { count: hidden }), () => this.#session.showMoreFlips()),
     ];
   }
 

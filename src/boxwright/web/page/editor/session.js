@@ -6,7 +6,7 @@ import { get, inWords, request, send } from "../api.js";
 // After an edit the station is mostly done within moments. A long trial is asked about less often.
 const FIRST_GAP_MS = 40;
 const LONGEST_GAP_MS = 600;
-const MOST_FLIPS = 48;
+const FLIPS_AT_A_TIME = 48;
 
 export class Session {
   jobs = [];
@@ -27,6 +27,7 @@ export class Session {
   #latestEdits = new Map();
   #previewTimer = null;
   #gap = FIRST_GAP_MS;
+  #flipsWanted = FLIPS_AT_A_TIME;
 
   /** `isWatched` says whether anyone can see the editor. */
   constructor(link, isWatched) {
@@ -124,7 +125,7 @@ export class Session {
     const { number } = this;
     if (this.draft === null || !this.isWatched()) return;
     try {
-      const preview = await get(this.path("draft/preview"), { limit: MOST_FLIPS });
+      const preview = await get(this.path("draft/preview"), { limit: this.#flipsWanted });
       if (number !== this.number) return;
       [this.preview, this.previewProblem] = [preview, null];
       if (!preview.complete) this.#askAgainSoon();
@@ -134,6 +135,11 @@ export class Session {
     }
     this.#tell("change");
   });
+
+  showMoreFlips() {
+    this.#flipsWanted = this.preview.flips.length + FLIPS_AT_A_TIME;
+    this.refreshPreview();
+  }
 
   #askAgainSoon() {
     clearTimeout(this.#previewTimer);
@@ -148,7 +154,7 @@ export class Session {
       const number = (job ?? this.jobs[0]).number;
       if (number !== this.number) Object.assign(this, { number, versions: [], draft: null });
       this.versions = (await get(this.path("versions"))).versions;
-      [this.problem, this.preview] = [null, null];
+      [this.problem, this.preview, this.#flipsWanted] = [null, null, FLIPS_AT_A_TIME];
       if (this.#link.may("configure")) this.#take(await send("POST", this.path("draft")));
     } catch (error) {
       Object.assign(this, { draft: null, preview: null, problem: inWords(error) });
