@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import zxingcpp
 from editor_bench import CLAMP, PLATES, Finger, write_line
+from lines import find_spots
 from PIL import Image
 from playwright.sync_api import expect
-from web_bench import GOOD
+from web_bench import GOOD, write_settings
 
 import boxwright as bw
 from boxwright.metrology.codes import FORMATS
@@ -221,6 +222,35 @@ def test_a_reviewed_part_becomes_a_reference_part_that_guards_the_draft(edit, tm
     finger.tap("Ignore this false alarm")
     finger.tap("Release", "#editor-bar")
     expect(page.locator("#release .blockers")).to_contain_text("clamp")
+
+
+class NoisyCamera(bw.Camera):
+    """Sees one still scene, whose noise differs from frame to frame."""
+
+    name = "top"
+    chance = np.random.default_rng(0)
+    scene = np.kron(chance.integers(40, 160, (8, 8)), np.ones((8, 8)))
+
+    def capture(self, timeout):
+        return np.uint8(self.scene + self.chance.normal(0, 2, self.scene.shape))
+
+    def preview(self):
+        return self.frame_of(self.capture(0))
+
+
+def test_image_limits_are_taught_from_the_live_camera(edit, tmp_path):
+    settings, models = write_settings(tmp_path, camera=False), dict.fromkeys((1, 2, 3), find_spots)
+    _, finger = edit(settings, [], models=models, cameras=[NoisyCamera()])
+    finger.tap("Guards")
+    expect(finger.page.locator("#side .allowed")).to_have_count(0)
+    finger.tap("Teach from the camera")
+    finger.confirm("Teach")
+    expect(finger.page.locator("dialog")).to_contain_text("The limits are in the draft")
+    finger.confirm("Close")
+    expect(finger.page.locator("#side .allowed").first).to_be_attached()
+    assert "image" not in recipe_in(tmp_path)
+    finger.release("New light or lens")
+    assert "brightness" in recipe_in(tmp_path)["image"]
 
 
 def test_a_recipe_that_is_edited_on_disk_is_offered_and_loaded(edit, tmp_path):

@@ -54,16 +54,18 @@ export class Board {
   }
 
   #detectionMarks() {
-    const { scene, detection, tab } = this.#bench;
+    const { scene, detection, tab, table } = this.#bench;
     return scene.detections.map((found) => {
       const isSelected = found.index === detection?.index;
       const score = found.score.toFixed(2);
       const isNamed = isSelected || found.state === "counts";
+      // The faintest are many, and their scores would hide the image.
+      const isNearMiss = found.state === "weak" && 2 * found.score >= (table.thresholds[found.class] ?? table.threshold);
       return {
         subject: { detection: found.index },
         outline: { polygon: found.outline },
         tone: found.state,
-        label: isNamed ? `${found.class} ${score}` : found.state === "weak" && score,
+        label: isNamed ? `${found.class} ${score}` : isNearMiss && score,
         // In a check's place there is usually a detection, and a tap there is then for the check.
         rank: tab === "checks" ? 2 : 0,
         isSelected,

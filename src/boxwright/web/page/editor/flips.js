@@ -108,6 +108,7 @@ export function findings({ preview, hasChanges }) {
 function progressInWords({ preview, previewProblem }) {
   if (previewProblem) return word("editor.not_tried", { why: sentence(previewProblem) });
   if (preview === null) return word("editor.loading");
+  if (!preview.complete && preview.done >= preview.total) return word("editor.proving");
   if (!preview.complete) return word("editor.trying", { done: count(preview.done), total: count(preview.total) });
   const tried = preview.counts.reduce((sum, { parts }) => sum + parts, 0);
   if (tried === 0) return word("editor.nothing_to_try");

@@ -70,6 +70,7 @@ export class Scenes {
       Object.assign(this, { current: null, problem: inWords(error) });
       this.#loaded = null;
       this.#onChange(true);
+      this.#session.refreshPreview(); // That opens a draft anew, if this one is gone.
     }
   });
 

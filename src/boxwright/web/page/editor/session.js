@@ -132,6 +132,7 @@ export class Session {
       else if (preview.revision > this.draft?.revision && !this.isBusy) this.open();
     } catch (error) {
       [this.preview, this.previewProblem] = [null, inWords(error)];
+      if (error.reason === "not_found") this.open(); // Another screen has released or discarded it.
     }
     this.#tell("change");
   });

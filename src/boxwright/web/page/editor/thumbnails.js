@@ -23,12 +23,12 @@ export class Thumbnails {
 
   /** A place that `fill` puts the picture in. A new `edition` of a picture is fetched again. */
   place(query, edition = "") {
-    return element("span", { class: "thumbnail", "data-picture": JSON.stringify([query, edition]) });
+    return element("span", { class: "tile-picture", "data-picture": JSON.stringify([query, edition]) });
   }
 
   /** Put each picture in its place. One that was shown before is there at once. */
   fill(parent) {
-    for (const place of parent.querySelectorAll(".thumbnail:empty")) {
+    for (const place of parent.querySelectorAll(".tile-picture:empty")) {
       const key = place.dataset.picture;
       const node = this.#nodes.get(key) ?? this.#make(JSON.parse(key)[0]);
       this.#nodes.delete(key);

@@ -4,8 +4,10 @@ import { element } from "../dom.js";
 import { ask, notify } from "../widgets/dialogs.js";
 import { dateAndClock, word, wordFor } from "../words.js";
 import { difference } from "./changes.js";
-import { button } from "./fields.js";
+import { button, hint } from "./fields.js";
 import { patience, waitFor } from "./waiting.js";
+
+const HASH_DIGITS = 8;
 
 export function versionList(session, link) {
   return session.versions.map((version) => {
@@ -15,6 +17,7 @@ export function versionList(session, link) {
     });
     const current = element("span", { class: "pill" }, session.job.in_use ? word("editor.running") : word("editor.current"));
     const how = version.restores === null ? wordFor("version_kinds", version.kind) : word("editor.restores", { version: version.restores });
+    const model = word("editor.model", { name: version.model, hash: version.model_sha256.slice(0, HASH_DIGITS) }).trim();
     return element(
       "article",
       { class: version.is_current ? "version card current" : "version card" },
@@ -26,7 +29,7 @@ export function versionList(session, link) {
         element("p", {}, word("editor.by", { name: version.by })),
         element("time", {}, dateAndClock(version.time)),
       ),
-      element("div", { class: "fields" }, version.note ? element("q", {}, version.note) : null, difference(version)),
+      element("div", { class: "fields" }, version.note ? element("q", {}, version.note) : null, hint(model), difference(version)),
       version.is_current ? current : goBack,
     );
   });
