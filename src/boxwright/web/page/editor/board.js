@@ -11,6 +11,7 @@ import { Panel } from "./panel.js";
 import { choosePart } from "./part-chooser.js";
 
 const ZOOM_STEP = 1.6;
+const NEAR_MISS_SHARE = 0.5;
 const STATES = ["counts", "weak", "ignored", "small", "harmless"];
 
 export class Board {
@@ -58,9 +59,10 @@ export class Board {
     return scene.detections.map((found) => {
       const isSelected = found.index === detection?.index;
       const score = found.score.toFixed(2);
-      const isNamed = isSelected || found.state === "counts";
-      // The faintest are many, and their scores would hide the image.
-      const isNearMiss = found.state === "weak" && 2 * found.score >= (table.thresholds[found.class] ?? table.threshold);
+      // What a region or a size keeps from counting is named too. The faintest would hide the image.
+      const share = found.score / (table.thresholds[found.class] ?? table.threshold);
+      const isNamed = isSelected || (share >= 1 && found.state !== "harmless");
+      const isNearMiss = found.state === "weak" && share >= NEAR_MISS_SHARE;
       return {
         subject: { detection: found.index },
         outline: { polygon: found.outline },

@@ -3,14 +3,13 @@
 import { svgElement } from "../dom.js";
 import { boxAround } from "./outlines.js";
 
-// These are in pixels of the screen.
+// These are in pixels of the screen. Labels grow with the page's type.
 const HANDLE_RADIUS = 9;
-const LABEL_SIZE = 14;
 const STRIPE = 9;
 
 export function drawMark({ tone, label, isSelected, hasHandles }, points, pixel) {
   const [left, top] = boxAround(points);
-  const size = LABEL_SIZE * pixel;
+  const size = parseFloat(getComputedStyle(document.documentElement).fontSize) * pixel;
   // At the top of the image there is no room above the shape.
   const place = { x: left, y: top > 1.3 * size ? top - 0.35 * size : top + 1.1 * size, "font-size": size };
   return svgElement(

@@ -43,7 +43,7 @@ export function editedFileOffers(session, link) {
     .map((job) =>
       element(
         "div",
-        { class: "offer" },
+        { class: "offer file" },
         element("p", {}, word("editor.file_edited", { file: job.recipe })),
         button(word("editor.drop_file"), () => putFileBack(session, job), { disabled }),
         button(word("editor.load_file"), () => loadFile(session, job), { class: "primary", disabled }),
