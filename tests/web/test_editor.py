@@ -21,7 +21,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture
-def edit(visit):
+def edit(tab, visit):
     """Starts a station, runs some parts, and gives it with a finger on its editor."""
     with ExitStack() as stack:
 
@@ -29,8 +29,12 @@ def edit(visit):
             station = stack.enter_context(bw.Station(settings, **options))
             for name in parts:
                 station.trigger(name).result(60)
+            # Signing in on the page would load all of it twice.
+            token = (station.settings.output / "configure.token").read_text("utf-8").strip()
+            tab.goto(f"{station.url}/page/icon.svg")
+            tab.evaluate("token => sessionStorage.setItem('boxwright-token', token)", token)
             finger = Finger(visit(station.url, "editor"))
-            finger.sign_in(station)
+            expect(tab.locator("#canvas")).to_be_visible()
             return station, finger
 
         yield start
