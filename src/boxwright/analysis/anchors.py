@@ -132,7 +132,22 @@ class AnchorAnalysis:
         return fitted_cfg(self.view.network, self.anchors, classes, letterbox=self.view.letterbox)
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data."""
+        """Return the anchors and their fit, as `anchors --json` prints them.
+
+        Keys:
+            - `size`, `letterbox`, `boxes`: what was measured.
+            - `anchors`: pairs of width and height.
+            - `mean_iou`: the mean of each box's IoU with its best anchor, centre on centre.
+            - `best_possible_recall`: the share of boxes with both sides within a factor of 4 of
+              some anchor's, as in YOLOv5.
+            - `boxes_per_anchor`: how many boxes fit each anchor best.
+            - `classes`: each class's `class_id`, `name` and `mean_iou`.
+            - `present`: the five keys above for the cfg's own anchors, or null without a cfg.
+            - `keep_present`, `advice`: whether to keep the cfg's anchors, and why.
+            - `mean_iou_by_k`: the `mean_iou` for each `k` from 1 to 12, and for the chosen one.
+              Only the chosen one gets all eight starts of the search.
+            - `darknet`, `yolov5`: text to paste into a model file.
+        """
         return {
             "size": list(self.view.size_wh),
             "letterbox": self.view.letterbox,
@@ -171,6 +186,14 @@ def calculate_anchors(
     Returns:
         The analysis. It has the `anchors` in network pixels, their `mean_iou`, and `advice` on
             whether to use them. `darknet_text()` and `yolov5_text()` give text for a model file.
+
+    Notes:
+        K-means on IoU runs from eight seeded starts. A local search then raises each result's mean
+        IoU directly, and the best result is kept.
+
+        New anchors mean training again. So they are advised only if the present masks leave boxes
+        untrained, or the mean IoU rises by at least 0.02, or they raise a best possible recall that
+        is under 98%.
 
     Examples:
         >>> found = bw.calculate_anchors("project", (416, 256), k=3)

@@ -53,7 +53,18 @@ class BoxStats:
     centres: Array
 
     def as_json(self) -> dict[str, Any]:
-        """The counts, as plain data."""
+        """Return the counts, as `boxes --json` prints them.
+
+        Keys:
+            - `images`, `boxes`: the totals.
+            - `good_images`: images that are labelled, and have no boxes.
+            - `bad_images_without_boxes`: images that only a folder or a tag marks as bad.
+            - `unlabelled_images`: images without labels, or with labels that could not all be read.
+            - `classes`: each with `class_id`, `name`, `boxes`, `images` and `clips`, and in image
+              pixels `median_width`, `median_height` and `smallest_side`.
+            - `clips`: each with its `name` and the five totals.
+            - `errors`: the images that could not be decoded. Only the command gives this key.
+        """
         totals = ("images", "good_images", "unlabelled_images", "boxes", "bad_images_without_boxes")
         return {
             **{key: sum(getattr(clip, key) for clip in self.clips) for key in totals},

@@ -63,7 +63,24 @@ class GridAnalysis:
         return int(np.lexsort((-dataset.batch.counts, -troubled))[0])
 
     def as_json(self) -> dict[str, Any]:
-        """The counts, as plain data."""
+        """Return the counts, as `grid --json` prints them.
+
+        Keys:
+            - `size`, `letterbox`, `boxes`: what was measured.
+            - `strides`: for each `stride`, the `boxes_under_stride` by their short side, and the
+              `cell_collisions`, which are boxes whose cell already holds another.
+            - `dropped_boxes`: boxes under one network pixel, which Darknet drops.
+            - `recommendation`: the advised `size`, with `tile` and `overlap` or null, and the
+              `reason`. `lost_boxes`, `cut_boxes` and `inferences_per_frame` say what following it
+              gives. `beyond_help` counts the boxes that no size saves, and `lost_by_size` has each
+              size tried.
+            - `unassigned_boxes`: with a cfg, boxes that no head trains on.
+            - `anchor_collisions`: with a cfg, boxes that share a head, cell and anchor with an
+              earlier box.
+            - `overwritten_boxes`: with a cfg, boxes that do so in every head that trains on them.
+            - `heads`: with a cfg, each head's `stride`, `mask`, `boxes` and `anchor_collisions`.
+            - `image`: the image that was drawn. Only the command gives this key.
+        """
         result: dict[str, Any] = {
             "size": list(self.view.size_wh),
             "letterbox": self.view.letterbox,
@@ -118,6 +135,24 @@ def analyze_grid(
     Returns:
         The analysis. Its `recommendation` has the input size or tiles to use and the `reason`, and
             `as_json()` has the counts for each stride.
+
+    Notes:
+        Boxes are clipped to their image, and measured in network pixels, after the resizing. A box
+        belongs to the cell that holds its centre. A head trains on it if the head's `mask` has the
+        anchor that fits it best; failing that, a head's `iou_thresh` may let it in. A box is lost
+        if its short side is under the finest stride, or if other boxes take every cell and anchor
+        that could learn it. The search takes the anchors to scale with the boxes:
+
+        1. Boxes under 4 pixels in the image itself, or on top of another box, are set aside.
+        2. Sizes of about the present shape are tried up to 1280 pixels a side, in multiples of 32
+           and of the coarsest stride. The smallest that loses no box wins, even if it is smaller
+           than the present size.
+        3. If all lose boxes, tiles are tried at the present input size, from the largest in which
+           no box is too thin. A box is cut if no tile holds it whole. A smaller tile wins only if
+           it lowers the sum of lost and cut boxes.
+        4. The overlap is 64 pixels, or more to hold long boxes, but at most half a tile.
+        5. If boxes are lost only to crowding, and tiles would lose and cut as many, the size that
+           loses the fewest wins.
 
     Examples:
         >>> grid = bw.analyze_grid("project", (416, 256))

@@ -94,7 +94,19 @@ class Report:
         )
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data."""
+        """Return the content of `report.json`.
+
+        Keys:
+            - `version`, `project`, `images`, `boxes`: the file's format, and what was read.
+            - `findings`: each with `kind`, `level`, `title`, `detail`, `action`, `count`, and up to
+              ten images as `examples`. A kind is that of a `Problem`, or one of `under-a-pixel`,
+              `under-stride`, `shared-cell`, `unassigned`, `overwritten`, `class-count`, `anchors`,
+              `no-boxes`, `no-good-parts` and `imbalance`. Only an error among the `problems` makes
+              the command exit with 1.
+            - `problems`: each as `Problem.as_json` gives it.
+            - `statistics`, `grid`, `anchors`: as `BoxStats`, `GridAnalysis` and `AnchorAnalysis`
+              give them. `anchors` is null if there are no boxes.
+        """
         return {
             "version": REPORT_VERSION,
             "project": self.dataset.root.name,

@@ -18,7 +18,9 @@ DEFAULT_OUTPUT = Path("boxwright-out")
 Project = Annotated[
     Path,
     typer.Argument(
-        metavar="PROJECT", help="The dataset: YOLO, COCO, VOC, CVAT, LabelMe, DOTA or mask images."
+        metavar="PROJECT",
+        help="The dataset: clips, YOLO, COCO, VOC, CVAT, LabelMe, DOTA, CSV, mask images, "
+        "or folders of good and bad parts.",
     ),
 ]
 Truth = Annotated[

@@ -35,6 +35,9 @@ def fit_schedule(network: Network, classes: int, images: int, most_boxes: int) -
     """Fit the training to so many classes and images, of which the fullest has `most_boxes`.
 
     A batch and subdivisions that train are kept, since they were chosen for a graphics card.
+    Otherwise they become 64 and 16. `max_batches` is 2,000 for each class, and at least 6,000 and
+    the number of images. `steps` are at 80% and 90% of that. A `burn_in` that would last beyond the
+    first step becomes 1,000, and `max` is raised to hold the fullest image.
     """
     net = network.cfg.sections[0]
     batch, subdivisions = net.integer("batch", 1), net.integer("subdivisions", 1)

@@ -107,7 +107,13 @@ class Exported:
     tiling: Tiling | None = None
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data."""
+        """Return what `convert --json` prints.
+
+        Keys:
+            - `path`, `format`, `images`, `boxes`: what was written.
+            - `notes`: what the format could not hold, as sentences.
+            - `bits`, `tile`, `overlap`: what to run the trained model with, or null if not used.
+        """
         return {
             "path": str(self.path),
             "format": self.format,
@@ -146,11 +152,13 @@ def export_dataset(
             "dota", or "folders" of good and bad parts.
         copy: if False, make hard links where the drive allows. That saves room, but editing an
             exported image in place then changes its source too.
-        force: replace the folder if it exists.
+        force: replace the whole folder if it exists. A folder that holds the source data or the
+            working folder is never replaced.
         extra_files: the contents of more files to put in the folder, by name.
         progress: a function such as `tqdm`, to show how far the writing is.
         tile: cut images and labels into the tiles of `detect_tiled`: a side, or width and height.
-        overlap: the least number of pixels that neighbouring tiles share; 64 by default.
+        overlap: the least number of pixels that neighbouring tiles share. The default is 64, or a
+            quarter of a tile under 86 pixels. A box no longer than this is whole in some tile.
         empty_tiles: the share of the tiles without a defect to keep; 0.2 by default.
         seed: the same seed keeps the same empty tiles.
         bits: the depth of 16-bit images, such as 12, by which they are scaled to 8 bits. For
@@ -160,6 +168,23 @@ def export_dataset(
     Returns:
         What was written. It has the `path`, the numbers of `images` and `boxes`, and `notes` on
             anything that the format could not hold.
+
+    Notes:
+        - **Names.** If a format puts all clips in one folder and file names repeat, every image is
+          named `<clip>__<stem>`. `boxwright-export.json` records the clips, so they come back on
+          loading. Gaps in the class ids get names such as `unused_0` where a format needs them.
+        - **Masks.** In YOLO labels a mask becomes one polygon, and then every box is written as a
+          polygon. In LabelMe it becomes grouped polygons, or with holes a `mask` shape, which needs
+          LabelMe 5.4. In the two oriented formats it becomes the smallest rectangle around it.
+        - **Darknet and Ultralytics.** A box whose centre or size lies beyond the image is clipped,
+          and so is an oriented box for Ultralytics. File types that the trainer would skip become
+          PNG. Without a validation split, the training images are listed for validation too.
+        - **VOC** coordinates are written counting from 1. Each file says so, and reads back as it
+          was.
+        - **Tiles** are PNG files named `<image>__tile_<x>_<y>`, in their image's clip and split. A
+          piece of a defect is a sliver if it has under a quarter of the area of the largest piece.
+          A tile that shows only slivers is left out. In other tiles, slivers are labelled too.
+        - **Depth.** In scaling, `2**bits - 1` becomes white. A higher value stops the export.
 
     Examples:
         >>> exported = bw.export_dataset("project", "as-coco", "coco")

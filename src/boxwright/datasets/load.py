@@ -39,7 +39,8 @@ def load_dataset(
         path: the dataset's folder, or the file that describes it.
         strict: raise on the first error. If False, load what is sound and list the rest in
             `problems`; an image with an unsound label then counts as not `labelled`.
-        names: the class names, or their file, in place of any that the dataset has.
+        names: the class names, or their file, in place of any that the dataset has. For COCO, give
+            one name for each category, in the order of their ids.
         images: the images' folder, for labels that lie apart from it.
         one_based: VOC's coordinates count from 1, as in the original devkit.
         format: which labels to read from a folder that has several kinds, or leaves a doubt:
@@ -48,6 +49,50 @@ def load_dataset(
 
     Returns:
         The dataset, with its boxes in pixels.
+
+    Notes:
+        Images are not decoded, except for mask images. Hidden files, Boxwright's own pictures, and
+        the caches and charts of trainers are ignored. Any other image that is not loaded gets a
+        warning.
+
+        - **Names files** are `*.names`, `classes.txt`, `names.txt`, `labels.txt`, `class_names.txt`
+          and `_darknet.labels`. If there are several, they must agree. Without one, YOLO's classes
+          are `class_0` and so on, and formats that name their classes sort the names. COCO's ids
+          are kept, gaps included.
+        - **Paths in lists** are tried as written, and then without their leading folders. So a
+          dataset from another machine loads, and a copy reads its own files. If several images have
+          one name, their folders decide.
+        - **YOLO.** A file with only a comment is unlabelled, unless the comment says `good` or the
+          like. A spreadsheet's `#N/A` is an error. If all label files are empty, any other format
+          goes before them. A `data.yaml` with `kpt_shape` is refused; without that file, lines with
+          keypoints load as boxes, with a warning.
+        - **LabelMe and CVAT.** Closed shapes other than upright rectangles become masks, and
+          cuboids their extent. Lines and points become masks 10 pixels wide. Shapes with the same
+          label and group are one object. An image without shapes is a bad part if it has a tag such
+          as `ng` or a class's name. It stays good with `ok` or `checked`, and any other tag makes
+          it unlabelled.
+        - **CVAT for video.** Frames are named `frame_000000.png` and so on. A frame that a track
+          skips is unlabelled. Export a project with several tasks in the format for images.
+        - **LabelMe's embedded images** are read by `Sample.read_image`. To draw them or run a model
+          on them, write them out with `export_dataset`.
+        - **Oriented boxes.** A dataset has `corners` if all its polygons are convex with four
+          points, and some are turned. DOTA's labels are recognised by a folder `labelTxt`, or by
+          their lines. Its result files are not read.
+        - **Mask images.** A mask's name may end in `_mask`, `_gt`, `_label` or `_seg`. Pixels that
+          touch at a corner are connected. An image without a mask is unlabelled, unless its folder
+          says good or bad. A legend (`labelmap.txt`, `label_colors.txt`, `_classes.csv` or
+          `class_dict.csv`) must name every value. Without one, a single value is the class
+          `defect`, and each of several indices, greys or colours is a class, which `names` names in
+          rising order.
+        - **CSV.** A table of boxes has `filename`, `class`, `xmin`, `ymin`, `xmax` and `ymax`, in
+          pixels. A table of run lengths has `ImageId`, `ClassId` and `EncodedPixels`. A row with
+          only an image's name marks a good part. An image without a row is unlabelled, except
+          beside a table of run lengths that has no empty row and whose images are all on disk.
+        - **Folders of good and bad parts.** Case, digits and words such as `images` do not count,
+          so `1_OK_images` is good. Beside label files, such folders count if all folders are of
+          this kind. An image in `ng/` with an empty label is then a bad part without boxes.
+        - **COCO, VOC, CVAT and LabelMe** state each image's size, so they load without their
+          images, with a warning. If an image is there, its real size is used.
 
     Examples:
         >>> dataset = bw.load_dataset("project")
@@ -97,6 +142,22 @@ def load_predictions(
     Returns:
         A dataset with the images of `truth`, in the same order, and the predictions as its boxes.
             An image that the predictions do not cover is not `labelled`.
+
+    Notes:
+        The words of `columns` are `class`; a box as `cx cy w h`, `x1 y1 x2 y2` or `x1 y1 w h`; and
+        optionally `confidence`, `track`, and `_` for a column to skip. A last word `pixels` says
+        that the box is not in shares of the image. If the predictions for a sample of 40 images
+        find under a third of the labels, the other usual orders are tried. An order that finds
+        three times as many is reported.
+
+        A file's suffix does not count in matching. Of several images with one name, the one whose
+        path ends most like the prediction's is taken. Once any prediction's path includes its clip,
+        all must. A video's frames are named `<video>/000000.jpg` and so on. COCO results are
+        matched by `file_name` if all have one. Otherwise they go by the image's id, or by its file
+        name if the truth has no ids.
+
+        Ultralytics' `predictions.json` counts classes from 1 since version 8.3, and from 0 before.
+        If its ids fit both ways, the way that agrees better with the labels is taken.
 
     Examples:
         >>> truth = bw.load_dataset("project")

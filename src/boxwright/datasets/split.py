@@ -75,7 +75,15 @@ class Split:
         return [*(self.dataset.class_names[class_id] for class_id in class_ids), *defects]
 
     def as_json(self) -> dict[str, Any]:
-        """The balance reached and the leaks left, as plain data."""
+        """Return the balance and the leaks. `split --json` adds the keys of `Exported.as_json`.
+
+        Keys:
+            - `splits`: for each split by name, its `wanted_share`, `groups`, `images`,
+              `good_images`, `bad_images_without_boxes` by defect, `boxes`, and `classes` with their
+              boxes.
+            - `leaks`: the `clips` that lie in two splits, and the pairs of `look_alikes` that do.
+              The pairs are null if they were not looked for.
+        """
         splits = {}
         for name, share in self.shares.items():
             contents = contents_of(self, name)
@@ -141,6 +149,14 @@ def split_dataset(
     Returns:
         The split. Index it with "train", "val" or "test" for one part. Its `dataset` has all of
             them, and `shared_clips` and `look_alikes` list what lies in two splits.
+
+    Notes:
+        Two images count as copies if their 32x32 thumbnails agree, so an image that was saved again
+        or resized is found. Images of one size must also agree in thumbnails of up to 256x256.
+        Different parts on one fixture can count as copies if they differ too little to show there.
+
+        Copies are parted only if joining their groups would leave too little to split. The tiles of
+        one image stay together, by their names.
 
     Examples:
         >>> split = bw.split_dataset("project", val=0.33, find_duplicates=False)

@@ -49,6 +49,14 @@ class Detections(Conversions, Reductions):
         made_by: on the result of a model from `load_model`, that model's hash and settings, which
             `tune` writes into the recipe. Picking rows keeps it. It is None on all else.
 
+    Notes:
+        A loop yields `xyxy, confidence, class_id, tracker_id` for each row, which is not the
+        constructor's order. `==` compares by value.
+
+        An oriented box is the convex hull of its `corners`, so they may come in any order. A box in
+        `xyxy` that reaches over a pixel beyond its corners is an error. Corners in
+        `data["xyxyxyxy"]`, where supervision keeps them, move to `corners`.
+
     Examples:
         >>> found = bw.Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [3, 3], [0.9, 0.8])
         >>> found.with_nms(0.5)

@@ -45,7 +45,10 @@ class Conversions:
 
     @classmethod
     def from_ultralytics(cls, ultralytics_results: Any) -> Self:
-        """Convert one Ultralytics `Results`, such as `model(image)[0]`."""
+        """Convert one Ultralytics `Results`, such as `model(image)[0]`.
+
+        Class names, track ids and corners come along, and so do masks, with the letterbox undone.
+        """
         return cls.from_yolov8(ultralytics_results)
 
     @classmethod
@@ -84,7 +87,7 @@ class Conversions:
 
         Args:
             torchvision_result: one image's dict, such as `model([image])[0]`.
-            class_names: the class names by id.
+            class_names: the class names by id. Ids are kept, so a list begins with the background.
 
         Examples:
             >>> result = {"boxes": [[0, 0, 8, 4]], "labels": [1], "scores": [0.9]}
@@ -109,7 +112,7 @@ class Conversions:
     def from_paddledet(
         cls, paddledet_result: Mapping[str, Any], class_names: Names | None = None
     ) -> Self:
-        """Convert one image's result from PaddleDetection.
+        """Convert one image's result from PaddleDetection, without its rows of padding.
 
         Args:
             paddledet_result: the dict from its trainer, or from a deployed predictor.
@@ -124,7 +127,7 @@ class Conversions:
         resolution_wh: tuple[int, int],
         class_names: Names | None = None,
     ) -> Self:
-        """Convert one image's result from TensorFlow's Object Detection API.
+        """Convert one image's result from TensorFlow's Object Detection API, without its padding.
 
         Args:
             tensorflow_results: the dict that the model returns.
@@ -161,7 +164,10 @@ class Conversions:
 
     @classmethod
     def from_sam(cls, sam_result: Sequence[Mapping[str, Any]]) -> Self:
-        """Convert SAM's generated masks, largest first. `predicted_iou` becomes the confidence."""
+        """Convert SAM's generated masks, largest first. `predicted_iou` becomes the confidence.
+
+        Boxes enclose their masks, so they are a pixel larger than SAM's own. There are no classes.
+        """
         return cls._of(pytorch.sam_columns(sam_result))
 
     @classmethod
@@ -194,7 +200,10 @@ class Conversions:
 
     @classmethod
     def from_supervision(cls, detections: Any) -> Self:
-        """Convert a `supervision.Detections` of any version."""
+        """Convert a `supervision.Detections` of any version.
+
+        Its `metadata` is left behind.
+        """
         return cls._of(exchange.supervision_columns(detections))
 
     @classmethod
@@ -258,7 +267,7 @@ class Conversions:
         """Return one `BoundingBox` for each row, with its corners rounded to whole pixels.
 
         Names and colours come from `data["class_name"]` and `data["color"]`. Without those, they
-        follow from the class id.
+        follow from the class id. Halves round up, and a box with area keeps at least one pixel.
         """
         if not len(self.xyxy):
             return []

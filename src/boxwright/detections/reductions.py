@@ -62,6 +62,12 @@ class Reductions:
             threshold: a box is dropped if its IoU with a kept one is strictly over this.
             class_agnostic: let boxes of different classes suppress each other too.
 
+        Notes:
+            Rows are taken by falling score, and of equal scores the later row goes first. The
+            upright boxes are compared, even if there are masks or corners. Without `confidence`, or
+            without `class_id` when classes count, the error is both a `ValueError` and an
+            `AssertionError`.
+
         Examples:
             >>> found = bw.Detections([[0, 0, 10, 10], [1, 0, 11, 10]], [0, 1], [0.9, 0.8])
             >>> len(found.with_nms(0.5)), len(found.with_nms(0.5, class_agnostic=True))
@@ -156,6 +162,27 @@ class Reductions:
             confidence: `max`; or `avg`, `box_and_model_avg` or `absent_model_aware_avg`, as in
                 ensemble-boxes. These lower the score of what only some sources saw.
 
+        Notes:
+            Boxes are taken by falling score, and each joins the mean box of its class that it
+            overlaps most. The result is sorted by falling score. A fused row has the union of its
+            members' masks, the mean of their corners, and the other columns of its best member.
+            With corners, the overlap is that of the oriented boxes. All sources must have masks, or
+            none, and they must number their classes alike. Track ids and `data` that only some have
+            are left out, except `class_name`.
+
+            If one of three equal sources gives 0.9 and the others nothing, each mean gives 0.3:
+
+            - `avg` is the mean weighted score, times the number of boxes (up to the number of
+              sources), over the sum of the weights. With unequal weights it can exceed 1.
+            - `box_and_model_avg` is the weighted mean, times the share of the weight that saw the
+              box.
+            - `absent_model_aware_avg` is the weighted mean, with 0 for each source that did not see
+              it.
+
+            With a mean, results equal those of `weighted_boxes_fusion` in ensemble-boxes 1.0.9, up
+            to rounding and ties. Unlike that function, this one takes pixels, does not clip, keeps
+            boxes without area, and does not weight the score with `max`.
+
         Examples:
             >>> one = bw.Detections([[0, 0, 10, 10], [50, 0, 60, 10]], [0, 0], [0.8, 0.9])
             >>> other = bw.Detections([[2, 0, 12, 10]], [0], [0.8])
@@ -187,7 +214,8 @@ class Reductions:
         Two boxes of one class link when the space between them is at most `gap` pixels on both
         axes; touching is 0. A group takes the class, track and data of its best member, the union
         of its masks, and the smallest rectangle around its corners. The result, its order included,
-        does not depend on the input's order.
+        does not depend on the input's order. Boxes link by their upright `xyxy`, even if they have
+        masks or corners.
 
         Args:
             gap: the largest space that links two boxes.

@@ -52,6 +52,15 @@ class CompactMask:
         offsets: the (N, 2) positions x, y of each crop's first pixel.
         image_shape: the image's (H, W), up to 1,000,000 pixels a side.
 
+    Notes:
+        An int index gives one dense (H, W) array, and so does each step of a loop. Any other index
+        gives a `CompactMask`. `np.asarray` builds the whole dense stack. `==` compares the pixels,
+        whatever the crops. Masks can be pickled.
+
+        A crop's `x2` and `y2` name its last pixel, as in supervision: pixels 10 to 19 are `[10, 10,
+        19, 19]`. That holds for `bbox_xyxy`, and for the argument `xyxy` of `from_dense` and
+        `from_coco_rle`. Everywhere else they are `[10, 10, 20, 20]`.
+
     Examples:
         >>> square = bw.CompactMask.from_boxes([[10, 10, 20, 20]], (2160, 3840))
         >>> square.area, square.bbox_xyxy

@@ -92,6 +92,28 @@ def read_image(path: StrPath, *, bayer: str | None = None) -> Array:
     Raises:
         BoxwrightError: the file is missing or damaged, or has several pages.
 
+    Notes:
+        The file's first bytes decide how it is read, whatever its suffix. Alpha is dropped, a
+        palette is looked up, and CMYK becomes RGB without a colour profile.
+
+        - Fewer than 8 bits are stretched, so that white is 255.
+        - 9 to 16 bits keep the file's values. A PNG that states fewer significant bits (`sBIT`)
+          gives the sensor's values, as they were before the writer scaled them up.
+        - Signed and wider integers become uint16 if every value fits. Otherwise they stay as they
+          are, as floats do, and models refuse them.
+        - A TIFF in which zero is white is inverted. One with a channel that is neither colour nor
+          alpha is refused. TIFF may be uncompressed, or use LZW, Deflate, PackBits, LZMA, JPEG, fax
+          or Zstandard.
+        - Animations, stereo JPEG and images written one after another count as several pages. A
+          photograph's own preview does not.
+        - A small piece missing from a progressive JPEG may go unnoticed, and so may a changed TIFF
+          tag. Padding of one repeated byte before a JPEG's end is accepted.
+        - With `bayer`, each pixel's two missing colours are the means of its neighbours', without
+          white balance. An image that is in colour already is refused.
+
+        Pillow keeps only 8 bits of a 16-bit colour image, and does not apply EXIF rotation. So read
+        files with this function, although models take PIL images too.
+
     Examples:
         >>> image = bw.read_image("good.jpg")
         >>> image.shape, image.dtype

@@ -40,6 +40,9 @@ def decode_video(path: StrPath, skip: int = 0) -> Iterator[tuple[float, Array | 
     """Each frame's time and upright pixels, or in their place what is wrong with it.
 
     The first `skip` frames are decoded, since later ones depend on them, but not yielded.
+
+    A file with two video tracks of full size is refused. A few sound frames just before damage may
+    be reported as damaged too.
     """
     av = require("av", "detect")
     with _open(path) as container:

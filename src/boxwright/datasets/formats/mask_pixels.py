@@ -3,6 +3,10 @@
 Without a legend, black is the background. A mask is then either exact, and each value or colour in
 it is a class; or it is soft, because it was anti-aliased or has been a JPEG, and it is cut at half
 its brightness.
+
+In an exact mask, values under 64 are class indices, and a border of 255 around them is ignored. Up
+to 32 flat greys or colours are one class each. In a soft mask, a pixel counts if it is over half as
+bright as the brightest within 16 pixels, and specks under 64 are noise.
 """
 
 import os

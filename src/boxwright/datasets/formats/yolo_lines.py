@@ -2,6 +2,11 @@
 
 Numbers after the fifth may be a score, a track, a polygon or keypoints. Nothing on a line says
 which, so where one line could be read in two ways, all the others decide.
+
+A sixth number is a track id only if all are whole and no file has one twice. Ids over 10 must also
+lie close together and last from file to file, or they could be angles or scores in per cent. Seven
+fields that end in 0 or 1 are a triangle or a tracked box, and an error if no other line settles it.
+Keypoints are known by their visibility flags, or by lying inside the box on ten lines or more.
 """
 
 import math
