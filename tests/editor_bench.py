@@ -86,6 +86,7 @@ class Finger:
 
     def on_screen(self, x, y):
         """Where a pixel of the image is drawn, going by the image's own box on the screen."""
+        expect(self.page.locator("#board")).to_have_attribute("aria-busy", "false")
         image = self.page.locator("#canvas image")
         box, width = image.bounding_box(), int(image.get_attribute("width"))
         return box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width
@@ -112,6 +113,8 @@ class Finger:
         self.drag(*places, lift=lift)
 
     def lift(self):
+        """Come to rest first. After a flick, the browser takes the next tap for stopping it."""
+        self.page.wait_for_timeout(150)
         self._touch("touchEnd", [])
 
     def show_part(self, name):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zxingcpp
 from editor_bench import CLAMP, PLATES, Finger, write_line
-from lines import find_spots
+from lines import UNGUARDED, find_spots
 from PIL import Image
 from playwright.sync_api import expect
 from web_bench import GOOD, write_settings
@@ -191,15 +191,33 @@ def test_the_editor_offers_every_kind_of_code_that_can_be_read():
     assert listed in page_files()["editor/checks.js"].decode()
 
 
-def test_a_region_belongs_to_the_camera_that_it_was_drawn_on(edit, tmp_path):
-    settings = write_line(tmp_path)
+def write_two_cameras(folder):
+    settings = write_line(folder)
     side = '{name = "side", kind = "replay", path = "samples", loop = true}'
     settings.write_text(settings.read_text().replace("loop = true}", f"loop = true}}, {side}"))
-    _, finger = edit(settings)
-    finger.show_part("clamp")
+    return settings
+
+
+def test_each_view_of_a_recipe_gets_its_own_threshold(edit, tmp_path):
+    settings, views = write_two_cameras(tmp_path), "[views.top]\n[views.side]\n"
+    (tmp_path / "plates.toml").write_text(f"{UNGUARDED}threshold = 0.5\n{views}")
+    _, finger = edit(settings, ["clamp"])
     finger.tap("side")
+    expect(finger.page.locator("#side")).to_contain_text("Class, in side")
+    finger.tap("Threshold")
+    finger.type("0.9")
+    expect(finger.page.locator("#canvas .mark")).to_have_attribute("data-tone", "weak")
+    finger.tap("top")
+    expect(finger.page.locator("#canvas .mark")).to_have_attribute("data-tone", "counts")
+    expect(finger.button("Threshold")).to_have_text("0.5")
+
+
+def test_a_region_belongs_to_the_camera_that_it_was_drawn_on(edit, tmp_path):
+    _, finger = edit(write_two_cameras(tmp_path))
+    finger.show_part("clamp")
     finger.tap("Regions")
     finger.tap("Draw a box")
+    finger.tap("side")
     finger.drag_on_image((20, 20), (0, 0))
     finger.page.get_by_role("button", name="Nothing within it counts").tap()
     finger.tap("Done")

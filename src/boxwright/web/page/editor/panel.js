@@ -12,15 +12,22 @@ export class Panel {
   #build;
   #drawn = null;
   #isTouched = false;
+  #timer = null;
 
   /** `build` returns the children. They replace the old ones if they, or `version()`, differ. */
   constructor(attributes, build, version = () => 0) {
     this.node = element("div", attributes);
     this.#build = build;
     this.version = version;
-    this.node.addEventListener("pointerdown", () => (this.#isTouched = true));
+    this.node.addEventListener("pointerdown", () => {
+      clearTimeout(this.#timer); // The last tap must not let go of this one.
+      this.#isTouched = true;
+    });
     for (const end of ["pointerup", "pointercancel"]) {
-      document.addEventListener(end, () => this.#isTouched && setTimeout(() => this.#letGo(), CLICK_MS));
+      document.addEventListener(end, () => {
+        clearTimeout(this.#timer);
+        if (this.#isTouched) this.#timer = setTimeout(() => this.#letGo(), CLICK_MS);
+      });
     }
   }
 

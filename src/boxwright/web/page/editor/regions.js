@@ -13,9 +13,12 @@ export function regionsTab(bench, link) {
     return button(text, () => bench.pick(entry), { class: "entry", "data-tone": mode });
   };
   const draw = (shape) => {
-    const views = sharesTopWithOthers(bench, link) ? bench.scene.views.slice(0, 1) : [];
-    // Either mode hides defects, so that is for a person to choose.
-    const add = (outline) => bench.add("regions", { mode: null, ...outline, classes: [], views });
+    const add = (outline) => {
+      // It is for the image that it was drawn on, which may have come since the button was tapped.
+      const views = sharesTopWithOthers(bench, link) ? bench.scene.views.slice(0, 1) : [];
+      // Either mode hides defects, so that is for a person to choose.
+      bench.add("regions", { mode: null, ...outline, classes: [], views });
+    };
     return button(wordFor("editor_tools", shape), () => bench.startDrawing(shape, add), { disabled: !bench.scene?.can_draw });
   };
   const others = bench.session.draft.tables.flatMap(({ regions }) => regions).length - entries.length;
