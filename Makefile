@@ -51,7 +51,9 @@ KERNEL_TESTS := tests/boxes tests/masks tests/detections tests/render/test_draw.
 	tests/detectors/test_prepare.py tests/analysis/test_evaluate.py tests/datasets/test_coco_json.py \
 	tests/analysis/test_mask_overlaps.py tests/media/test_image_sizes.py tests/media/test_bayer.py \
 	tests/detectors/test_map_models.py tests/metrology/test_widths.py \
-	tests/detectors/test_oriented_models.py tests/datasets/test_oriented_labels.py
+	tests/detectors/test_oriented_models.py tests/datasets/test_oriented_labels.py \
+	tests/locating/test_fixture_kernel.py tests/quality/test_image_measures.py \
+	tests/media/test_mosaic.py tests/sources/cameras/test_buffer_kernels.py
 FUZZ_ROUNDS ?= 500000
 sanitize:
 	mkdir -p build

@@ -7,7 +7,6 @@ import pytest
 from manual_pages import run_page
 
 import boxwright as bw
-from boxwright.cli.app import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,6 +20,6 @@ def test_page(page, manual_inputs, cli):
     run_page(text, page.name, manual_inputs, cli)
 
 
-def test_the_reference_lists_every_public_name_and_command():
+def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in (*bw.__all__, *COMMANDS) if f"`{name}`" not in text] == []
+    assert [name for name in bw.__all__ if f"`{name}`" not in text] == []

@@ -19,7 +19,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.files.folders import MAX_LABEL_BYTES, stem
 from boxwright.datasets.label_checks import box_problems
 from boxwright.datasets.problems import Problem
-from boxwright.errors import BoxwrightError, FileError
+from boxwright.errors import BoxwrightError, FileError, as_typed
 from boxwright.media.images import full_scale, read_image
 from boxwright.progress import Progress
 from boxwright.storage.files import read_bytes, read_start
@@ -105,7 +105,9 @@ def scaled_to_8_bits(pixels: Array, bits: int, path: str) -> Array:
 
 def trainer_problems(dataset: Dataset, trainer: Trainer, progress: Progress) -> list[Problem]:
     """Problems for one trainer, each with the cure of letting `convert` write its layout."""
-    cure = f"Write a copy for it with: boxwright convert SRC DST --to {trainer}"
+    copy = dataset.root.with_name(f"{dataset.root.name}-{trainer}")
+    command = as_typed("boxwright", "convert", dataset.root, copy, "--to", trainer)
+    cure = f"Write a copy for it with: {command}"
     kind, images = f"{trainer}-misreads", dataset.images
     if dataset.format not in ("clips", "darknet", "ultralytics"):
         message = f"is in the {dataset.format} format, which {trainer.capitalize()} does not read"
