@@ -18,13 +18,14 @@ from projects import write
 import boxwright as bw
 from benchmarks.measured_scenes import TiltedCamera, chessboard, slotted_plate
 from boxwright.synthetic.network import BRACKET_NETWORK_FILE, NETWORK_FILE, write_predictions
-from boxwright.synthetic.project import write_brackets, write_project
+from boxwright.synthetic.project import write_brackets, write_later_clips, write_project
 
 BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def write_inputs(folder):
     write_project(folder / "project")
+    write_later_clips(folder / "later")
     write_predictions(bw.load_dataset(folder / "project"), folder / "detections.jsonl")
     write_spot_finder(folder)
     shutil.copy(NETWORK_FILE, folder / "plates.onnx")

@@ -169,7 +169,24 @@ class Comparison:
         return differences
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data."""
+        """Give the content of `comparison.json`.
+
+        Keys:
+            - `version`: 1.
+            - `winner`: "a", "b" or null.
+            - `max_escape`, `allowed_escapes`, `bad_parts`, `good_parts`: where the models were
+              compared, and on what.
+            - `a`, `b`: each model's `threshold`, `escape_rate`, `false_reject_rate`, `undetected`
+              bad parts, `ap` and `ap50`. The last two are null if no part has a box.
+            - `test`: `p_value`, `clips`, the `leader` that it favours, `escapes_up_to`,
+              `mean_false_reject_rate_a` and `mean_false_reject_rate_b`.
+            - `classes`: `name`, `defects`, `ap_a`, `ap_b`, `missed_a` and `missed_b`.
+            - `clips`: `name`, `bad_parts`, `good_parts`, `escapes_a`, `escapes_b`,
+              `false_rejects_a` and `false_rejects_b`.
+            - `differences`: the `kind` of mistake, the model that is `wrong`, the `image`,
+              `score_a` and `score_b`.
+            - `warnings`: what weakens the result.
+        """
         test, is_bad = self.decision.test, self.a.parts.is_bad
         return {
             "version": 1,
@@ -246,6 +263,22 @@ def compare(
     Returns:
         The comparison. Its `winner` is "a", "b", or None if the data cannot tell them apart. It
             also has `p_value`, `false_rejects`, `differences` and `warnings`.
+
+    Notes:
+        The test is a paired permutation test. If the models are equally good, it makes no
+        difference which model's results a clip is given. So the results are swapped in some clips,
+        both thresholds are chosen again, and the difference is measured again: about 2,000 times,
+        or in every possible way. The difference is real if at most 5% of the swaps differ as much.
+        This takes at least 6 clips.
+
+        At 1% escapes a threshold hangs on a handful of parts, whose luck would drown most
+        differences. So the test uses the false rejects averaged over escape rates from 0 to 10%, or
+        to twice `max_escape` if that is more. The model that it favours wins only if it is no worse
+        at `max_escape` itself, and finds at least half as many defects of each class.
+
+        If one model detects nothing on more bad parts than `max_escape` allows, both are allowed
+        that many escapes, and it cannot win against a model that sees more. A part that either run
+        does not cover is left out of both, with a warning.
 
     Examples:
         >>> truth = bw.load_dataset("project")

@@ -25,6 +25,9 @@ def export_onnx(
 ) -> None:
     """Save a Darknet model as ONNX, in YOLOv5's layout, with its class names.
 
+    The file also records the cfg's way of resizing and kind of NMS. Another runtime will not read
+    those two, so set it up as the cfg says.
+
     Example: boxwright export-onnx defects.cfg -o defects.onnx
     """
     if output.suffix.lower() != ".onnx":

@@ -113,7 +113,20 @@ class LookUpDetections:
 
 
 def detecting_from_saved(rules: Rules, source: Source, path: Path, names: Path | None) -> Detecting:
-    """Prepare the detections at `path` to stand in for a model, or raise if they cannot."""
+    """Prepare the detections at `path` to stand in for a model, or raise if they cannot.
+
+    Notes:
+        The output of `detect` is refused if it was made by another model than the recipe names, at
+        a higher confidence than one of its thresholds, with other settings than its `[model]`, or
+        without `every_class` where the recipe needs that. It is also refused if its boxes were
+        combined and the recipe has rules on sizes, regions or counts.
+
+        Other predictions do not say how they were made, so they are refused under a recipe that
+        names its model. Under any other recipe, an image is an ERROR if they do not mention it, or
+        if it is over two seconds newer than they are. If no saved score is at or under the
+        threshold, lower scores may have been dropped, and no part passes without the waiver
+        `model`.
+    """
     run = RunSettings.beside(path)
     if run is not None:
         _check_run(rules, run, source, path)

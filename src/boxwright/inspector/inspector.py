@@ -64,6 +64,17 @@ class Inspector:
         keep_originals: also keep the images of each FAIL and ERROR, without loss, for `replay` and
             `review`. Past 10,000 MB, those that are older than 30 days make room.
 
+    Notes:
+        A callable gets a copy of one image at a time, or one tile if the recipe has `tile`. It is
+        first run on the recipe's reference parts. A part is an ERROR if the callable raises, or
+        returns anything but `Detections`. It is also an ERROR if scores are missing or outside 0 to
+        1, or if a confident box is inside out, outside the image or not in pixels.
+
+        A callable's attribute `sha256` goes on record, and must be the hash that the recipe names.
+        Without it, records have a hash of the callable's name.
+
+        An exception in `on_result` is logged to the logger `boxwright`, and changes no verdict.
+
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
         ...     inspector.inspect(bw.read_image("bad.jpg"), part="SN-1042")
@@ -167,6 +178,22 @@ class Inspector:
             ray: "local", or the address of a Ray cluster, to spread the work over.
             progress: a function such as `tqdm`, to show how far the judging is.
 
+        Notes:
+            With `track_class`, each track of that class is a part named `<source>#part<id>`, and
+            each clip is tracked by itself. A detection belongs to the part whose box holds its
+            centre. If no box does, it belongs to every part whose edge it is near. Sightings at
+            about the same place on a part are one defect. A required count must be reached in
+            `min_frames` frames. These are ERRORs:
+
+            - A track that was seen in fewer than `min_frames` frames.
+            - A frame without a result, every part that was being tracked then, and a part that is
+              first seen within `patience` frames of it.
+            - A part of which one side never came into view, unless it has a defect and so FAILs. A
+              part may fill the view across the belt. To let it reach only one of those two borders,
+              waive `image`.
+            - Defects that lie on no part for `min_frames` frames.
+            - A clip in which no part is found.
+
         Examples:
             >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:
             ...     results = list(inspector.inspect_all("project/monday"))
@@ -197,6 +224,20 @@ class Inspector:
             idle_exit: end it after this many seconds without work.
             poll: look at the folder in turns, as on a network share, in place of file events.
             rejudge: also judge the images that another model or recipe has on record.
+
+        Notes:
+            On Linux, a file is taken once its writer has closed it. Elsewhere, and when polling, it
+            is taken once it has not changed for half a second, or for 10 seconds if it ends in
+            zeros. On Linux, network shares are recognised and polled.
+
+            A part is an ERROR if its file stays open or undecodable for 10 seconds, or if it still
+            lacks images after 10 seconds. So is an image of a kind that cannot be read, such as
+            HEIC. So is an image that is removed before it is taken, unless the folder is polled.
+
+            A file that is rewritten is judged again, as a new part, but not if only its times
+            change. Polling finds a new name at once. It checks at most 2,000 old files a second, so
+            it may take longer to notice a changed file. An image that is overwritten before it is
+            taken gets no record.
         """
         from boxwright.inspector.watching import RecordedFiles, Watch
 

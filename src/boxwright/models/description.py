@@ -67,7 +67,20 @@ class ModelDescription:
     shrink: float | None = None
 
     def as_json(self) -> dict[str, Any]:
-        """Give the description as plain data."""
+        """Give the description as plain data, as `boxwright model --json` prints it.
+
+        Keys:
+            - `layout`, `reason`, `caveat`: how the file is read, why, and what to check for that
+              layout.
+            - `input`: its `size`, how pixels are prepared, and which settings were `stated`.
+            - `outputs`: the shape of each output, by name.
+            - `class_names`, `class_slots`: the classes, and which score columns they are.
+            - `maps`: the `activation`, `background` and `mask_level` in effect. Null for boxes.
+            - `iou`, `nms_exponent`: the NMS that follows the model.
+            - `built_in_cut`, `built_in_iou`: the score cut and the NMS inside the graph, or null.
+            - `files`, `sha256`: the model's files, and their hash.
+            - `milliseconds`, `shrink`, `detections`, `warnings`: as the attributes.
+        """
         model, reader = self._model, self._model.reader
         boxes = reader if isinstance(reader, BoxReader) else None
         size = None if model.size_wh is None else list(model.size_wh)

@@ -54,7 +54,13 @@ class DetectionTotals:
             self.classes.update(record.detections.data["class_name"].tolist())
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data, with the commonest class first."""
+        """Give the totals as plain data, as `boxwright detect --json` prints them.
+
+        Keys:
+            - `frames`, `detections`: how many there were, resumed frames included.
+            - `errors`, `first_error`: the number of frames without a result, and the first cause.
+            - `classes`: the `name` and the number of `detections` of each, the commonest first.
+        """
         classes = [{"name": name, "detections": n} for name, n in self.classes.most_common()]
         return vars(self) | {"classes": classes}
 

@@ -65,6 +65,18 @@ def detect_tiled(
     Returns:
         The detections, in the pixels of the whole image.
 
+    Notes:
+        The overlap may be up to three quarters of the tile. Boxes of two tiles are compared only
+        within the strip that both tiles see. There, two views of one defect coincide even if a seam
+        cut them, and a neighbour does not. Scores play no part, and two different boxes that were
+        seen whole are never joined.
+
+        The regions of a model's map are joined where their pixels touch, before any is dropped for
+        its score. A score for a whole tile stays one detection over that tile.
+
+        To run tiles side by side on the CPU, a model is opened a second time. That takes memory for
+        a second copy of its weights. The results are the same as one tile at a time.
+
     Examples:
         >>> model = bw.load_model("plates.onnx")
         >>> frame = np.hstack([bw.read_image("good.jpg"), bw.read_image("bad.jpg")])

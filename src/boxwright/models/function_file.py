@@ -84,6 +84,12 @@ class FunctionFile:
         function_name: the function's name in it.
         function: the function, or any other callable from an image to `Detections`.
         code_sha256: the hash of the file, and of the modules beside it that it imports.
+
+    Notes:
+        The file may import the modules beside it, but only as it loads, and not inside a function.
+        Each of Ray's workers needs it at the same path. A recipe pins the function's attribute
+        `sha256`, and never the code, which says nothing of weights that lie elsewhere. Records have
+        `code_sha256` in their `model_setup`, so a resumed run notices an edit.
     """
 
     path: Path

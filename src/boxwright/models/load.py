@@ -76,7 +76,8 @@ def load_model(
     Args:
         path: an `.onnx` file, or Darknet's `.cfg` or `.weights`, the other lying beside it.
         weights: the `.weights`, if they lie elsewhere or there are several.
-        confidence: the least score kept: one number, or a dict by class name or id.
+        confidence: the least score kept: one number, or a dict by class name or id, with "*" for
+            the other classes.
         iou: the NMS threshold. By default the family's own, and none for those that need no NMS.
         names: the class names or their file. By default the model's own, or a `.names` beside it.
         layout: how to read an ONNX file that does not say.
@@ -89,17 +90,62 @@ def load_model(
         mean: subtracted from pixels that run from 0 to 1: one number, or one for each channel.
         deviation: what the pixels are then divided by. Use `1 / 255` for values up to 255.
         channel_order: `rgb` or `bgr`, as the network wants it. Images are still given as RGB.
-        resize: `stretch`, `letterbox`, `darknet-letterbox` or `corner-letterbox`.
+        resize: `stretch`; `letterbox`, centred on grey 114; `darknet-letterbox`, centred on 0.5; or
+            `corner-letterbox`, at the top left on grey 114.
         antialias: whether shrinking averages all pixels, as Pillow does, or samples as OpenCV does.
-        class_slots: `all`, or `skip-first` or `skip-last` if that slot is not a class.
+        class_slots: `all`, or `skip-first` or `skip-last` if that score column is not a class. A
+            frame on which the skipped slot scores 0.5 or more is an error.
         activation: for a segmentation or a classifier: `softmax` or `sigmoid` if it gives logits,
-            or `none` if it gives probabilities.
-        background: their class or classes that mean a good part, by name or number, or `none`.
+            or `none` if it gives probabilities. It is not needed if the graph ends in a softmax,
+            a sigmoid, an argmax or a single logit.
+        background: their class or classes that mean a good part, by name or number, or `none`. It
+            is not needed if the classes are independent, or one is called `background`, `bg`, `ok`,
+            `good` or `normal`. The background takes no class id.
         mask_level: the score at which the regions of a map are outlined; by default 0.5.
 
     Returns:
         The model. Call it with an RGB or grey image to get `Detections` in that image's pixels, and
             pass `bgr=True` with OpenCV's frames. It also has `class_names`, `size_wh` and `sha256`.
+
+    Notes:
+        **Layouts.** A layout is recognised from metadata and output names, and must then fit the
+        shapes. Unless the list says otherwise, the input is RGB from 0 to 1, and no NMS follows the
+        model.
+
+        - `yolov5` and `yolov8`: letterboxed, with NMS at 0.45 and 0.7.
+        - `yolov8-obb`: like `yolov8`, but `iou` is a threshold on ProbIoU, as in Ultralytics.
+        - `end-to-end`, `end-to-end-obb` and `yolov7-end-to-end`: letterboxed.
+        - `yolox`: corner letterbox, BGR from 0 to 255, NMS at 0.45. Its boxes may be undecoded.
+        - `hank-darknet`: stretched, NMS at 0.45.
+        - `ultralytics-rtdetr`: stretched.
+        - `rt-detr` and `d-fine`: stretched with antialiasing.
+        - `detr`, `deformable-detr` and `rf-detr`: the same, with ImageNet's mean and deviation. If
+          one of the first two leaves its size open, the shorter side becomes 800 and the longer at
+          most 1333.
+        - `anomalib`, `segmentation` and `classifier`: the whole frame is stretched. Ultralytics'
+          segmentation is letterboxed.
+
+        **Refused at load:** a layout that contradicts the exporter's metadata; a quantised model
+        whose scores come in steps over 0.05; and for maps and classifiers a crop in the graph, a
+        map that covers only part of the input, channels last, or a `mean` for a graph that
+        subtracts one itself. An anomalib export is also refused if its scores are raw (anomalib 0.x
+        and 1.x, or no post-processor), or if its `image_sensitivity` is over 0.5.
+
+        **Darknet.** The network is translated to ONNX at load. Its layers may be `convolutional`,
+        `maxpool`, `route`, `shortcut` between equal shapes, `upsample`, `dropout` and `yolo`. Its
+        activations may be `linear`, `leaky`, `relu`, `logistic`, `swish` and `mish`. Other layers,
+        `dilation`, `antialiasing` and weights of the wrong length are refused. The cfg's letterbox
+        and `nms_kind` (`greedynms`, `diounms`) are followed. Darknet trains ReLU for an activation
+        that has capitals or a comment after it, so ReLU is run then, with a warning.
+
+        **Fixed batches.** A file may fix its batch size at up to 32. A single image is copied into
+        every slot, and the frame is an error if the copies give different results. Tiles and the
+        frames of `detect` share a batch only if a trial shows that an image gives the same outputs
+        in every slot and beside any others.
+
+        **Files.** A model's files may hold 2 GB in all. ONNX Runtime's telemetry is switched off
+        unless `ORT_DISABLE_TELEMETRY` is set. If your program imports `onnxruntime` before it loads
+        a model, set that variable to 1 first.
 
     Examples:
         >>> model = bw.load_model("plates.onnx", confidence=0.5)

@@ -72,6 +72,37 @@ class Model:
         counts_from: a frame is refused if the model's table of boxes is full down to this score.
             By default it is the confidence, but at least 0.25.
 
+    Notes:
+        **Boxes** are suppressed first, and then clipped to the image. A box that lies wholly in a
+        letterbox's padding is left out. A frame raises if a score is NaN or outside 0 to 1, a box
+        is NaN, or a class id is not whole or has no name. It also raises if a box that scores 0.25
+        or more has no area, lies outside the input or is not in pixels.
+
+        **A full table.** Some models give a fixed number of boxes. If the weakest row reaches both
+        the confidence and `counts_from`, the frame raises. If the table is full only of fainter
+        boxes, `made_by.built_in_cut` rises, so that no lower threshold is tuned on them. A table of
+        under 20 rows is taken as complete unless the graph shows a top-k or an NMS.
+
+        **Regions of a map** are the pixels that score `mask_level` or more and touch by an edge or
+        a corner. A region scores its peak. The confidence decides which regions are kept, and never
+        changes an outline. A segmentation's peak under the level is outlined at half the level, or
+        a quarter, and so on; it is left out if it runs into a higher peak there. Sizes come in
+        steps of one cell of the map. A map of class ids needs names, and all its regions score 1.
+
+        **Anomalies.** The best region has the image's score, and the others have their peak but no
+        more than that. Without a region, the whole frame is one detection, which no rule on size or
+        place can drop. A recipe with `allowed` is refused, as it is for a classifier. If a rule on
+        size or place drops the best region, the others decide on the map's scale. Such a recipe is
+        refused if its threshold is over both 0.5 and `mask_level`.
+
+        **Classes that exclude each other.** The likeliest defect scores the chance of any defect. A
+        frame that is 40% OK, 31% pit and 29% crack gives a pit at 0.6 and a crack at 0.29. So a
+        threshold of 0.5 counts all that the framework's argmax calls a defect.
+
+        **A single score.** One name says what a high score means, and two names say what a low and
+        a high score mean. Without names, high is a defect in a segmentation, and a classifier needs
+        `background`.
+
     Examples:
         >>> model = bw.load_model("plates.onnx")
         >>> found = model(bw.read_image("bad.jpg"))

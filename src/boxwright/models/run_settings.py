@@ -109,7 +109,14 @@ class RunSettings:
         return max(runs, key=lambda run: run.built_in_cut or 0)
 
     def as_json(self) -> dict[str, Any]:
-        """The stored form, in which the detector's settings stand among the others."""
+        """Give the content of `run.json`.
+
+        Keys:
+            - `version`: 1.
+            - Each attribute but `detector`, under its own name.
+            - Each key of a recipe's `[model]` settings, such as `size` and `tile`. Those on input
+              handling and on maps are null unless they were stated.
+        """
         stored = {"version": SETTINGS_VERSION, **vars(self), **self.detector.model_dump()}
         del stored["detector"]
         return json.loads(json.dumps(stored))

@@ -42,7 +42,19 @@ class FrameRecord:
         return self.file if self.time is None else f"{self.clip}/{self.frame:06}.jpg"
 
     def as_json(self) -> dict[str, Any]:
-        """The stored form."""
+        """Give the frame's line of `detections.jsonl`.
+
+        Keys:
+            - `version`: 1.
+            - `frame`, `file`, `clip`: the number from 0, the path from the source, and the clip.
+            - `time`: seconds into a video, or null.
+            - `size`: the width and height. Null with an error.
+            - `detections`: for each, `xyxy`, `class_id`, `confidence`, `class_name`, and any
+              `corners`, `tracker_id` or `mask` as COCO RLE. Nothing is rounded. With an error it is
+              null, not empty.
+            - `error`: the cause, or null.
+            - `sha256`: the hash of the image's file. Null for a frame of a video.
+        """
         return {
             "version": VERSION,
             "frame": self.frame,

@@ -25,7 +25,14 @@ VERSION = 1
 
 @dataclass
 class TrackRun:
-    """Follows the frames that it is given, and keeps the totals."""
+    """Follows the frames that it is given, and keeps the totals.
+
+    Notes:
+        `tracks.jsonl` has the records of `detect`, with `tracker_id`. `tracks.txt` is MOT text,
+        `frame,id,left,top,width,height,score,-1,-1,-1`, with frames and pixels from 1. Each line of
+        `crossings.jsonl` has `version`, `frame`, `time`, `line` (its number from 0), `direction`,
+        `tracker_id` and `class`. A stopped run cannot be resumed.
+    """
 
     tracker: Tracker
     lines: list[LineZone]
@@ -62,7 +69,15 @@ class TrackRun:
         write_file(folder / "totals.json", json.dumps(self.as_json(), indent=2) + "\n")
 
     def as_json(self) -> dict[str, Any]:
-        """The totals. A zone's `tracks` is the number of different tracks that were in it."""
+        """Give the content of `totals.json`.
+
+        Keys:
+            - `version`: 1.
+            - `frames`, `errors`: the number of frames, and how many had no result.
+            - `tracks`: the number of ids, those of false alarms included.
+            - `lines`: for each, its `points`, `in`, `out`, `in_per_class` and `out_per_class`.
+            - `zones`: for each, its `points`, and the number of different `tracks` that were in it.
+        """
         return {
             "version": VERSION,
             "frames": self.frames,

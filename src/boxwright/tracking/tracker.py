@@ -47,6 +47,20 @@ class Tracker:
         belt: the conveyor's x, y motion in pixels per frame, or "auto" to estimate it. Needed when
             parts move by more than about half their length from frame to frame.
 
+    Notes:
+        Each frame is matched in three rounds. First, sure detections are matched to the predicted
+        boxes by overlap. Second, doubtful detections may continue a track that was just seen, so
+        run the model at a low confidence. Third, a sure detection that is left over is compared
+        with the tracks that were just lost, with all boxes at twice their size. The third round
+        keeps the ids when a belt stops suddenly.
+
+        Appearance is not used: an object that is gone for longer than `patience` gets a new id. A
+        track that was seen only once ends sooner, since it may be a false alarm.
+
+        `belt="auto"` picks the shift that lays the most parts of one frame onto parts of the next.
+        With evenly spaced parts, trust it only while they move by less than half their spacing per
+        frame.
+
     References:
         Zhang et al., "ByteTrack: Multi-Object Tracking by Associating Every Detection Box",
         arXiv:2110.06864, for the two rounds of matching.

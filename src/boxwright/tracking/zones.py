@@ -26,7 +26,7 @@ class LineZone:
     """Counts the tracks that cross a line, in each direction.
 
     `in` is to the left of someone who walks from `start` to `end` on the screen. For a line drawn
-    from left to right, that is upwards.
+    from left to right, that is upwards. A track that passes beyond either end does not count.
 
     A crossing counts at once, but the same track counts again only after it has been clear of the
     line. So a part that trembles on the line counts once, and one that turns back counts in and
@@ -37,10 +37,12 @@ class LineZone:
         end: the other end.
         anchor: the point of a box that must cross.
         confirm_frames: count a track only once it has been seen on the far side so many times in a
-            row. With 2, a box that jumps over the line for one frame does not count.
+            row. With 2, a box that jumps over the line for one frame does not count. Nor does a
+            part that leaves the view sooner, so leave room behind the line.
         same_part: boxes are one part, whatever their classes, if this share of the smaller one lies
             in the other. By default they are if their classes differ and their IoU is 0.5 or more.
-            Only the first of them to cross counts.
+            Only the first of them to cross counts. With 0.5, a label and its letters count once,
+            but so do a tray and the parts on it.
 
     Attributes:
         in_count_per_class: crossings by class id; `in_count` is their sum.

@@ -81,11 +81,48 @@ class Evaluation:
 
     @cached_property
     def label_mistakes(self) -> list[LabelMistake]:
-        """Labels that are probably missing, spurious, misnamed or badly placed, worst first."""
+        """Labels that are probably missing, spurious, misnamed or badly placed, worst first.
+
+        Notes:
+            A disagreement ranks high if it is unusual for this model. Suppose that detections of
+            some class and score match a label 400 times, and match none twice. Those two places
+            probably lack a label. If they match none 200 times, the model just raises many false
+            alarms, and they rank low. Upright boxes are compared, and up to 1,000 are listed.
+
+            Each entry has `suspicion` from 0.1 to 1, which is no probability; `image`, `label_file`
+            and `line`; `label` and `label_box`; `predicted`, `predicted_box` and `score`; and one
+            `kind`:
+
+            - `missing`: a detection near no label.
+            - `spurious`: a label near which the model sees next to nothing.
+            - `wrong_class`: a detection of another class outscores any of the label's own class.
+            - `badly_placed`: a detection of the label's class overlaps it by an IoU under 0.5, and
+              lies on no other label.
+        """
         return rank_label_mistakes(self.truth, self.found)
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data. `confusion` lists its cells that are not 0; None stands for background."""
+        """Give the content of `evaluation.json`.
+
+        Keys:
+            - `ap`, `ap50`, `ap75`: COCO's average precision over IoU 0.5 to 0.95, at 0.5 and at
+              0.75.
+            - `ap_small`, `ap_medium`, `ap_large`: by area, divided at 32² and 96² pixels.
+            - `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium`, `ar_large`: COCO's average recall.
+              `ar100` uses `max_detections`. In all twelve, -1 means that there is no such label.
+            - `kind`, `images`, `confidence`: what was measured.
+            - `truths`, `detections`, `hits`, `precision`, `recall`, `f1`: at that confidence and
+              IoU 0.5.
+            - `misses`, `false_alarms`, `wrong_classes`: a detection on a label of another class is
+              one wrong class, and neither a miss nor a false alarm.
+            - `possible_missing_labels`: false alarms that touch no label, and score at least the
+              median of the hits. At most 1,000 are examined.
+            - `classes`, `clips`: for each, its `name` and the keys from `truths` to `f1`. Classes
+              also have `class_id`, `ap` and `ap50`.
+            - `confusion`: `truth`, `predicted` and `count` for each cell that is not 0. Null is the
+              background.
+            - `label_mistakes`, `warnings`: as the attributes.
+        """
         truth, found, review, names = self.truth, self.found, self.review, self.found.class_names
         clips, clip = np.unique(truth.images.clip, return_inverse=True)
         per_class = self._rates(truth.class_id, found.class_id, len(names))
@@ -191,6 +228,13 @@ def evaluate(
     Returns:
         The evaluation. It has COCO's `ap`, `ap50` and `ap75`, the `confusion` between classes, the
             `label_mistakes` to check, and `warnings`. `as_json()` has every figure.
+
+    Notes:
+        Detections are matched to labels in order of falling score. Each takes the label of its
+        class that it overlaps most, among those not yet taken. A detection on a crowd region is
+        neither a hit nor a false alarm. Labels on an image that the predictions do not cover count
+        as misses. Oriented boxes are matched by shared area, so the figures differ from those of
+        Ultralytics, which matches by ProbIoU.
 
     Examples:
         >>> scores = bw.evaluate("project", "detections.jsonl")

@@ -110,6 +110,48 @@ def qualify(
         The qualification. Its `gaps` names the disturbances under which bad parts pass, and
             `as_json()` has every figure.
 
+    Notes:
+        **Parts** are grouped as the recipe's `[parts]` says. Sizes and regions are not applied to
+        the labels, so a wrong region shows as escapes. A part that has no defect and an unlabelled
+        image is left out. A recipe with `track_class` cannot be qualified.
+
+        **A gap** takes more than `tolerance` of the disturbed parts, and at least three of them. In
+        a sample of eight or fewer, a quarter is enough. Any ERROR counts as a refusal.
+
+        **The disturbances** have 6 to 10 steps each. More are added where refusals rise suddenly,
+        and where a gap begins. Their strengths, as `up_to` takes them, are:
+
+        - `dimmer`: the share of the light lost, up to 0.9.
+        - `brighter`: the share of light added, up to 4.
+        - `haze`: the share of even light, up to 0.9.
+        - `defocus`: a sigma in pixels, up to 8.
+        - `motion`: the pixels moved, up to 20.
+        - `noise`: a sigma in % of white, up to 20.
+        - `shift`: a share of the shorter side, up to 0.3.
+        - `turn`: degrees, up to 180.
+        - `cover`, `shadow`, `smear`: the share of the view that is hidden, at half the light or
+          blurred, from 0.05 to 0.9. The area is divided among the detections that made the part
+          fail.
+
+        Shift and turn copy whole pixels, so no blur gives them away. In a part with several views,
+        only those with a label or a detection are disturbed, so that one camera's limits cannot
+        stand in for another's.
+
+        **Time.** Up to a quarter of `seconds` goes to undisturbed parts, and a tenth to the
+        agreement study. The rest goes to as many bad parts as fit. If there are so many, at least
+        40 parts are judged and 10 disturbed, however long that takes. With `sample`, the same
+        `seed` gives the same findings on any run.
+
+        **Tightening** narrows the limits on the measure that a disturbance moves, in every view and
+        region. They become as tight as `teach` would make them, and tighter if the gap is still
+        open. If that costs more than `max_refused`, the loosest limits that close the gap are
+        taken. If those cost too much as well, they are named and not written. No limit is widened.
+
+        **Agreement.** Without `repeats`, up to 100 parts get two simulated repeats each, with a
+        shift of 2 pixels, up to 1% more or less light, and noise of 0.1%. Bounds go by the number
+        of parts, not of verdicts. Effectiveness and kappa are for the sampled mix of good and bad
+        parts, which is not that of the line.
+
     Examples:
         >>> result = bw.qualify("project/monday", "recipe.toml", "plates.onnx", only=["dimmer"],
         ...                     sample=1)

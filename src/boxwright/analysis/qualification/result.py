@@ -147,7 +147,33 @@ class Qualification:
         return fewest_for_a_gap(self.sample.disturbed, self.tolerance)
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data, as in `qualification.json`."""
+        """Give the content of `qualification.json`.
+
+        Keys:
+            A rate has `count`, `of`, `rate`, and the exact bounds `lower` and `upper`.
+
+            - `version`, `time`, `confidence_level`: 1, when the run ended, and 0.95.
+            - `subject`: the names of `truth`, `split`, `recipe` and `model`; `recipe_sha256` and
+              `model_sha256` as in the records; `has_image_limits` and `has_fixture`.
+            - `sample`: how many `parts` there were, and were `judged`, `caught` and `disturbed`;
+              the `seed`; the `seconds` taken.
+            - `tolerance`, `fewest_for_a_gap`: what makes a gap, as a share and as a number of
+              parts.
+            - `gaps`, `not_tried`: names of disturbances.
+            - `undisturbed`: the rates `escapes`, `false_rejects` and `errors`; `causes`; `mistakes`
+              by part.
+            - `sweeps`: for each `disturbance`, its `unit`; the weakest and strongest step of its
+              `gap`; `refuses_from`, where half are refused; `most_passed`; and `steps`. A step has
+              `strength`, the rates `passed` and `refused`, `causes`, `is_gap` and `passed_parts`.
+            - `agreement`: `effectiveness`, the parts that were judged rightly every time;
+              `repeatability`, those that always got the same verdict; `miss_rate` and
+              `false_alarm_rate`, by verdict; Cohen's `kappa` against the labels; and what was
+              `simulated`. An ERROR rejects a part, as a FAIL does.
+            - `tightening`: `changes` (`limit`, `old`, `new`), the gaps that it `closes` and
+              `leaves`, those that are `too_costly`, its `price` in clean parts, and whether it was
+              `written`.
+            - `warnings`: what makes the figures less trustworthy.
+        """
         return {
             "version": VERSION,
             "time": self.time.isoformat(timespec="seconds"),

@@ -79,7 +79,22 @@ class Tuning:
 
     @property
     def assurance(self) -> dict[str, Any] | None:
-        """Each claim, what it rests on, and what more it would take. None without claims."""
+        """Each claim, what it rests on, and what more it would take. None without claims.
+
+        Keys:
+            It has `confidence`, `independent_parts` and `claims`. There is one claim for escapes or
+            false rejects, and under `max_miss` one for each class that has labels. A claim has:
+
+            - `limit`, `class`: `max_escape`, `max_false_reject` or `max_miss`, and the last one's
+              class.
+            - `goal`, `met`: the limit, and whether the data supports it.
+            - `count`, `of`, `clips`: the failures, the parts or defects tested, and their clips.
+            - `undetected`: how many fail at every threshold.
+            - `worth`: the effective sample size, or how many independent parts would prove as much.
+            - `upper`: the highest true rate that is still plausible, and so the lowest to claim.
+            - `more_parts`, `more_clips`: either would support the claim, if new data is like the
+              old. They are 0 if it is met, and null if no number would do.
+        """
         return self.figures.assurance_as_json()
 
     @property
@@ -151,7 +166,34 @@ class Tuning:
         return replace(wrong, image=name, image_index=image, reason=why.reason, box=box)
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data."""
+        """Give the tuning as plain data, as `boxwright tune --json` prints it.
+
+        Keys:
+            - `threshold`, `thresholds`, `goal_met`, `assurance`: as the attributes.
+            - `goal`, `per_class`, `each_defect`, `bad_parts`, `good_parts`: what was asked, and of
+              which data. With `each_defect`, bad parts and escapes count defects.
+            - `escapes`, `false_rejects`: on the parts that were tuned on, which flatter the
+              thresholds.
+            - `escape_rate`, `false_reject_rate`: `count`, `of`, `rate`, and the two-sided
+              Clopper-Pearson bounds `lower` and `upper` at `confidence_level`. The bounds take the
+              parts to be independent.
+            - `one_defect_escape_rate`: the same for the labelled defects, each taken as the only
+              one on its part. Null without boxes.
+            - `held_out`: both rates by cross-validation, with the clips dealt into up to 12
+              `folds`. Null if one fold has over three quarters of the good or of the bad parts.
+            - `wrong_parts`: each escape and false reject, with its `kind`, `image`, best `score`
+              and `reason`, and whether it is wrong at the `chosen` thresholds and when `held_out`.
+            - `more_bad_parts_needed`: about how many more would prove `max_escape`. Null if no
+              number would.
+            - `defects`, `missed_defects`: the labelled defects, and how many were missed.
+            - `caught_by_false_alarm_only`: bad parts that are rejected though all their defects are
+              missed.
+            - `classes`: `name`, `defects` and `missed`.
+            - `clips`: `name`, `bad_parts`, `good_parts`, `escapes` and `false_rejects`.
+            - `image_limits`: what `teach` gives, or null.
+            - `reference_parts`: once the recipe is saved, sentences on the parts that were kept.
+            - `warnings`: what weakens the result, and which guards the recipe lacks.
+        """
         teaching = self.image_limits
         return {
             "threshold": self.threshold,

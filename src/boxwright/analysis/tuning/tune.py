@@ -109,6 +109,42 @@ def tune(
             `false_rejects` that they give, and whether the goal was met in `goal_met`. `assurance`
             has what can be claimed of new parts, and `save_recipe` writes the recipe.
 
+    Notes:
+        **The search** for a single threshold is exact. It picks the score of the faintest bad part
+        that must be caught. If the next lower score is more than 0.01 away, it picks the middle
+        between the two. No threshold lies under the lowest score that the run kept. `max_miss`
+        takes priority over any other goal. A part that the predictions do not cover in full is
+        neither good nor bad.
+
+        **Assurance** covers all the limits together, and has four steps. With independent parts, it
+        is the exact binomial test of an acceptance sampling plan.
+
+        - Measure how much the clips differ, as the intraclass correlation of their bad parts'
+          scores, and again of the faintest alone. Take the highest value that is plausible.
+        - Suppose a line that is right at the goal, with clips that differ that much: most a little
+          better than average, and a few far worse.
+        - Work out how few escapes that line would show by luck in clips of these sizes, one time in
+          20 at an assurance of 0.95. If even none is too likely, the claim is not supported.
+        - Take the threshold with the fewest false rejects that allows no more escapes.
+
+        `max_false_reject` is tested too, but the threshold never rises to make room for chance,
+        since that would pass more bad parts. Costs make no claim.
+
+        **Per class,** the search starts from the single threshold and improves one class at a time,
+        so it may miss the best result. It gets a third of the clips. Its thresholds are then moved
+        together, and tested on the other clips. A single threshold is tested too, each test at half
+        the risk, and the choice with fewer false rejects is taken. Unless `assurance` is None, no
+        threshold is raised so far that over half of a class is missed.
+
+        **Under a recipe,** its counts say which parts are bad: one pit is no fault if two are
+        allowed. Its regions and sizes do not, or a region that hides defects would improve the
+        figures. Single defects are counted only in classes of which none is allowed. Required and
+        ignored classes keep their thresholds. A recipe with `track_class` cannot be tuned.
+
+        **A defect is missed** if no detection of any class that reaches its threshold matches it at
+        IoU 0.5. A map's region or a mask matches a label if either holds the other's centre, and it
+        does so with no other label. Boxes match in that way too, if that finds over twice as many.
+
     Examples:
         >>> choice = bw.tune("project", "detections.jsonl", max_escape=0.1)
         >>> choice.escapes, choice.false_rejects
