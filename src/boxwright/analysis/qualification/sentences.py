@@ -42,6 +42,9 @@ def undisturbed_sentences(figures: Undisturbed) -> list[str]:
 def rule_sentences(result: Qualification) -> list[str]:
     """What was sampled, what counts as a gap, and what so many parts cannot show."""
     sample, fewest = result.sample, result.fewest_for_a_gap
+    bound = f"{Rate(fewest - 1, sample.disturbed).upper:.1%} of such parts"
+    if fewest > 1:
+        bound += f", or {Rate(0, sample.disturbed).upper:.1%} if none of the sample passed"
     lines = [
         f"{sample.judged:,} of {sample.parts:,} parts were judged undisturbed. Of the "
         f"{sample.caught:,} bad ones that FAIL, {sample.disturbed:,} were taken at random and "
@@ -49,8 +52,7 @@ def rule_sentences(result: Qualification) -> list[str]:
         f"A gap is a strength at which {fewest:,} or more of them PASS: over "
         f"{result.tolerance * 100:g}%, and at least three parts or a quarter of the sample. Fewer "
         "are taken for borderline parts, which flip at any touch.",
-        f"A step without a gap may still pass up to {Rate(fewest - 1, sample.disturbed).upper:.1%} "
-        f"of such parts, or {Rate(0, sample.disturbed).upper:.1%} if none of the sample passed.",
+        f"A step without a gap may still pass up to {bound}.",
     ]
     if any(DISTURBANCES[name].is_local for name in result.sweeps):
         lines.append(
