@@ -108,3 +108,5 @@ def run_page(text, name, inputs, cli):
                 run_shell_lines(code, cli, until_the_end)
             elif named := re.match(r"# (\S+\.toml)\n", code):
                 Path(named[1]).write_text(code)
+            elif named := re.match(r"# Add to (\S+\.toml)\n", code):
+                Path(named[1]).write_text(f"{Path(named[1]).read_text()}\n{code}")

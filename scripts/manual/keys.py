@@ -1,6 +1,7 @@
 """The page of every key in a recipe, a station's file and a record, made from their schemas.
 
-A key's meaning is its entry under "Attributes:" in the docstring of the class that declares it.
+A key's meaning is its entry under "Attributes:" in the docstring of its class, or else in that of
+the nearest base class that has one.
 """
 
 import dataclasses
@@ -22,20 +23,48 @@ FILES = {"A recipe": RecipeTable, "station.toml": Settings, "A record": PartResu
 OPENING = """\
 # Keys
 
-Every key of a recipe, of `station.toml`, and of a record in `verdicts.jsonl`. Both TOML files begin
-with `version = 1`. `make docs` writes this page from the code.
+Every key of a [recipe](recipe.md), of [`station.toml`](station.md), and of a [record](records.md)
+in `verdicts.jsonl`. Both TOML files begin with `version = 1`. A key may be left out unless it is
+marked as required. `make docs` writes this page from the code.
 """
+# These tables are written on one line, as the value of several keys. They go by their class's name.
+_INLINE_TITLES = {"Range": "A range", "Secret": "A secret"}
+# `calibrate` and `teach` write these, so they come after the tables that users write.
+_WRITTEN_BY_COMMANDS = ("calibration", "image", "reference_parts")
 _ATTRIBUTE = re.compile(r"^    (\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)
 
 
 class Key(NamedTuple):
-    """One key. `default` is as a user would write it, and empty if there is none."""
+    """One key. Two tables share it if all of this is equal.
+
+    `default` is as a user would write it, and empty if there is none. `owner` is the class that
+    explains it, or else the one that declares it.
+    """
 
     name: str
     default: str
     meaning: str
-    annotation: Any
     owner: type
+
+
+class Place(NamedTuple):
+    """A table's path from the top of its file, and whether it is one of a list."""
+
+    schema: type
+    path: str = ""
+    is_repeated: bool = False
+
+    @property
+    def title(self) -> str:
+        """Its heading, as a user writes it."""
+        if not self.path:
+            return "the top of the file"
+        if not issubclass(self.schema, BaseModel):
+            return f"`{self.path}[]`" if self.is_repeated else f"`{self.path}`"
+        if issubclass(self.schema, Check) and self.schema is not Check:
+            return f'`kind = "{self.schema.model_fields["kind"].default}"`'
+        heading = f"`[[{self.path}]]`" if self.is_repeated else f"`[{self.path}]`"
+        return _INLINE_TITLES.get(self.schema.__name__, heading)
 
 
 def keys_page() -> str:
@@ -43,45 +72,57 @@ def keys_page() -> str:
     sections = [OPENING]
     for title, schema in FILES.items():
         sections.append(f"## {title}\n")
-        sections += _tables(schema, "", {})
+        sections += _sections(Place(schema), {})
     return "\n".join(sections)
 
 
 def unexplained_keys() -> list[str]:
     """List the keys that no docstring explains."""
-    return re.findall(r"^\| `(\w+)` \|.*\|  \|$", keys_page(), re.MULTILINE)
+    return re.findall(r"^\| `(\w+)` \|.*(?<=\|)  \|$", keys_page(), re.MULTILINE)
 
 
-def _tables(schema: type, path: str, shown: dict[Any, str]) -> Iterator[str]:
-    """Give the table of this schema's keys, and then those of the tables within it.
+def _sections(place: Place, shown: dict[Key, Place]) -> Iterator[str]:
+    """Give the section of this table, and then those of the tables within it.
 
-    `shown` has the place of each class whose keys are on the page already.
+    `shown` says where each key is that the page has already.
     """
-    keys = list(_keys_of(schema))
-    own = [key for key in keys if key.owner not in shown]
-    elsewhere = {shown[key.owner]: None for key in keys if key.owner in shown}
-    shown |= {key.owner: path for key in own}
-    if path and own:
-        yield f"### {path}\n"
-    if own and elsewhere:
-        places = ", ".join(f"`{place}`" if place else "the top" for place in elsewhere)
-        shared = ", ".join(f"`{key.name}`" for key in keys if key not in own)
-        yield f"As in {places}: {shared}.\n"
-    if own:
-        has_defaults = issubclass(schema, BaseModel)
-        rows = [("Key", "Default", "Meaning"), ("---",) * 3]
-        rows += [(f"`{key.name}`", key.default, key.meaning.replace("|", "\\|")) for key in own]
-        cells = rows if has_defaults else [(name, meaning) for name, _, meaning in rows]
-        yield "".join(f"| {' | '.join(row)} |\n" for row in cells)
-    for key in own:
-        for inner, suffix in _schemas_in(key.annotation):
-            place = f"{path}.{key.name}{suffix}".lstrip(".")
-            yield from _tables(inner, place, shown)
-            for kind, check in KINDS.items() if inner is Check else ():
-                yield from _tables(check, f"{place}, of the kind {kind}", shown)
+    keys = dict(_keys_of(place.schema))
+    is_kind = issubclass(place.schema, Check) and place.schema is not Check
+    if is_kind:  # It stands under `[[checks]]`, and its heading has its `kind`.
+        common = dict(_keys_of(Check))
+        keys = {key: keys[key] for key in keys if key not in common and key.name != "kind"}
+    own = [key for key in keys if key not in shown]
+    if not own:
+        return
+    if is_kind:
+        yield f"#### {place.title}\n\n{_docstring_of(place.schema).splitlines()[0]}\n"
+    elif place.path:
+        yield f"### {place.title}\n"
+    for other in dict.fromkeys(shown[key] for key in keys if key in shown):
+        shared = ", ".join(f"`{key.name}`" for key in keys if shown.get(key) == other)
+        yield f"It shares these keys with {other.title}: {shared}.\n"
+    shown |= dict.fromkeys(own, place)
+    yield _table(own)
+
+    is_recipe = place.schema is RecipeTable
+    for key in sorted(own, key=lambda key: is_recipe and key.name in _WRITTEN_BY_COMMANDS):
+        for inner in _places_in(keys[key], f"{place.path}.{key.name}".lstrip(".")):
+            yield from _sections(inner, shown)
+            for check in KINDS.values() if inner.schema is Check else ():
+                if check.__module__.startswith("boxwright."):  # A program may have added its own.
+                    yield from _sections(inner._replace(schema=check), shown)
 
 
-def _keys_of(schema: type) -> Iterator[Key]:
+def _table(keys: list[Key]) -> str:
+    rows = [("Key", "Default", "Meaning"), ("---",) * 3]
+    rows += [(f"`{key.name}`", key.default, key.meaning.replace("|", "\\|")) for key in keys]
+    has_defaults = any(key.default for key in keys)
+    cells = rows if has_defaults else [(name, meaning) for name, _, meaning in rows]
+    return "".join(f"| {' | '.join(row)} |\n" for row in cells)
+
+
+def _keys_of(schema: type) -> Iterator[tuple[Key, Any]]:
+    """Give each key of a table or a dataclass, with its type."""
     if issubclass(schema, BaseModel):
         schema.model_rebuild()
         fields = [
@@ -89,15 +130,13 @@ def _keys_of(schema: type) -> Iterator[Key]:
             for name, field in schema.model_fields.items()
         ]
     else:
-        hints = typing.get_type_hints(schema)
-        fields = [
-            (each.name, each.name, hints[each.name], "") for each in dataclasses.fields(schema)
-        ]
-        written_as = _written_names(schema)
-        fields = [(name, written_as.get(name, name), *rest) for name, _, *rest in fields]
+        hints, written_as = typing.get_type_hints(schema), _written_names(schema)
+        names = [field.name for field in dataclasses.fields(schema)]
+        fields = [(name, written_as.get(name, name), hints[name], "") for name in names]
     for name, written, annotation, default in fields:
-        owner = next(each for each in schema.__mro__ if name in inspect.get_annotations(each))
-        yield Key(written, default, _meanings(owner).get(name, ""), annotation, owner)
+        owners = [each for each in schema.__mro__ if name in _meanings(each)]
+        owners += [each for each in schema.__mro__ if name in inspect.get_annotations(each)]
+        yield Key(written, default, _meanings(owners[0]).get(name, ""), owners[0]), annotation
 
 
 def _written_names(schema: type) -> dict[str, str]:
@@ -114,23 +153,27 @@ def _written_names(schema: type) -> dict[str, str]:
 def _default_of(field: Any) -> str:
     if field.is_required():
         return "required"
-    is_plain = isinstance(field.default, str | int | float | tuple) and field.default not in (
-        "",
-        (),
-    )
-    return f"`{json.dumps(field.default)}`" if is_plain else ""
+    value = field.default
+    if not isinstance(value, str | int | float | tuple | list) or value in ("", (), []):
+        return ""
+    return f"`{json.dumps(value).removesuffix('.0')}`"
+
+
+def _docstring_of(schema: type) -> str:
+    return inspect.cleandoc(schema.__doc__ or "")
 
 
 def _meanings(schema: type) -> dict[str, str]:
-    section = inspect.cleandoc(schema.__doc__ or "").partition("Attributes:\n")[2].split("\n\n")[0]
+    section = _docstring_of(schema).partition("Attributes:\n")[2].split("\n\n")[0]
     return {name: " ".join(text.split()).rstrip(".") for name, text in _ATTRIBUTE.findall(section)}
 
 
-def _schemas_in(annotation: Any, suffix: str = "") -> Iterator[tuple[type, str]]:
+def _places_in(annotation: Any, path: str, is_repeated: bool = False) -> Iterator[Place]:
     """Find the tables in a key's type. Those in a dict go by a name of the user's."""
     origin = typing.get_origin(annotation)
     is_class = origin is None and isinstance(annotation, type)
     if is_class and (issubclass(annotation, BaseModel) or dataclasses.is_dataclass(annotation)):
-        yield annotation, suffix
+        yield Place(annotation, path, is_repeated)
     for argument in typing.get_args(annotation):
-        yield from _schemas_in(argument, ".NAME" if origin is dict else suffix)
+        inner_path = f"{path}.NAME" if origin is dict else path
+        yield from _places_in(argument, inner_path, is_repeated or origin in (list, tuple))

@@ -72,7 +72,16 @@ class Calibrated:
         return canvas
 
     def as_json(self) -> dict[str, Any]:
-        """Give the result as plain values."""
+        """Give the result as plain values.
+
+        Keys:
+
+        - Every key of the recipe's `[calibration]`.
+        - `mm_per_pixel`: the least and the greatest size of a pixel on the board.
+        - `share_covered`: the share of the frame that is calibrated.
+        - `outline`, `corners`: the calibrated area and the board's inner corners, as x, y in
+          pixels.
+        """
         return {
             **self.calibration.model_dump(mode="json"),
             "mm_per_pixel": list(self.mm_per_pixel),
@@ -108,6 +117,16 @@ def calibrate(
     Returns:
         The result. Its `calibration` has `to_mm`, and states its error as `error_mm` and
             `error_percent`.
+
+    Notes:
+        A board needs 6 to 100 squares each way. They must be 12 pixels wide, or 25 in a frame of
+        over 6 megapixels. The outer squares may run off the frame.
+
+        To find the error, some corners are fitted and every length between the others is measured.
+        That is done for each half of the corners, and for the rim. The stated error is the 95th
+        percentile in the worst of the three. The board is refused if that is over 2%, or if a
+        corner is 3% of a square out of place. The error does not include the printer's, or that of
+        a part at another height.
 
     Examples:
         >>> board = np.kron(np.indices((7, 10)).sum(axis=0) % 2, np.full((50, 50), 200, np.uint8))

@@ -65,7 +65,13 @@ class Packed:
     files: Mapping[str, int]
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `pack --json` prints."""
+        """Return what `pack --json` prints.
+
+        Keys:
+
+        - `version`: that of this output, 1.
+        - `path`, `sha256`, `recipe_sha256`, `model_sha256`, `files`: as the attributes.
+        """
         return {"version": 1, **vars(self), "path": str(self.path)}
 
 
@@ -86,6 +92,19 @@ def pack_job(
 
     Returns:
         The job's `path`, its `files`, and the `recipe_sha256` and `model_sha256` of its records.
+
+    Notes:
+        A job is a zip. Its `manifest.json` has the `version`, the size and SHA-256 of all other
+        `files`, how the `models` are opened, and which member stands for each of the recipe's
+        `images`. It is read where it lies, and each member is checked whenever it is read. Ray's
+        workers need it at the same path. A job is refused if:
+
+        - it is cut short, or a member is changed, added or missing;
+        - it has over 2,000 files, or over 2,000 MB unpacked;
+        - it holds code: an ONNX operator from a library of its own, a compiled engine
+          (`EPContext`), `ort_config`, or any file that neither the recipe nor a model uses;
+        - anything leads out of it: a link, a name with `..`, a drive or a Windows device, or ONNX
+          weights that are not in the job. Nor may two names differ only in case.
 
     Examples:
         >>> packed = bw.pack_job("recipe.toml", "plates.onnx", "plates.job")
@@ -131,6 +150,10 @@ def unpack_job(job: StrPath, folder: StrPath) -> Unpacked:
 
     Returns:
         The path of the `recipe`, and its `models`. `pack_job` makes the same job of the two.
+
+    Notes:
+        An image that the recipe names outside its own folder, as in `../good.png`, is unpacked
+        under `moved/`. The recipe then gets that path, and so a new hash.
 
     Examples:
         >>> packed = bw.pack_job("recipe.toml", "plates.onnx", "plates.job")

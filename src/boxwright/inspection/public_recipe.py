@@ -39,6 +39,32 @@ class Recipe(Rules):
     `sha256` is the recipe's hash, and `lowest_threshold` the confidence that a detector must be
     run at, or under.
 
+    Notes:
+        The rules apply in this order: threshold, regions, combining, least size, counts. Combining
+        comes before size, so that the fragments of a long scratch are measured together. Defects
+        are summed over all images of a part.
+
+        Where a box's best class might not count, the box reports every class that scores enough.
+        Otherwise dust at 0.94 could hide a crack at 0.89. That is so if some class is ignored,
+        required, allowed, counted or tracked, or if classes differ in least size or regions.
+
+        The guard `model` asks no hash of your own function. But under a recipe that names a model,
+        a function runs only if bad reference parts vouch for it, or if it states that hash.
+
+        The guard `repeats` remembers the latest 100,000 frames, and after a restart those of the
+        latest live records. These may repeat: stored files in a batch, a `replay` camera, and what
+        an `Inspector` without `live=True` is given with no part's name or under the same name.
+
+        The guard `shrink` allows 2 times, or 4 with antialiasing, and counts a resize inside the
+        model too. A bad reference part proves its own size. For your own function, the limit is
+        twice the longest side of the bad reference parts.
+
+        Some anomaly models are blind at the edge of their input. No part then passes until regions
+        leave that margin out. The ERROR gives the box to keep within.
+
+        A recipe is also refused if a bad reference part is an ERROR, or fails only by a check where
+        a defect was once found. Image limits are not applied to reference parts.
+
     Examples:
         >>> recipe = bw.Recipe.load("recipe.toml")
         >>> model = recipe.load_model("plates.onnx")

@@ -1,1 +1,1 @@
-"""Finding where a part lies in a frame. `docs/fixture.md` describes the method."""
+"""Finding where a part lies in a frame. The docstring of `Fixture` describes the method."""

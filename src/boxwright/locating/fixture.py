@@ -77,6 +77,40 @@ class Fixture:
         part_outline: those of the region, or else of the part's edges. It is None if the edges
             reach the reference's border, since nothing then says where the part ends.
 
+    Notes:
+        A wrong pose is worse than none, so a fixture refuses whenever the frame leaves doubt.
+
+        1. It keeps the reference's strong edge points, and samples up to 1,000 for the score. It
+           also finds the poses in which the reference resembles itself or its mirror image.
+        2. Reference and frame become maps of edge directions, about 40 cells across the part. The
+           FFT correlates them at every place and at 36 or more angles.
+        3. The best two dozen proposals are improved at ever finer scales. Each edge is sought along
+           its normal, and weighted least squares moves the pose.
+        4. With the part about 300 pixels across, an edge is found if the frame has one within 1.5
+           pixels and 25 degrees, with the same side bright. A `tolerance` widens both. The edges
+           that fix any one direction must reach 60% of `min_score` by themselves.
+        5. Every pose with 80% of the best score is a rival. Two poses are compared only on the
+           edges where they must differ. At least 1% of all edges must speak for the winner, and
+           four times as many as against it. So a small notch decides, and a large defect does not.
+
+        A learnt tolerance is the least that locates the good parts, with a margin, and at most
+        about 5% of the part's size. A part that needs over twice what most need loosens nothing.
+        Learning refuses a tolerance that hides which way round the part lies, and warns if the
+        part's mirror image would be located.
+
+        Its limits:
+
+        - The motion is rigid. Without a tolerance, a change of scale of 1% is borne, and at 2% the
+          part is usually absent. So is a part whose bright and dark have swapped.
+        - Colours are compared by their brightness alone.
+        - A variant that shares 70% of the part's edges is located too. So is an empty pocket with
+          the part's outline and the same side bright.
+        - Detail under about 1/300 of the part's size is not seen, and neither is a key that makes
+          up less than 1% of its edges. Put the region around the key instead.
+        - `max_angle` and `max_shift` have an allowance of about 0.5% of the part's size.
+        - The pose is most exact near the edges that it was fitted to.
+        - Time grows with the frame's area over the part's. For a small part, set `max_shift`.
+
     Examples:
         >>> reference = np.zeros((120, 160), np.uint8)
         >>> reference[30:90, 40:60] = 200
@@ -145,7 +179,14 @@ class Fixture:
         """Find the part as `locate` does, but say why if that fails.
 
         Returns:
-            The part's pose, or else an object with the cause and a reason in words.
+            The part's pose, or else an object with a `reason` in words and one of three causes.
+
+        Notes:
+            - `"absent"`: nothing reaches `min_score`, less than half of the part's edges are in
+              view, the part is mirrored, or it lies far beyond `max_shift`.
+            - `"ambiguous"`: the part is symmetric or periodic, can slide along its edges, or is
+              there twice. Set limits that leave one pose, or a region around a unique feature.
+            - `"out of range"`: the part is found beyond `max_angle` or `max_shift`.
         """
         image = _as_pixels(frame, bgr)
         levels = self._pattern.pyramid(image, window_in(image, self._limits.searched_box()))

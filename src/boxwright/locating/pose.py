@@ -14,21 +14,24 @@ from boxwright.errors import InputError
 class Pose:
     """Where a part lies: the reference, turned by `angle` about `centre`, then moved by `shift`.
 
-    `angle` is in degrees from -180 to 180, and positive is counter-clockwise on the screen.
-    `centre` is the middle of the fixture's region, or of the whole reference. It and `shift` are
-    x, y in pixels. `score` is the share of the reference's edges in view that the frame shows.
+    Coordinates are continuous, like those of boxes: the first pixel covers 0 to 1.
 
-    >>> pose = Pose(angle=90.0, shift=(5.0, 0.0), centre=(50.0, 50.0), score=1.0)
-    >>> pose.to_frame([[60, 50]]).round(6).tolist()
-    [[55.0, 40.0]]
-    >>> pose.to_reference([[55, 40]]).round(6).tolist()
-    [[60.0, 50.0]]
+    Attributes:
+        angle: degrees from -180 to 180. Positive is counter-clockwise on the screen.
+        shift: how far `centre` has moved, as x, y in pixels.
+        centre: the middle of the fixture's region on the reference, or of the whole reference.
+        score: the share of the reference's edges in view that the frame shows.
 
     Examples:
         >>> part = np.zeros((120, 160), np.uint8)
         >>> part[30:90, 40:60] = part[70:90, 60:130] = 200
         >>> round(bw.Fixture(part).locate(np.rot90(part)).angle)
         90
+        >>> pose = bw.Pose(angle=90.0, shift=(5.0, 0.0), centre=(50.0, 50.0), score=1.0)
+        >>> pose.to_frame([[60, 50]]).round(6).tolist()
+        [[55.0, 40.0]]
+        >>> pose.to_reference([[55, 40]]).round(6).tolist()
+        [[60.0, 50.0]]
     """
 
     angle: float

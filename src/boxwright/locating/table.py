@@ -21,7 +21,18 @@ DEFAULT_MIN_SCORE = 0.7
 
 
 class FixtureSettings(Table):
-    """Which part of the reference is looked for, how far it may move, and how well it must fit."""
+    """Which part of the reference is looked for, how far it may move, and how well it must fit.
+
+    Attributes:
+        box: the part on the reference, as `[x1, y1, x2, y2]`. By default the whole image.
+        polygon: three or more `[x, y]`, in place of a box.
+        max_angle: how many degrees the part may turn either way.
+        max_shift: how many pixels the part's centre may move. By default any distance.
+        min_score: the share of the reference's edges in view that an image must show, from 0.3 to
+            1.
+        tolerance: how many pixels an edge may lie from its place. By default about 0.5% of the
+            part's size. `teach` writes it if the parts need more.
+    """
 
     box: Box | None = None
     polygon: Annotated[list[Point], ONE_OR_MANY] | None = None
@@ -53,7 +64,12 @@ class FixtureSettings(Table):
 
 
 class FixtureTable(FixtureSettings):
-    """`[fixture]`: the image of a good part that the recipe's regions are drawn on."""
+    """`[fixture]`: the image of a good part that the recipe's regions are drawn on.
+
+    Attributes:
+        reference: the image of a good part, by its path from the recipe's folder. It counts in the
+            recipe's hash.
+    """
 
     reference: Line
 

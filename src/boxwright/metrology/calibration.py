@@ -38,10 +38,10 @@ class Calibration(Table):
     Attributes:
         size: the width and height of the frames that it holds for.
         centre: the pixel about which the lens distorts.
-        lens: k1 and k2.
-        perspective: a homography, as three rows.
-        area_mm: the calibrated area as x1, y1, x2, y2 on the plane. It is where the board lay.
-        error_mm: 95% of lengths between corners that were held out of a fit erred by less.
+        lens: the two coefficients of the lens's radial distortion, k1 and k2.
+        perspective: the homography to millimetres from the board's top left corner, as three rows.
+        area_mm: where the board lay, as `[x1, y1, x2, y2]`. Nothing outside it is measured.
+        error_mm: the error of lengths between held-out corners, at the 95th percentile.
         error_percent: the same, as a percentage of each length.
 
     Examples:

@@ -80,6 +80,18 @@ def read_codes(
     Returns:
         One `Code` for each symbol, from top to bottom. A symbol whose text is in doubt is left out.
 
+    Notes:
+        A bar code counts only if three scan lines, from separate strips of the image, read the same
+        text, and five times as many as read another. ITF is read only with 14 digits and the right
+        check digit, since a piece of an ITF code reads as a shorter one.
+
+        A dotted mark's dots are found at any size, a lattice is fitted to them, and each is grown
+        into a square before decoding. Micro QR is read only if printed. Dots that are lit from one
+        side and touch each other are often not read. In a box of more than 2.5 megapixels, dots are
+        sought in a copy shrunk to that size, and bars past 6 megapixels.
+
+        The whole box is always searched, so that a second code is seen.
+
     Examples:
         >>> symbol = zxingcpp.create_barcode("SN004217", BarcodeFormat.DataMatrix)
         >>> [code] = read_codes(np.asarray(symbol.to_image(scale=4)))

@@ -28,6 +28,13 @@ def outer_edges(image: Array, start_xy: Any, end_xy: Any) -> Array | None:
             line leaves the image, ends on an edge or grazes one, or its edges are lost in noise,
             blurred into each other, or hard to tell from a fainter one further out.
 
+    Notes:
+        An edge lies where the brightness changes fastest. It is followed for up to 8 pixels on each
+        side of the line, which averages noise away and allows for a bend. It is strong if it is 30%
+        as steep as the steepest. There is no answer if an edge further out is 20% to 30% as steep,
+        or if the line meets an edge at over 70 degrees off square. A gap needs about 5 pixels, and
+        4.5 times the blur's standard deviation.
+
     Examples:
         >>> image = np.full((40, 100), 200, np.uint8)
         >>> image[:, 30:50], image[:, 50] = 40, 120

@@ -83,6 +83,32 @@ class DetectorSettings(Table):
     """How a model is run. None leaves a setting to the model, or switches it off.
 
     Each field's example is shown as a comment in a recipe that does not set it.
+
+    Attributes:
+        size: the network's input, as one side or `[width, height]`. By default the model's own.
+        tile: run the model on tiles of this size, given as one side or `[width, height]`.
+        overlap: the pixels that neighbouring tiles share, as one number or `[across, down]`.
+        combine_gap: boxes of one defect class that are this many pixels apart, or closer, become
+            one defect. Required and ignored classes are not combined.
+        iou: the NMS threshold. By default that of the model's family.
+        bits: the depth of 16-bit frames, such as 12. Such frames are refused without it.
+        every_class: a box reports every class that scores enough, and not only its best. In a
+            recipe it is on by default if thresholds differ by class, and always on if a harmless
+            class could hide a defect.
+        bayer: the frames are raw, with this colour pattern, such as `"RGGB"`.
+        layout: how to read an ONNX file that does not say, such as `"yolov8"`.
+        mean: subtracted from pixels that run from 0 to 1: one number, or one for each channel. This
+            key and the next five are for a model that differs from its family.
+        deviation: what the pixels are then divided by.
+        channel_order: `"rgb"` or `"bgr"`, as the network wants it.
+        resize: `"stretch"`, `"letterbox"`, `"darknet-letterbox"` or `"corner-letterbox"`.
+        antialias: whether shrinking averages all pixels, as Pillow does, or samples as OpenCV does.
+        class_slots: `"all"`, or `"skip-first"` or `"skip-last"` if that score is not a class.
+        activation: for a segmentation model or a classifier: `"softmax"` or `"sigmoid"` if it gives
+            logits, or `"none"` if it gives probabilities.
+        background: such a model's class or classes that mean a good part, by name or number, or
+            `"none"`.
+        mask_level: the score at which the regions of a map are outlined. By default 0.5.
     """
 
     size: Size | None = Field(default=None, examples=["[416, 416]     # The network's input."])

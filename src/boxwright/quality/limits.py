@@ -53,7 +53,14 @@ _RESOLUTION = 0.01
 
 
 class Range(Table):
-    """The values that a measure may have, with both ends included. `usual` refuses nothing."""
+    """The values that a measure may have, with both ends included.
+
+    Attributes:
+        min: the least value, in percent. Write a range as `{ min = 60, max = 90 }` or as `[60,
+            90]`. Either end may be left out of the first form.
+        usual: the value from which nearness to a limit is counted. It refuses nothing.
+        max: the greatest value.
+    """
 
     min: Percent | None = None
     usual: Percent | None = None
@@ -138,8 +145,30 @@ class RangeTable(Table):
 class PresenceLimits(RangeTable):
     """`[image.presence]`: what an image is like in which the part is there and wholly in view.
 
-    `cells`, `grid` and `reach` are a `VariationModel`. With a fixture, it covers `box` of the
-    reference.
+    Attributes:
+        darker: the range for the share of the view's cells that are darker than in the taught
+            images, as under a cover or a shadow.
+        brighter: the same for cells that are brighter, as in glare.
+        smoother: the same for cells with less detail, as behind a smear.
+        rougher: the same for cells with more detail.
+        off_colour: the same for cells of another colour.
+        part_area: the range for the share of the view that is unlike its border.
+        border: the range for the share of the border that is unlike most of it.
+        midtones: the range for the share of pixels that are neither black nor white, in backlit
+            images.
+        dark_patch: the range for the largest dark rectangle, where every part has another pattern.
+        box: with a fixture, the box on its reference that the cells cover.
+        grid: the columns and rows of cells.
+        reach: how far the cells may shift to follow the part, in thirds of a cell.
+        cells: the taught range of each cell, encoded. Do not edit it.
+
+    Notes:
+        A refusal has the cause `part_not_found`. A large defect is unusual too, so a measure that
+        is less than 20 points past its limit only forbids a PASS: a part that fails stays a FAIL.
+        Cells in a region that is ignored for all classes do not count.
+
+        `cells` holds the least and then the most of each cell's grey, detail, red and blue, as
+        logarithms in bytes, compressed by zlib and written in Base64.
     """
 
     darker: Range | None = None
@@ -203,7 +232,30 @@ class PresenceLimits(RangeTable):
 
 
 class MeasureLimits(RangeTable):
-    """A range for each of `ImageMeasures`."""
+    """A range for each of `ImageMeasures`.
+
+    Attributes:
+        brightness: the range for the level of the bright areas, in % of white. It catches a weak
+            lamp and overexposure. A measure without a range is still recorded.
+        black_level: the range for the level of the darkest areas. It catches haze and glare.
+        contrast: the range for the span from the darkest areas to the brightest. It catches a
+            covered lens.
+        sharpness_horizontal: the range for how much of a strong edge is climbed in one pixel along
+            a row. It catches lost focus and motion.
+        sharpness_vertical: the same, down a column.
+        sharpness_falling: the same, down and to the right.
+        sharpness_rising: the same, up and to the right.
+        noise: the range for the standard deviation in even areas. It catches high gain.
+        red: the range for the red channel's share. It catches swapped channels and a wrong white
+            balance.
+        blue: the same for the blue channel.
+        saturation: the range for the strength of colours. It catches a camera that has gone grey.
+
+    Notes:
+        A refusal has the cause `unfit_image`. If `red` or `blue` is less than 3 points past its
+        limit, a part that fails stays a FAIL. A defect on more than about a seventh of the frame
+        can break one of these limits, and make its part an ERROR.
+    """
 
     brightness: Range | None = None
     black_level: Range | None = None
@@ -219,7 +271,12 @@ class MeasureLimits(RangeTable):
 
 
 class RegionLimits(MeasureLimits):
-    """`[[image.regions]]`: a box of the frame that is measured by itself."""
+    """`[[image.regions]]`: a box of the frame that is measured by itself.
+
+    Attributes:
+        name: its measures are recorded as `NAME.brightness`, and so on.
+        box: `[x1, y1, x2, y2]`, at least 16 pixels each way. It does not follow a fixture.
+    """
 
     name: Text
     box: Box
@@ -238,7 +295,19 @@ class RegionLimits(MeasureLimits):
 class FrameLimits(MeasureLimits):
     """What one kind of frame must be like: its size, its measures and those of its regions.
 
-    `blind_to` is for the reader. It has the faults that were tried, and not always refused.
+    Attributes:
+        size: `[width, height]`. An image of any other size is an ERROR.
+        sizes: a list of such sizes, if there are several.
+        min_size: the least `[width, height]`, if sizes vary.
+        max_size: the greatest.
+        bits: the depth of 16-bit frames, which says what value is white. By default that of
+            `[model]`. An image with over 0.5% of its pixels above white is an ERROR.
+        patches: the most patches of 16 by 16 pixels that are measured. By default 4,096.
+        regions: boxes that are measured by themselves. Write a `name` and a `box`, and `teach`
+            fills in the ranges.
+        presence: the limits that show that the part is there and wholly in view.
+        blind_to: a note for the reader: the simulated faults that these limits did not always
+            refuse.
     """
 
     size: Size | None = None
@@ -315,7 +384,14 @@ class FrameLimits(MeasureLimits):
 
 
 class ViewLimits(FrameLimits):
-    """`[[image.views]]`: the limits for one of a part's images, chosen by position or by name."""
+    """`[[image.views]]`: the limits for one of a part's images, chosen by position or by name.
+
+    Attributes:
+        position: the image's position in its part, from 0.
+        pattern: in place of a position, a regular expression that is looked for in the name of the
+            file or camera.
+        name: the view's name in messages.
+    """
 
     position: Count | None = None
     pattern: Text | None = None
@@ -345,10 +421,15 @@ class ViewLimits(FrameLimits):
 class ImageLimits(FrameLimits):
     """`[image]`. With views, it holds what they share, and each view adds or replaces keys.
 
-    >>> import numpy as np
-    >>> limits = ImageLimits.checked(size=[64, 48], brightness={"min": 60})
-    >>> limits.check(np.full((48, 64), 51, np.uint8)).message.split(":")[0]
-    'brightness is 20%, under its limit of 60%. The image is too dark'
+    Attributes:
+        views: the limits for each of a part's images. The first table that fits an image counts,
+            and an image that none fits is an ERROR.
+
+    Examples:
+        >>> import numpy as np
+        >>> limits = ImageLimits.checked(size=[64, 48], brightness={"min": 60})
+        >>> limits.check(np.full((48, 64), 51, np.uint8)).message.split(":")[0]
+        'brightness is 20%, under its limit of 60%. The image is too dark'
     """
 
     views: Annotated[list[ViewLimits], ONE_OR_MANY] = Field(default_factory=list)

@@ -1,6 +1,16 @@
 """Measures of an image that follow the camera and the lamp, and not what the part looks like.
 
-`docs/image-limits.md` says how each is taken, and `native/kernels/quality.cpp` takes them.
+`native/kernels/quality.cpp` takes them from patches of 16 by 16 pixels: one for each 400 pixels and
+at least 512, at places that depend only on the image's size. Grey is (R + 2G + B) / 4. Levels and
+colours are read at the patches' corners. The darkest and the brightest 0.5% are passed over.
+
+Noise comes from the second differences along each patch's quietest line, at the lower quartile of
+the patches that are not cut off at black or white.
+
+Sharpness is the steepest steps over the heights of each patch's middle row, middle column and
+diagonals, each summed as fourth powers. So strong edges decide, and neither their number nor the
+brightness matters. A median of three first removes stuck pixels, and what noise and rounding could
+have made is taken off each step.
 
 References:
     "The Unreasonable Effectiveness of Quasirandom Sequences", 2018, for the places of the patches.

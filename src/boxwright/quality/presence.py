@@ -1,7 +1,12 @@
 """Measures of whether the part is there and wholly in view, taken on a thumbnail of the image.
 
 A thumbnail is a grid of small spots, and each three by three of them make a cell. A variation model
-holds the values that ordinary images have in each cell. `docs/image-limits.md` has the method.
+holds the values that ordinary images have in each cell.
+
+A spot is 8 by 2 pixels. Its detail is the difference between its two rows, and between its two
+halves. Noise counts for little in that, since a sensor adds noise behind a smear. The cells are
+shifted to where their grey is most like the usual, and what all cells then share, as from a
+slightly brighter lamp, is taken off.
 
 References:
     MVTec, HALCON operator reference, `prepare_variation_model`: the same two threshold images,

@@ -11,28 +11,35 @@ _MAX_NAME_LENGTH = 100
 
 
 class ChallengePart(Table):
-    """`[[challenges.parts]]`: a physical part that is known to be bad."""
+    """`[[challenges.parts]]`: a physical part that is known to be bad.
 
-    name: Line = Field(description="What is written on the part.")
-    reason: Line = Field(
-        description='Why it must fail: a class, a required class as in "screw missing", or a check.'
-    )
-    view: Line | None = Field(default=None, description="The view that must show that reason.")
-    note: Text = Field(default="", description="For the operator, such as where the part is kept.")
+    Attributes:
+        name: what is written on the part.
+        reason: why it must fail: a class, a required class as in `"screw missing"`, or the name of
+            a check.
+        view: the view that must show that reason. By default any.
+        note: text for the operator, such as where the part is kept.
+    """
+
+    name: Line
+    reason: Line
+    view: Line | None = None
+    note: Text = ""
 
 
 class ChallengesTable(Table):
-    """`[challenges]`: a station is not ready until each of these parts has failed as it must."""
+    """`[challenges]`: a station is not ready until each of these parts has failed as it must.
+
+    Attributes:
+        when: `"shift"` asks for the parts in each shift. `"change"` asks after a change of job,
+            recipe, model, camera features or Boxwright's version.
+        parts: up to 20 parts, in the order in which they are shown.
+    """
 
     when: Annotated[
         list[Annotated[Literal["shift", "change"], one_of("shift", "change")]], ONE_OR_MANY
-    ] = Field(
-        default=["shift", "change"],
-        description="In each shift, and after a change of job, recipe, model or camera features.",
-    )
-    parts: Annotated[list[ChallengePart], ONE_OR_MANY] = Field(
-        description="In the order in which they are shown."
-    )
+    ] = Field(default=["shift", "change"])
+    parts: Annotated[list[ChallengePart], ONE_OR_MANY]
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -60,7 +60,26 @@ class _Magnitude(Check):
 
 
 class CountCheck(PlacedCheck, _Magnitude):
-    """The number of detections of a class whose centres lie in a place."""
+    """The number of detections of a class whose centres lie in a place.
+
+    Attributes:
+        class_name: the class to count. It is no defect inside the place. Outside all its places it
+            is a defect, unless its own table has `allowed` or `ignore`.
+
+    Notes:
+        No doubt helps a part to pass:
+
+        - Two detections of a class, where over half of the smaller lies in the other, count as one
+          towards a `min` and as two against a `max`. So long things that lie side by side at a
+          slant need oriented boxes or masks.
+        - A box that has a higher score in another class does not count towards a `min`.
+        - A detection in overlapping places that each have a `min` counts in the place whose middle
+          is nearest. It counts in both if one place lies within another with a greater `min`, or
+          within the whole image, since the outer place is then a total.
+        - If regions hide over half of the place, the recipe is refused or the part is an ERROR.
+
+        `combine_gap` never joins a class that has a `min`.
+    """
 
     needs_pixels: ClassVar[bool] = False
 
@@ -82,7 +101,17 @@ class CountCheck(PlacedCheck, _Magnitude):
 
 
 class SizeCheck(_Magnitude):
-    """The length, width, area or angle of what a count check found. Of several, the worst."""
+    """The length, width, area or angle of what a count check found. Of several, the worst.
+
+    Attributes:
+        of: the name of the count check whose detections are measured. A detection that reaches the
+            image's edge has no size.
+        size: `"length"` or `"width"`, the sides of the box or of the smallest rectangle around a
+            mask; `"area"`; or `"angle"`, that of the longer side from the part's x axis,
+            counter-clockwise. An angle needs both limits, and a mask or an oriented box that is
+            over 1.1 times as long as it is wide.
+        unit: `"mm"` or `"px"`; for an area `"mm2"` or `"px2"`; for an angle `"deg"`.
+    """
 
     needs_pixels: ClassVar[bool] = False
 
@@ -156,7 +185,13 @@ def _angle_on_plane(scene: Scene, x: float, y: float, start: float, end: float) 
 
 
 class DistanceCheck(_Magnitude):
-    """The distance between the centres of what two count checks found."""
+    """The distance between the centres of what two count checks found.
+
+    Attributes:
+        between: the names of two count checks. Each must find exactly one thing, which must not
+            reach the image's edge.
+        unit: `"mm"` or `"px"`.
+    """
 
     needs_pixels: ClassVar[bool] = False
 
@@ -193,7 +228,12 @@ class DistanceCheck(_Magnitude):
 
 
 class WidthCheck(_Magnitude):
-    """The distance between the first and the last strong edge along a line."""
+    """The distance between the first and the last strong edge along a line.
+
+    Attributes:
+        line: `[x1, y1, x2, y2]`, drawn square across both edges. Regions do not apply to it.
+        unit: `"mm"` or `"px"`.
+    """
 
     kind: str = "width"
     line: Box
@@ -224,6 +264,22 @@ class CodeCheck(PlacedCheck):
     """The text of the one Data Matrix, QR or bar code in a place.
 
     `names_part` and `matches_part` concern the whole part, and are applied by `settle_codes`.
+
+    Attributes:
+        pattern: a regular expression that the whole text must fit. If it has a group called `part`,
+            `names_part` and `matches_part` use that group. GS1 fields have no brackets, and a field
+            of varying length ends in the character 0x1D.
+        formats: any of `"Data Matrix"`, `"QR Code"`, `"Code 128"`, `"Code 93"`, `"EAN-13"` (also
+            UPC-A, with a 0 in front), `"EAN-8"`, `"ITF-14"` and `"Code 39"`. By default all but
+            Code 39.
+        names_part: the text becomes the part's name, and the record keeps the earlier name as
+            `given_name`. The text must be printable, and at most 200 characters long.
+        matches_part: the text must equal the name that the part came with, such as the PLC's part
+            number.
+
+    Notes:
+        A renamed part keeps its given name for the PLC, for resuming a run, for `replay` and for a
+        shadow. A check that reads different texts in the images of one part fails.
     """
 
     kind: str = "code"

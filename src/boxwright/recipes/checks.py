@@ -118,11 +118,22 @@ class Check(Table):
     fields are the keys of its table, and its `measure` gives the value.
 
     Attributes:
-        name: what the operator reads.
-        kind: the word that picks this class.
-        min: the least value that passes.
-        max: the greatest.
-        unit: that of the value. With "mm" or "mm2", the recipe must have a scale.
+        name: what the operator reads. Each check needs a name of its own.
+        kind: `"count"`, `"size"`, `"distance"`, `"width"`, `"code"`, or a kind of your own.
+        min: the least value that passes. Every kind but a code needs `min`, `max` or both.
+        max: the greatest value that passes.
+        unit: the value's unit. `"mm"` and `"mm2"` need a scale or a calibration. A code has none.
+
+    Notes:
+        A value is rounded to four decimals, and then held against the limits. None and NaN are no
+        value, and fail the part. An exception in `measure` makes the part an ERROR. So does a place
+        that is not wholly in the image, since what is not seen looks empty.
+
+        A check at the top of a recipe is made in every image of a part. Tracked parts cannot have
+        checks, since they move through every place.
+
+        A recipe never names code, so define your class before the recipe is loaded. A program that
+        lacks the class refuses the recipe, but can still sum up and review its records.
 
     Examples:
         >>> class Contrast(bw.Check):
@@ -200,16 +211,12 @@ class Check(Table):
 
 
 class PlacedCheck(Outline, Check):
-    """A check that takes a `box` or a `polygon`. With neither, its place is the whole image.
+    """A `Check` that takes a `box` or a `polygon`. With neither, its place is the whole image.
 
     Attributes:
-        name: what the operator reads.
-        kind: the word that picks this class.
-        min: the least value that passes.
-        max: the greatest.
-        unit: that of the value.
-        box: x1, y1, x2, y2 in pixels.
-        polygon: three or more x, y.
+        box: the place, as `[x1, y1, x2, y2]` in pixels of the image, or of the fixture's reference.
+            By default the whole image.
+        polygon: three or more `[x, y]`, in place of a box.
 
     Examples:
         >>> class Leftmost(bw.PlacedCheck):

@@ -24,7 +24,12 @@ _VIEWS_CURE = "Write positions from 0, or patterns in quotes, such as [0] or ['_
 
 
 class Outline(Table):
-    """A place in the image, written as either a `box` or a `polygon`."""
+    """A place in the image, written as either a `box` or a `polygon`.
+
+    Attributes:
+        box: `[x1, y1, x2, y2]` in pixels of the image, or of the fixture's reference.
+        polygon: three or more `[x, y]`, in place of a box.
+    """
 
     may_be_left_out: ClassVar[bool] = False
 

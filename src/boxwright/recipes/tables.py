@@ -1,4 +1,4 @@
-"""The tables of a recipe file, key by key. `docs/recipe.md` says what each key means."""
+"""The tables of a recipe file, key by key. `docs/keys.md` is made from their docstrings."""
 
 import re
 from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
@@ -56,7 +56,25 @@ VIEW_NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
 class ClassTable(Table):
-    """`[classes.NAME]`: when a detection of one class counts, and how many may or must."""
+    """`[classes.NAME]`: when a detection of one class counts, and how many may or must.
+
+    Attributes:
+        threshold: this class's own threshold.
+        id: the class id. It is used only for detections that have no class names.
+        allowed: how many may be on a good part. By default none, or any number if the class is
+            required or ignored. If a count check counts the class, this is for those outside its
+            places.
+        required: how many must be on a good part at least, such as 4 screws.
+        ignore: any number may be on a good part.
+        min_length_px: a shorter detection does not count. Length is the longer side of the box, or
+            of the smallest rectangle around a mask or an oriented box.
+        min_length_mm: the same in millimetres.
+        min_width_px: a narrower detection does not count. Width is the shorter side.
+        min_width_mm: the same in millimetres.
+        min_area_px: a detection whose mask or box has a smaller area does not count. If several
+            least sizes are given, a detection must reach them all.
+        min_area_mm2: the same in square millimetres.
+    """
 
     threshold: Threshold | None = None
     id: Count | None = None
@@ -94,16 +112,48 @@ _Scale: TypeAlias = Annotated[float, between(1e-9)]
 
 
 class Region(Outline):
-    """`[[regions]]`: an outline that is inspected or ignored, for some classes and views."""
+    """`[[regions]]`: an outline that is inspected or ignored, for some classes and views.
+
+    Regions end at pixel 1,000,000. A detection past that makes its part an ERROR.
+
+    Attributes:
+        mode: with `"inspect"`, nothing outside such regions counts. With `"ignore"`, nothing inside
+            this region counts.
+        classes: the classes that it applies to. By default all.
+        views: the images of a part that it applies to, by default all. A number is a position from
+            0. Text is a regular expression that is looked for in the name of the file or camera, so
+            `'top'` also fits `top2`. If the part lacks such an image, a region to inspect makes it
+            an ERROR, and a region to ignore gives a warning.
+        name: a note for the reader.
+    """
 
     mode: Annotated[Literal["inspect", "ignore"], one_of("inspect", "ignore")]
     classes: Annotated[list[Text], ONE_OR_MANY] = Field(default_factory=list)
     views: Views = Field(default_factory=list)
-    name: object = None  # A note for the reader, of any type.
+    name: object = None
 
 
 class Parts(Table):
-    """`[parts]`: a part is an image, a clip, the images that share a pattern, or a track."""
+    """`[parts]`: a part is an image, a clip, the images that share a pattern, or a track.
+
+    Attributes:
+        by: whether each `"image"` or each `"clip"` is one part.
+        pattern: a regular expression. Images of one clip are one part if its first group finds the
+            same text in their names.
+        images: how many images a part has. A part with another number is an ERROR. Grouping files
+            by `pattern` or by clip needs this key or `min_images`.
+        min_images: in place of `images`, if the number varies. A part with fewer is an ERROR.
+        views_overlap: `true` if a part's images show the same things, so that one image must show
+            all that is `required`. With `false` they are summed. Without the key, a count that is
+            reached only by summing is an ERROR.
+        track_class: the class of the part itself. Each track of it in a video is one part. The keys
+            above cannot be used with it, and the keys below need it.
+        min_frames: a track with fewer frames is an ERROR, and a `required` count must be reached in
+            this many. If you write the key, a defect too counts only once it is seen in this many
+            frames, or in half of its part's frames.
+        patience: for how many frames a part may go unseen before its track ends.
+        belt: the belt's motion as `[dx, dy]`, in pixels per frame.
+    """
 
     by: Annotated[Literal["image", "clip"], one_of("image", "clip")] = "image"
     pattern: Line | None = None
@@ -123,7 +173,14 @@ class Parts(Table):
 
 
 class ModelTable(DetectorSettings):
-    """`[model]`: how the model is run, and the hash of the one that the recipe was tuned for."""
+    """`[model]`: how the model is run, and the hash of the one that the recipe was tuned for.
+
+    Attributes:
+        sha256: the hash of the model that the thresholds are for. Any other model is refused.
+            `tune` and `teach` write it.
+        names: the class names in the order of their ids, if the model's file has none or other
+            ones.
+    """
 
     sha256: Text | None = None
     names: Annotated[list[Text], ONE_OR_MANY] | None = None
@@ -136,7 +193,14 @@ class ModelTable(DetectorSettings):
 
 
 class KeptDetection(Table):
-    """A detection that counted in a reference image. A mask is kept as its smallest rectangle."""
+    """A detection that counted in a reference image. A mask is kept as its smallest rectangle.
+
+    Attributes:
+        name: its class.
+        score: its confidence.
+        box: `[x1, y1, x2, y2]`.
+        corners: four `[x, y]`, for an oriented box or a mask.
+    """
 
     name: Text
     score: Share
@@ -145,9 +209,13 @@ class KeptDetection(Table):
 
 
 class ReferenceImage(Table):
-    """`[[reference_parts.images]]`: a file, by its path from the recipe's folder.
+    """`[[reference_parts.images]]`: one image of a reference part.
 
-    `found` stands in for the detector where there is none to run, as with saved detections.
+    Attributes:
+        file: its path from the recipe's folder.
+        sha256: the hash of that file. The recipe is refused if the file is missing or changed.
+        found: what the detector found. It stands in for the detector where there is none to run, as
+            with saved detections.
     """
 
     file: Line
@@ -156,9 +224,12 @@ class ReferenceImage(Table):
 
 
 class ReferencePart(Table):
-    """`[[reference_parts]]`: a part whose verdict is known, and its images in order.
+    """`[[reference_parts]]`: a part whose verdict is known.
 
-    `found_with` is the `sampling` under which its images' `found` were made.
+    Attributes:
+        verdict: `"FAIL"` or `"PASS"`.
+        found_with: the input size and tiles with which its images' `found` were made.
+        images: its images, in order.
     """
 
     verdict: Annotated[Literal["PASS", "FAIL"], one_of("PASS", "FAIL")]
@@ -172,7 +243,20 @@ class ReferencePart(Table):
 
 
 class _ViewKeys(Table):
-    """The keys that the top of a recipe has for all views, and that each may have for itself."""
+    """The keys that the top of a recipe has for all views, and that each may have for itself.
+
+    Attributes:
+        threshold: a detection counts from this score. It is needed unless every class has its own.
+        mm_per_pixel: the camera's scale, which lets sizes be given and recorded in millimetres.
+            With several cameras, each view has its own.
+        calibration: the camera's perspective and lens, in place of `mm_per_pixel`. `calibrate`
+            writes it.
+        classes: the rules for each class. List every class of the model, or none.
+        regions: where defects count, and where they do not.
+        checks: what is counted, measured or read on every part.
+        model: how the model is run, and which model it must be.
+        fixture: finds the part in each image, so that regions and checks follow it.
+    """
 
     threshold: Threshold | None = None
     mm_per_pixel: _Scale | None = None
@@ -185,7 +269,21 @@ class _ViewKeys(Table):
 
 
 class ViewTable(_ViewKeys):
-    """`[views.NAME]`: which of a part's images these are, and what holds for them alone."""
+    """`[views.NAME]`: which of a part's images these are, and what holds for them alone.
+
+    Attributes:
+        threshold: replaces the top's thresholds, those of its classes too.
+        classes: replace the top's list, so name every class of this view's model. Each keeps the
+            top's keys that it does not state. A class that states `allowed`, `required` or `ignore`
+            here, or that only this view has, is counted apart from the other views.
+        regions: are added to the top's.
+        checks: are added to the top's.
+        model: replaces the top's table, of which only `combine_gap` is kept.
+        fixture: replaces the top's table.
+        pattern: a regular expression that is looked for in the name of the file or camera. By
+            default NAME is looked for, as a whole word. `'.'` fits every image.
+        position: in place of a pattern, the image's position in its part, from 0.
+    """
 
     pattern: Line | None = None
     position: Count | None = None
@@ -212,7 +310,17 @@ class ViewTable(_ViewKeys):
 
 
 class RecipeTable(_ViewKeys):
-    """The whole file."""
+    """The whole file.
+
+    Attributes:
+        unguarded: the guards that the recipe waives: any of `"image"`, `"model"`, `"repeats"` and
+            `"shrink"`.
+        views: the settings that differ from camera to camera.
+        parts: which images make one part. By default each image is a part.
+        image: the image limits. `teach` and `tune` write them.
+        reference_parts: kept images of parts whose verdict is known. `teach` and `tune` write them.
+        challenges: known bad parts that must fail before a station is ready.
+    """
 
     unguarded: Annotated[list[Annotated[Guard, one_of(*GUARDS)]], ONE_OR_MANY] = Field(
         default_factory=list
@@ -221,9 +329,7 @@ class RecipeTable(_ViewKeys):
     parts: Parts = Field(default_factory=Parts)
     image: ImageLimits | None = None
     reference_parts: Annotated[list[ReferencePart], ONE_OR_MANY] = Field(default_factory=list)
-    challenges: ChallengesTable | None = Field(
-        default=None, description="Known bad parts that must fail before a station is ready."
-    )
+    challenges: ChallengesTable | None = None
 
     def view_of(self, position: int, name: str) -> str:
         """Name the view that an image is, or raise unless that is exactly one."""

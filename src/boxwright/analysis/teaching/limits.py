@@ -123,7 +123,15 @@ class Teaching:
         return editor.set_image_limits(self.limits).text
 
     def as_json(self) -> dict[str, Any]:
-        """Plain data."""
+        """Return what `teach --json` prints.
+
+        Keys:
+
+        - `images`, `refuses`, `blind_to`, `kept`, `notes`, `warnings`: as the attributes.
+        - `limits`: the `[image]` table, as it was written.
+        - `outliers`: the `name` and the `reason` of each image that the limits refuse.
+        - `checks`: the table of each count check that was added.
+        """
         return {
             "images": self.images,
             "limits": self.limits.model_dump(mode="json", exclude_defaults=True),

@@ -69,6 +69,40 @@ def teach(
         What was learnt. It has the `limits` that were written, the `outliers` among the images,
             the faults that the limits are `blind_to`, and the `checks` that were added.
 
+    Notes:
+        **Limits.** A limit lies beyond the furthest ordinary image by 3.3 / √n of that image's
+        distance from the median, for n images, and by at least about 5% of the value. Up to a
+        quarter of the images can be set apart as outliers. Most measures are limited on one side
+        only, since a defect may be darker or sharper than anything on a good part. Up to eight
+        image sizes are listed. For more, the limits lie 10% beyond those seen.
+
+        **Presence.** The view is divided into about 400 cells. Each cell's range of grey, detail
+        and colour runs from the 3rd to the 97th percentile, plus a margin, so that defects do not
+        widen it. The images are cut into five runs, and each is measured against the ranges of the
+        other four. That gives the share of cells that may be unusual. A share over 30% is dropped.
+        Presence is not taught for tracked parts.
+
+        **Teaching again.** Each limit becomes the tighter of the old and the new one. The cells
+        stay unless the fixture's box has changed. If the old limits refuse most of the images, the
+        recipe is left alone.
+
+        **Depth.** If `[model]` has no `bits`, the least depth that holds all the 16-bit images is
+        written. Where only a few bright pixels ask for that depth, you must state it.
+
+        **Places.** They take 5 labelled parts, and use up to 300. A thing gets a place if two
+        thirds of the parts have it in one spot, and things that lie loose in one pocket share a
+        place. A place holds every ordinary centre, with a margin of a quarter of the thing's size,
+        and ends halfway to the next place. Things that stray over 1.5 times their size need a
+        fixture. If there is a folder `good` or `ok`, only its parts are used. A defect that recurs
+        in one spot looks like a thing that belongs there. So without such a folder, no place is
+        learnt for a lone thing, or if over a tenth of the parts have no label. Nor does a class get
+        a place if its boxes differ much in size, or if the good reference parts lack it.
+
+        **Reference parts.** About ten bad images and two good ones are kept. The bad ones have as
+        few defects as can be found, cover every class, lie far apart in the view, and include the
+        faintest that fails by a safe margin. Where frames are shrunk far, they are kept only if
+        labels or folders `ok` and `ng` say which parts are bad, and 90% of those fail.
+
     Examples:
         >>> taught = bw.teach("project", "recipe.toml", model="plates.onnx")
         >>> taught.limits.size
