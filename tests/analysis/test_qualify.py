@@ -8,6 +8,7 @@ from scenes import save_images
 
 import boxwright as bw
 from boxwright.analysis.disturbances import noise
+from boxwright.analysis.qualification.sentences import rule_sentences
 from boxwright.analysis.rates import Rate
 
 LOOSE = PLAIN + "[image]\nbrightness = { min = 30, usual = 74.7 }  # A guess.\n"
@@ -75,6 +76,19 @@ def test_two_borderline_parts_are_no_gap_and_three_are(run, line, borderline, ga
 def test_half_of_a_tiny_sample_is_a_gap(run, line):
     write_line(line, spots=[250, 250, 207, 207])
     assert run(PLAIN, up_to={"dimmer": 0.1}).gaps == ["dimmer"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "bound"),
+    [
+        (4, "60.2% of such parts."),
+        (8, "52.7% of such parts, or 36.9% if none of the sample passed."),
+    ],
+)
+def test_the_report_says_what_a_step_without_a_gap_may_pass(run, line, parts, bound):
+    write_line(line, spots=[250] * parts)
+    sentences = rule_sentences(run(PLAIN, up_to={"dimmer": 0.1}))
+    assert f"A step without a gap may still pass up to {bound}" in sentences
 
 
 def test_the_tolerance_allows_more(run, line):
