@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from graded_spots import bad_reference, judged, running, spots, write_blind_weights
 from models import write_spot_finder
-from station_bench import RECIPE, alarm_codes, find_spots, records
+from station_bench import RECIPE, alarm_codes, find_spots, records, write_station
 from waiting import WAIT, wait_until
 
 import boxwright as bw
@@ -252,6 +252,115 @@ def test_a_damaged_history_does_not_bring_back_an_older_version(tmp_path):
     (tmp_path / "station.jobs/1.json").write_text('{"version": 1, "numb')
     with running(tmp_path) as station:
         assert "1.json: is damaged" in station.status().why_not_ready
+
+
+def list_jobs(folder, *jobs, name="station.toml"):
+    """Write a station's file whose jobs are these numbers and packed files."""
+    tables = "".join(f"[[jobs]]\nnumber = {number}\nrecipe = '{file}'\n" for number, file in jobs)
+    (folder / name).write_text(f"version = 1\noutput = 'out'\n{tables}")
+
+
+def pack(folder, name, threshold):
+    (folder / "loose.toml").write_text(RECIPE.replace("0.5", str(threshold)))
+    (folder / name).unlink(missing_ok=True)
+    bw.pack_job(folder / "loose.toml", write_spot_finder(folder), folder / name)
+
+
+def test_a_file_that_never_had_the_release_does_not_undo_it_unasked(tmp_path):
+    pack(tmp_path, "a.job", 0.5)
+    list_jobs(tmp_path, (1, "a.job"))
+    with running(tmp_path) as station:
+        release(station, 0.2)
+    pack(tmp_path, "a.job", 0.6)
+    with running(tmp_path) as station:
+        assert "never had version 2 by Kim" in station.status().why_not_ready
+        station.jobs.load_file(1, by="Lee")
+        station.change_job(1, by="Lee").result(WAIT)
+        assert judged(station, FAINT).verdict == "PASS"
+    pack(tmp_path, "a.job", 0.1)
+    with running(tmp_path) as station:  # Nothing was released since.
+        assert judged(station, FAINT).verdict == "FAIL"
+
+
+def test_a_release_is_not_lost_unseen_with_the_name_of_the_stations_file(tmp_path):
+    pack(tmp_path, "a.job", 0.5)
+    list_jobs(tmp_path, (1, "a.job"))
+    with running(tmp_path) as station:
+        release(station, 0.2)
+    file = (tmp_path / "station.toml").rename(tmp_path / "line1.toml")
+    with bw.Station(file) as station:
+        assert "has lost the releases of job 1" in station.status().why_not_ready
+        assert station.jobs.is_file_edited(1)
+        station.jobs.load_file(1, by="Lee")
+    with bw.Station(file) as station:
+        assert station.is_ready
+
+
+@pytest.mark.parametrize("number", [2, 7], ids=["swapped", "new"])
+def test_a_job_keeps_its_release_under_another_number(tmp_path, number):
+    pack(tmp_path, "a.job", 0.5)
+    pack(tmp_path, "b.job", 0.6)
+    list_jobs(tmp_path, (1, "a.job"), (2, "b.job"))
+    with running(tmp_path) as station:
+        release(station, 0.2)
+        release(station, 0.7, number=2)
+    list_jobs(tmp_path, (number, "a.job"), (1, "b.job"))
+    for _ in range(2):
+        with running(tmp_path) as station:
+            assert station.job.rules.threshold == 0.7
+            assert station.jobs.draft(number).rules.threshold == 0.2
+            assert station.jobs.versions(number)[-1].note == "It was version 2 of job 1"
+
+
+def test_a_job_that_is_listed_later_does_not_take_an_uploaded_ones_place(tmp_path, packed):
+    pack(tmp_path, "a.job", 0.5)
+    pack(tmp_path, "caps.job", 0.6)
+    list_jobs(tmp_path, (1, "a.job"))
+    with running(tmp_path) as station:
+        station.change_job(station.jobs.add(packed, by="Kim").number, by="PLC").result(WAIT)
+        release(station, 0.1, number=2)
+    list_jobs(tmp_path, (1, "a.job"), (2, "caps.job"))
+    with running(tmp_path) as station:
+        assert "that of the uploaded job lids" in station.status().why_not_ready
+        assert "uploaded job lids" in str(station.change_job(2, by="PLC").exception(WAIT))
+    list_jobs(tmp_path, (1, "a.job"), (2, "lids.job"))
+    with running(tmp_path) as station:
+        assert station.job.rules.threshold == 0.1
+
+
+def test_a_release_does_not_change_another_job_that_has_the_same_file(tmp_path):
+    file = write_station(tmp_path, cameras="")
+    file.write_text(file.read_text().replace("lenient.toml", "strict.toml"))
+    with running(tmp_path) as station:
+        release(station, 0.95)
+        station.change_job(2, by="PLC").result(WAIT)
+        assert judged(station, PLAIN).verdict == "FAIL"
+        station.change_job(1, by="PLC").result(WAIT)
+        assert judged(station, PLAIN).verdict == "PASS"
+
+
+def test_a_model_that_was_rolled_back_can_be_put_in_place_again(tmp_path):
+    with running(tmp_path) as station:
+        write_blind_weights(tmp_path)
+        second = station.jobs.load_file(1, by="Kim")
+        station.jobs.restore(1, 1, by="Kim")
+        write_spot_finder(tmp_path)
+        station.change_job(1, by="Kim").result(WAIT)
+        write_blind_weights(tmp_path)
+        assert station.jobs.load_file(1, by="Kim").model_sha256 == second.model_sha256
+
+
+@pytest.mark.parametrize("place", ["samples", "linked/new"])
+def test_an_upload_puts_no_image_into_a_cameras_folder_or_behind_a_link(tmp_path, place):
+    bench, line = tmp_path / "bench", tmp_path / "line"
+    for folder in (bench / place, tmp_path / "elsewhere", line):
+        folder.mkdir(parents=True)
+    (line / "linked").symlink_to(tmp_path / "elsewhere")
+    (bench / "r.toml").write_text(RECIPE + bad_reference(bench, spots(PLAIN), f"{place}/x.png"))
+    job = bw.pack_job(bench / "r.toml", write_spot_finder(bench), tmp_path / "a.job").path
+    with running(line) as station:
+        station.jobs.add(job, number=1, by="Kim")
+    assert not (line / place / "x.png").exists()
 
 
 # It is killed just before its Nth call that makes something lasting, counted from the change.

@@ -23,6 +23,7 @@ FILE_NAME = "changes.jsonl"
 VERSION = 1
 STATION = "station"  # Who makes the changes that nobody asked for.
 RESTORED = "restored"  # The change that the restoring of a backup adds.
+MOVED = "moved"  # The first change in a folder that has taken another's place.
 
 _STATE_KEYS: dict[str, Any] = {
     "output": str,
@@ -53,6 +54,7 @@ class Changes:
         doubt: why that may be wrong, or None.
         lot: the lot that was last set.
         usual_yields: by job number.
+        released_jobs: those with a release, rollback or upload since a person loaded their files.
     """
 
     def __init__(self, folder: Path, state_file: Path) -> None:
@@ -61,6 +63,7 @@ class Changes:
         self.doubt: str | None = None
         self.lot: str | None = None
         self.usual_yields: dict[int, UsualYield] = {}
+        self.released_jobs: set[int] = set()
         self._path, self._state_file = folder / FILE_NAME, state_file
         self._state: dict[str, Any] = {}
         self._mount_point = folder
@@ -108,7 +111,7 @@ class Changes:
         with contextlib.suppress(OSError):
             if self._journal is None or self._path.exists():
                 return
-            self.add("moved", STATION)
+            self.add(MOVED, STATION)
             for usual in list(self.usual_yields.values()):
                 self.add_usual_yield(usual)
 
@@ -121,6 +124,11 @@ class Changes:
         self.job_number, self.lot = record.get("job"), record.get("lot")
         if "recipe_sha256" in record:  # A job was loaded.
             self.doubt, self.was_uploaded = None, "uploaded" in record
+        number = record.get("of_job", self.job_number)
+        if record.get("change") in ("recipe", "version") and "kind" in record:
+            self.released_jobs.discard(number)
+            if record["kind"] != "file":
+                self.released_jobs.add(number)
         if record.get("change") == "usual_yield":
             usual = UsualYield(record["identity"], record["passed"], record["failed"])
             self.usual_yields[int(usual.identity.partition(":")[0])] = usual

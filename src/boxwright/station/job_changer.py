@@ -13,7 +13,7 @@ from boxwright.station.alarms import Alarms
 from boxwright.station.changes import STATION, Changes
 from boxwright.station.errors import BusyError
 from boxwright.station.jobs import Job
-from boxwright.station.releases.catalogue import JobCatalogue, JobSource
+from boxwright.station.releases.catalogue import JobCatalogue, JobSource, UndoesReleaseError
 from boxwright.station.settings import JobTable, Settings
 from boxwright.workers import Supervisor, Worker, current_worker
 
@@ -69,7 +69,7 @@ class JobChanger:
 
     def start(self) -> None:
         """Load the job that was last in use. No other takes its place, as it is for other parts."""
-        self.catalogue.read()
+        self.catalogue.open(self._changes.released_jobs)
         jobs = self.catalogue.tables
         doubt, number = self._changes.doubt, self._changes.job_number
         # A job that was uploaded may have been lost with its folder.
@@ -85,6 +85,9 @@ class JobChanger:
             )
             job = self.load(source)
             job.check_fits(self._cameras)
+        except UndoesReleaseError as error:  # The page is where that is settled.
+            self._alarms.set("no_job", str(error), "Then choose the job", stops_line=True)
+            return
         except Exception as error:
             if has_no_choice:
                 raise

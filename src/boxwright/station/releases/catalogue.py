@@ -2,22 +2,25 @@
 
 A job is its current version. The files that the station's file names for it are read in that
 version's place once somebody has changed them, and then become the next version. A release is
-written back into the recipe's file, so that whoever edits that starts from it.
+written back into the recipe's file, so that whoever edits that starts from it. Files that would
+undo a release unseen are not read until a person asks for that.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from boxwright.errors import BoxwrightError, FileError, NotFoundError
+from boxwright.errors import BoxwrightError, FileError, InputError, NotFoundError
 from boxwright.inspection.detectors import OTHER_VIEWS, Detectors, given_by_view
+from boxwright.recipes.job_file import is_job_file
 from boxwright.recipes.rules import Rules
 from boxwright.recipes.tables import VERSION, RecipeTable
 from boxwright.station.jobs import Job, models_of, provider_of
 from boxwright.station.releases.own_files import hash_of_models, hash_on_disk, write_recipe
+from boxwright.station.releases.renumbering import renumbered
 from boxwright.station.releases.versions import (
     JobHistory,
     JobVersion,
@@ -29,6 +32,10 @@ from boxwright.station.settings import JobTable, Settings
 from boxwright.storage.toml_file import TomlFile
 
 logger = logging.getLogger(__name__)
+
+
+class UndoesReleaseError(InputError):
+    """A job's own files lack what was released or uploaded, so a person has to choose."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +105,20 @@ class JobCatalogue:
         self._settings, self._detectors = settings, detectors
         self._histories: dict[int, JobHistory] = {}
         self._damaged: set[int] = set()
-        self.read()
+        self._released: frozenset[int] = frozenset()
+        self._read()
 
-    def read(self) -> None:
-        """Read the histories. One that is damaged keeps only its own job from being loaded."""
+    def open(self, released: Collection[int]) -> None:
+        """Read the store again for a start. The jobs in `released` are known to have had one."""
+        self._released = frozenset(released)
+        try:
+            for history in self._read():
+                self.store.save(history)
+        except OSError as error:
+            logger.warning("A job's new number could not be stored: %s", error)
+
+    def _read(self) -> list[JobHistory]:
+        """Return what is yet to be saved. A damaged history keeps only its own job from loading."""
         histories, self._damaged = {}, set()
         for number in self.store.numbers():
             try:
@@ -109,7 +126,14 @@ class JobCatalogue:
             except (BoxwrightError, OSError) as error:
                 logger.warning("%s", error)
                 self._damaged.add(number)
-        self._take(histories)
+        files = {
+            table.number: hash_on_disk(self._settings.folder / table.recipe)
+            for table in self._settings.jobs
+            if histories and table.number not in self._damaged
+        }
+        moved = renumbered(histories, files)
+        self._take(histories | moved)
+        return list(moved.values())
 
     @property
     def numbers(self) -> list[int]:
@@ -156,23 +180,27 @@ class JobCatalogue:
     def is_edited(self, number: int) -> bool:
         """Whether a job's own recipe file has been changed since its current version."""
         path, history = self.recipe_file(number), self._histories.get(number)
-        if path is None or history is None or history.current is None:
+        if path is None:
             return False
-        return not _is_known(hash_on_disk(path), history)
+        if history is None or history.current is None:
+            return number in self._released
+        return not history.knows(hash_on_disk(path))
 
     # Loading
 
     def source(self, table: JobTable, *, from_file: bool = False) -> JobSource:
-        """Say where a job is to be read from now."""
+        """Say where a job is to be read from now. `from_file` is for a person who asks for that."""
         history, path = self.history(table.number), self.recipe_file(table.number)
         current = history.current
         on_disk = None if path is None else hash_on_disk(path)
         own = replace(self._own_source(table), file_sha256=on_disk)
+        if path is not None and on_disk is not None and not from_file:
+            self._refuse_to_undo(history, path, on_disk)
         if current is None:
             return own
         if path is None:
             return replace(own, recipe_of=current, models_of=current)
-        is_edited = from_file or not _is_known(on_disk, history)
+        is_edited = from_file or not history.knows(on_disk)
         keeps_models = current.in_place_of is not None and (
             current.in_place_of == hash_of_models(table, self._settings.folder)
         )
@@ -195,19 +223,47 @@ class JobCatalogue:
         """Return a job with its version. If its files had been changed, that is a new one."""
         history = self.history(job.table.number)
         current = history.current
+        of_file = {"file_sha256": source.file_sha256}
+        if source.recipe_of is None:
+            of_file["recipe_in_file"] = job.rules.sha256 if is_job_file(job.table.recipe) else None
         if current is None or not job.is_version(current):
             kept = source.models_of
             models = self.keep_models(job) if kept is None else kept.models
             in_place_of = None if kept is None else kept.in_place_of
             self.store.keep_recipe(job.rules)
             version = self.next_version(job, "file", by, note, models, in_place_of)
-            self.add_version(job.table, version, file_sha256=source.file_sha256)
+            self.add_version(job.table, version, **of_file)
             return replace(job, version=version.number)
+        if source.models_of is None and current.in_place_of is not None:
+            # Its own files are its models again, so whatever is put there later is meant.
+            current = current.model_copy(update={"in_place_of": None})
+            self.update(job.table.number, versions=(*history.versions[:-1], current))
         if source.recipe_of is not None:
             self.write_back(job)  # A kill may have come between a release and this.
-        elif history.file_sha256 != source.file_sha256:
-            self.update(job.table.number, file_sha256=source.file_sha256)
+        elif history.model_dump(include=set(of_file)) != of_file:
+            self.update(job.table.number, **of_file)
         return replace(job, version=current.number)
+
+    def _refuse_to_undo(self, history: JobHistory, path: Path, on_disk: str) -> None:
+        number, current = history.number, history.current
+        load = f"load {path.name} in the job editor"
+        if current is None and number in self._released:
+            raise UndoesReleaseError(
+                f"{self.store.folder} has lost the releases of job {number}. Put that folder back "
+                f"and start again, or {load} as it is"
+            )
+        if current is None or history.knows(on_disk) or history.is_retired:
+            return
+        if history.uploaded_as is not None:
+            raise UndoesReleaseError(
+                f"{self._settings.file.name} gives {path.name} the number {number}, which is that "
+                f"of the uploaded job {history.name}. Give it another, or {load} to replace that"
+            )
+        if history.is_ahead_of_file:
+            raise UndoesReleaseError(
+                f"{path.name} has been changed, and never had version {current.number} by "
+                f"{current.by}, which it would undo. Go back to that version, or {load}"
+            )
 
     # Changing
 
@@ -257,7 +313,9 @@ class JobCatalogue:
         if not self._holds(history):
             changes = {"name": None, "is_retired": False} | changes
         if listed is not None:
-            changes |= {"listed_name": listed.name, "uploaded_as": None}
+            changes |= {"listed_name": listed.name}
+        if listed is not None and "file_sha256" in changes:
+            changes |= {"uploaded_as": None}
         history = history.model_copy(update=changes)
         self.store.save(history)
         self._take(self._histories | {number: history})
@@ -269,12 +327,19 @@ class JobCatalogue:
             return
         if on_disk != history.file_sha256:  # It has just been edited, and gets an alarm.
             return
+        if self._is_shared(path, job.table):
+            return
         is_kept = any(version.recipe_sha256 == on_disk for version in history.versions)
         try:
             if write_recipe(job.rules, path, keep_copy=not is_kept):
                 self.update(history.number, file_sha256=job.rules.sha256)
         except (BoxwrightError, OSError) as error:
             logger.warning("%s is older than the version in use, and stays so: %s", path, error)
+
+    def _is_shared(self, recipe: Path, table: JobTable) -> bool:
+        """Whether writing it would change a job that nobody has tried. A shadow is to follow."""
+        others = (t for t in self._settings.jobs if t.number not in (table.number, table.shadow))
+        return any((self._settings.folder / t.recipe).resolve() == recipe.resolve() for t in others)
 
     def _take(self, histories: dict[int, JobHistory]) -> None:
         self._histories = histories
@@ -304,12 +369,6 @@ class JobCatalogue:
     def _pins_of(self, version: JobVersion) -> dict[str, object] | None:
         text = self.store.recipe_text(version)
         return None if text is None else _pins_in(TomlFile.draft("", text))
-
-
-def _is_known(on_disk: str | None, history: JobHistory) -> bool:
-    """Whether a file is its job's current version, or has not been touched since that was made."""
-    assert history.current is not None
-    return on_disk is not None and on_disk in (history.current.recipe_sha256, history.file_sha256)
 
 
 def _pins_in(recipe: TomlFile) -> dict[str, object]:

@@ -122,7 +122,9 @@ class JobManager:
                 own_models = self._catalogue.own_models_hash(table)
                 version = self._catalogue.next_version(job, "upload", by, note, models, own_models)
                 stated = {"name": table.name, "uploaded_as": table.recipe, "is_retired": False}
-                self._commit(job, version, **stated, **self._setting_aside(number))
+                # The station's file may come to list this very file, as for its features.
+                of_file = self._setting_aside(number) or {"file_sha256": hash_on_disk(path)}
+                self._commit(job, version, **stated, **of_file)
         return self.table(number)
 
     def rename(self, number: int, name: str, *, by: str) -> None:

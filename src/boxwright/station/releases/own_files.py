@@ -14,7 +14,7 @@ from boxwright.models.darknet_model import darknet_files
 from boxwright.recipes.job_file import is_job_file
 from boxwright.recipes.rules import Rules, recipe_hash
 from boxwright.station.settings import JobTable
-from boxwright.storage.files import file_sha256, mark_as_pictures, new_file
+from boxwright.storage.files import PICTURES_MARKER, file_sha256, mark_as_pictures, new_file
 from boxwright.storage.hashed_zip import is_portable
 from boxwright.storage.journal import flush_folder, write_durably
 from boxwright.storage.toml_file import TomlFile
@@ -95,11 +95,20 @@ def _missing_images(rules: Rules, folder: Path) -> dict[Path, bytes] | None:
         if os.path.lexists(path):
             if not path.is_file() or _hash_of(path) != hashlib.sha256(content).hexdigest():
                 return None
-        elif is_portable(name) and path.suffix.lower() in IMAGE_SUFFIXES:
+        elif _is_place_for_image(name, folder):
             missing[path] = content
         else:
             return None
     return missing
+
+
+def _is_place_for_image(name: str, folder: Path) -> bool:
+    """A link may lead anywhere, and in a camera's folder the image would be taken for a part."""
+    if not is_portable(name) or Path(name).suffix.lower() not in IMAGE_SUFFIXES:
+        return False
+    place = (folder / name).parent
+    is_ours = place == folder or not place.exists() or (place / PICTURES_MARKER).exists()
+    return is_ours and place.resolve().is_relative_to(folder.resolve())
 
 
 def _hash_of(path: Path) -> str:

@@ -111,12 +111,27 @@ class JobHistory(_Stored):
         default=None,
         description="The hash of its recipe's file when that was last read or written.",
     )
+    recipe_in_file: str | None = Field(
+        default=None, description="That of the recipe itself, if that file is a packed job."
+    )
     versions: tuple[JobVersion, ...] = ()
 
     @property
     def current(self) -> JobVersion | None:
         """The version that judges the job's parts."""
         return self.versions[-1] if self.versions else None
+
+    @property
+    def is_ahead_of_file(self) -> bool:
+        """Whether its current recipe was never written into its file, so that an edit lacks it."""
+        in_file = self.file_sha256, self.recipe_in_file
+        return self.current is not None and self.current.recipe_sha256 not in in_file
+
+    def knows(self, on_disk: str | None) -> bool:
+        """Whether a file is the current version, or has not been touched since that was made."""
+        if self.current is None or on_disk is None:
+            return False
+        return on_disk in (self.current.recipe_sha256, self.file_sha256)
 
     def numbered(self, number: int) -> JobVersion:
         """Return one version, or raise."""

@@ -45,7 +45,7 @@ export function editedFileOffers(session, link) {
         "div",
         { class: "offer file" },
         element("p", {}, word("editor.file_edited", { file: job.recipe })),
-        button(word("editor.drop_file"), () => putFileBack(session, job), { disabled }),
+        button(word("editor.drop_file"), () => putFileBack(session, job), { disabled: disabled || job.version === null }),
         button(word("editor.load_file"), () => loadFile(session, job), { class: "primary", disabled }),
       ),
     );
