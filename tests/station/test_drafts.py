@@ -25,6 +25,7 @@ from boxwright.models.session import Session
 from boxwright.records import history
 from boxwright.records.marks import Mark, MarksFile
 from boxwright.station.drafts import live_teaching
+from boxwright.station.drafts import preview as previews
 
 TWO_VIEWS = """
 [views.top]
@@ -328,3 +329,30 @@ def test_a_threshold_for_one_class_of_several_is_answered_from_memory(tmp_path):
         wait_until(lambda: not draft._previewer._is_working)
         draft.set(classes={"second": {"threshold": 0.2}})
         assert flips(draft.preview(wait=False)) == [("hidden", "PASS", "FAIL")]
+
+
+def test_a_screen_that_comes_back_to_a_draft_sees_the_parts_since_its_edit(tmp_path, monkeypatch):
+    monkeypatch.setattr(previews, "_PAUSE_SECONDS", 0)
+    with running(tmp_path) as station:
+        draft = station.jobs.draft(1).set(threshold=0.8)
+        assert not draft.preview().flips
+        judged(station, (1, 1, 0.6))
+        wait_until(lambda: draft.preview(wait=False).flips)
+
+
+def test_a_search_that_failed_half_way_hides_no_flip_from_the_next(tmp_path, monkeypatch):
+    with running(tmp_path) as station:
+        for _ in range(2):
+            judged(station, (1, 1, 0.6))
+        page = station.history.page
+
+        def first_page_alone(query, limit, before):
+            if before is not None:
+                raise OSError("the disk does not answer")
+            return page(query, 1, before)
+
+        draft = station.jobs.draft(1).set(threshold=0.8)
+        with monkeypatch.context() as patch:
+            patch.setattr(station.history, "page", first_page_alone)
+            assert not draft.preview().can_release
+        assert len(draft.preview().flips) == 2

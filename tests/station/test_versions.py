@@ -13,7 +13,10 @@ from station_bench import RECIPE, alarm_codes, find_spots, records, write_statio
 from waiting import WAIT, wait_until
 
 import boxwright as bw
+from boxwright.backup import snapshot
 from boxwright.station.releases import manager, own_files
+from boxwright.station.releases.recalling import recall_of
+from boxwright.station.releases.versions import VersionStore
 
 FAINT, PLAIN = (1, 1, 0.3), (1, 1, 0.9)
 
@@ -361,6 +364,59 @@ def test_an_upload_puts_no_image_into_a_cameras_folder_or_behind_a_link(tmp_path
     with running(line) as station:
         station.jobs.add(job, number=1, by="Kim")
     assert not (line / place / "x.png").exists()
+
+
+def test_a_version_says_how_many_known_bad_parts_it_lacks(tmp_path):
+    with running(tmp_path) as station:
+        draft = station.jobs.draft(1).set(threshold=0.2)
+        draft.add_reference_part(judged(station, FAINT).id, "FAIL").release("Escape", by="Kim")
+        assert station.jobs.lacking_bad_parts(1) == {1: 1, 2: 0}
+
+
+def doubts_of_recall(station, version):
+    history = VersionStore(station.settings.jobs_folder).history(1)
+    return " ".join(recall_of(station.settings.output, history, version)[0].doubts)
+
+
+def test_a_recall_knows_that_the_output_was_archived_while_the_station_stood(tmp_path):
+    with running(tmp_path) as station:
+        judged(station, FAINT)
+        assert not doubts_of_recall(station, 1)
+    (tmp_path / "out").rename(tmp_path / "last-year")
+    with running(tmp_path) as station:
+        judged(station, FAINT)
+        release(station, 0.2)
+        assert "no record from before" in doubts_of_recall(station, 1)
+        assert not doubts_of_recall(station, 2)
+
+
+def test_a_recall_knows_that_a_backup_lacks_the_parts_after_it(tmp_path):
+    with running(tmp_path / "a") as station:
+        release(station, 0.9)
+        bw.back_up_station(tmp_path / "a/station.toml", tmp_path / "a.zip")
+        judged(station, FAINT)
+    bw.restore_station(tmp_path / "a.zip", tmp_path / "b")
+    with running(tmp_path / "b") as station:
+        assert "restored from a backup" in doubts_of_recall(station, 2)
+        assert not doubts_of_recall(station, 1)
+
+
+def test_a_rollback_during_a_backup_is_restored_with_its_model(tmp_path, monkeypatch):
+    with running(tmp_path / "a") as station:
+        write_blind_weights(tmp_path / "a")
+        (tmp_path / "a/strict.toml").write_text(RECIPE.replace("0.5", "0.6"))
+        station.jobs.load_file(1, by="Kim")
+
+        def after_a_rollback(*given, **options):
+            monkeypatch.undo()
+            station.jobs.restore(1, 1, by="Kim")
+            return snapshot.NamedFiles(*given, **options)
+
+        monkeypatch.setattr(snapshot, "NamedFiles", after_a_rollback)
+        bw.back_up_station(tmp_path / "a/station.toml", tmp_path / "a.zip")
+    bw.restore_station(tmp_path / "a.zip", tmp_path / "b")
+    with running(tmp_path / "b") as station:
+        assert judged(station, PLAIN).verdict == "FAIL"
 
 
 # It is killed just before its Nth call that makes something lasting, counted from the change.

@@ -69,8 +69,11 @@ class Snapshot:
         Changes(settings.output, settings.state_file).check_volume()
         with ExitStack() as self._open_files:
             self._take_records(images)
-            self._take_versions(settings)
-            self._named = NamedFiles(settings, images=images)
+            while True:  # A release between these two would give one's recipe the other's model.
+                lists = self._take_versions(settings)
+                self._named = NamedFiles(settings, images=images)
+                if lists == self._take_versions(settings):
+                    break
             self._take_settings(settings)
             self.about = AboutBackup(
                 time=datetime.now().astimezone(),
@@ -128,13 +131,15 @@ class Snapshot:
         name, blocks = place + path.name, _journal_blocks(path, file, status.st_size)
         self._journals[name] = BackupMember(name, blocks, status.st_mtime_ns)
 
-    def _take_versions(self, settings: Settings) -> None:
+    def _take_versions(self, settings: Settings) -> list[bytes]:
         """A job's list of versions is replaced whole, and what it names never changes."""
         place = settings.file.with_suffix(".jobs").name
         for file in settings.jobs_folder.glob("*.json"):
             self._read(f"{place}/{file.name}", file)
         self._folders[place] = settings.jobs_folder
         self._taken_from_output.add(settings.jobs_folder.name)
+        lists = (member for name, member in self._read_now.items() if name.startswith(f"{place}/"))
+        return [b"".join(member.blocks) for member in lists]
 
     def _take_settings(self, settings: Settings) -> None:
         name, changed = settings.file.name, self._named.changed_settings

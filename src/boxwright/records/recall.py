@@ -3,6 +3,7 @@
 A part that is missing here has been shipped. So the index is not asked: it can lag, and it knows
 only the journals that the chain leads back to. Every line of every journal in the folder is held
 against its hash, and the numbers of the chain then show exactly which records were not seen.
+A chain that was begun anew, or that goes on from a backup, has no such gap. See `recalling`.
 """
 
 import itertools
@@ -50,11 +51,13 @@ class Recall:
         parts: the oldest first. A PASS that the station took back is not among them.
         doubts: why parts may be missing. It is empty only if every record so far was read.
         other_jobs: how many more passed with the same recipe and model, by their job's number.
+        first_record: when the oldest of all the folder's chains begins.
     """
 
     parts: tuple[PassedPart, ...]
     doubts: tuple[str, ...]
     other_jobs: Counter[str]
+    first_record: datetime | None
 
     @classmethod
     def find(cls, folder: Path, version: JudgedBy) -> Self:
@@ -70,6 +73,7 @@ class Recall:
             tuple(sorted(parts, key=lambda part: part.time)),
             tuple(search.doubts(0 if head is None else head.number)),
             Counter(search.other_jobs.values()),
+            search.first_record(),
         )
 
     def results(self, which: slice = slice(None)) -> Iterator[PartResult]:
@@ -124,6 +128,11 @@ class _RecallSearch:
             yield f"There are {len(gaps) - _GAPS_NAMED:,} more such gaps."
         for name, lines in self._damaged.items():
             yield f"{lines:,} line(s) of {name} are damaged or were changed."
+
+    def first_record(self) -> datetime | None:
+        """Give the time of the oldest record that has a place in a chain."""
+        firsts = (result_in(stretch.first_line, Path(FILE_NAME)) for stretch in self._stretches)
+        return min((result.time for result in firsts if result is not None), default=None)
 
     def _note_number(self, file: Path, text: bytes) -> None:
         link = whole_link_in(text) or whole_link_in(record_text(text))

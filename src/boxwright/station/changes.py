@@ -54,6 +54,7 @@ class Changes:
         doubt: why that may be wrong, or None.
         lot: the lot that was last set.
         usual_yields: by job number.
+        was_empty: whether no earlier run has left a line.
         released_jobs: those with a release, rollback or upload since a person loaded their files.
     """
 
@@ -63,6 +64,7 @@ class Changes:
         self.doubt: str | None = None
         self.lot: str | None = None
         self.usual_yields: dict[int, UsualYield] = {}
+        self.was_empty = True
         self.released_jobs: set[int] = set()
         self._path, self._state_file = folder / FILE_NAME, state_file
         self._state: dict[str, Any] = {}
@@ -75,6 +77,7 @@ class Changes:
         self.check_volume()
         self._journal = Journal(self._path, durable=True)
         for record in read_records(self._path, VERSION, self._note_damage):
+            self.was_empty = False
             self._take(record)
         if self._state:
             self._compare_with_state()
@@ -124,7 +127,7 @@ class Changes:
         self.job_number, self.lot = record.get("job"), record.get("lot")
         if "recipe_sha256" in record:  # A job was loaded.
             self.doubt, self.was_uploaded = None, "uploaded" in record
-        number = record.get("of_job", self.job_number)
+        number = record.get("of_job") or self.job_number or 0
         if record.get("change") in ("recipe", "version") and "kind" in record:
             self.released_jobs.discard(number)
             if record["kind"] != "file":

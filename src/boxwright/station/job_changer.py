@@ -10,7 +10,7 @@ from boxwright.errors import BoxwrightError, InputError, did_you_mean
 from boxwright.records.recipe_archive import archive_recipe
 from boxwright.sources.cameras.camera import Camera
 from boxwright.station.alarms import Alarms
-from boxwright.station.changes import STATION, Changes
+from boxwright.station.changes import MOVED, STATION, Changes
 from boxwright.station.errors import BusyError
 from boxwright.station.jobs import Job
 from boxwright.station.releases.catalogue import JobCatalogue, JobSource, UndoesReleaseError
@@ -70,6 +70,9 @@ class JobChanger:
     def start(self) -> None:
         """Load the job that was last in use. No other takes its place, as it is for other parts."""
         self.catalogue.open(self._changes.released_jobs)
+        if self._changes.was_empty and self.catalogue.store.numbers():
+            with contextlib.suppress(OSError):  # So a recall knows that it lacks the older parts.
+                self._changes.add(MOVED, STATION)
         jobs = self.catalogue.tables
         doubt, number = self._changes.doubt, self._changes.job_number
         # A job that was uploaded may have been lost with its folder.

@@ -95,7 +95,7 @@ class KeptParts:
         self.marks = MarksFile(history.folder)
         self._job, self._history, self._held, self._cameras = job, history, held, cameras
         self._by_verdict: dict[str, list[KeptPart]] = {verdict: [] for verdict in VERDICTS}
-        self._newest_seen: dict[str, PartResult] = {}
+        self._newest_seen: dict[str, str] = {}
         self._others: dict[str, KeptPart] = {}
         self._looking = threading.Lock()
 
@@ -107,7 +107,9 @@ class KeptParts:
                 most = _MOST_ERRORS if verdict == "ERROR" else MOST_PARTS
                 held = [part for part in known if part.is_on_disk or self._held.frames(part.id)]
                 self.skipped["never_kept"] += len(known) - len(held)
-                known[:] = [*itertools.islice(self._new_parts(verdict), most), *held][:most]
+                # A part that was seen before keeps what has been worked out about it.
+                by_id = {part.id: part for part in (*self._new_parts(verdict, most), *held)}
+                known[:] = list(by_id.values())[:most]
             by_turns = itertools.chain(*itertools.zip_longest(*self._by_verdict.values()))
             chosen = itertools.islice(filter(None, by_turns), MOST_PARTS)
             self.recent = tuple(sorted(chosen, key=lambda part: part.time or 0, reverse=True))
@@ -148,14 +150,23 @@ class KeptParts:
             return "never_kept"
         return self._held.frames(result.id) or self.finder.frames_of(result)
 
-    def _new_parts(self, verdict: str) -> Iterator[KeptPart]:
+    def _new_parts(self, verdict: str, most: int) -> list[KeptPart]:
+        """A look that fails half way has seen nothing, so that the next one misses no part."""
+        parts: list[KeptPart] = []
+        newest = None
         for result in itertools.islice(self._new_records(verdict), _MOST_RECORDS):
+            newest = newest or result.id
             if is_fault_of_the_line(result):
                 self.skipped["fault_of_the_line"] += 1
             elif self.finder.may_have(result) or self._held.frames(result.id):
-                yield self._kept(result)
+                parts.append(self._kept(result))
             else:
                 self.skipped["never_kept"] += 1
+            if len(parts) == most:
+                break
+        if newest is not None:
+            self._newest_seen[verdict] = newest
+        return parts
 
     def _new_records(self, verdict: str) -> Iterator[PartResult]:
         query = RecordQuery.model_validate({"verdict": verdict, "job": self._job})
@@ -164,10 +175,8 @@ class KeptParts:
             give_way()
             page = self._history.page(query, _PAGE, before)
             self.is_complete &= page.is_complete
-            if before is None and page.results:
-                self._newest_seen[verdict] = page.results[0]
             for result in page.results:
-                if seen is not None and (result.id == seen.id or result.time < seen.time):
+                if result.id == seen:  # Not by its time, since a clock may be set back.
                     return
                 yield result
             if (before := page.next) is None:

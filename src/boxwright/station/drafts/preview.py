@@ -20,6 +20,8 @@ from boxwright.workers import Supervisor
 
 # An answer spends so long at most on parts that can be judged from memory. The rest follow.
 _ANSWER_SECONDS = 0.15
+# Whoever asks this long after a complete answer gets the parts that have come since, too.
+_PAUSE_SECONDS = 2.0
 # The kinds of flip, the most dangerous first.
 _ORDER = [("FAIL", "PASS"), ("ERROR", "PASS"), ("FAIL", "ERROR"), ("PASS", "FAIL")]
 
@@ -104,6 +106,7 @@ class Previewer:
         self._trial = _Trial(Rejudge(base.engine, self.released), is_proven=True)
         self._before: dict[str, Judged] = {}
         self._wants_new_parts = True
+        self._answered_at, self._was_complete = time.monotonic(), False
         self._failure: str | None = None
         self._is_working = self._is_closed = False
         self._changed = threading.Condition()
@@ -132,6 +135,8 @@ class Previewer:
 
     def preview(self, *, wait: bool) -> Preview:
         """Judge from memory what can be, have the rest done, and say what is known."""
+        if self._was_complete and time.monotonic() - self._answered_at > _PAUSE_SECONDS:
+            self.look_for_new_parts()
         trial, ends_at = self._trial, time.monotonic() + _ANSWER_SECONDS
         for part in self._parts(trial):
             if time.monotonic() > ends_at:
@@ -147,7 +152,9 @@ class Previewer:
             if wait:
                 self._changed.wait_for(lambda: not self._is_working or self._is_done())
             trial, is_done = self._trial, self._is_done()
-        return self._described(trial, is_done)
+        preview = self._described(trial, is_done)
+        self._answered_at, self._was_complete = time.monotonic(), is_done
+        return preview
 
     def _parts(self, trial: _Trial) -> list[KeptPart]:
         """Those that a blinding change would flip come first."""

@@ -176,6 +176,12 @@ class JobManager:
             changes = (*changes, ChangedKey(("fixture",), "as it was", "another image"))
         return Difference(changes, diff)
 
+    def lacking_bad_parts(self, number: int) -> dict[int, int]:
+        """Count for each version the current one's bad reference parts that it was not held to."""
+        versions, store = self.versions(number), self._catalogue.store
+        known = store.bad_parts_of(versions[-1]) if versions else set()
+        return {v.number: len(known - store.bad_parts_of(v)) if known else 0 for v in versions}
+
     def restore(self, number: int, version: int, *, by: str, note: str = "") -> JobVersion:
         """Go back to a version's recipe and model, which become the job's next version.
 

@@ -14,7 +14,7 @@ from boxwright.models.darknet_model import darknet_files
 from boxwright.recipes.job_file import is_job_file
 from boxwright.recipes.rules import Rules, recipe_hash
 from boxwright.station.settings import JobTable
-from boxwright.storage.files import PICTURES_MARKER, file_sha256, mark_as_pictures, new_file
+from boxwright.storage.files import PICTURES_MARKER, file_sha256, new_file, new_pictures_folder
 from boxwright.storage.hashed_zip import is_portable
 from boxwright.storage.journal import flush_folder, write_durably
 from boxwright.storage.toml_file import TomlFile
@@ -62,7 +62,8 @@ def write_recipe(rules: Rules, recipe: Path, *, keep_copy: bool) -> bool:
         return False
     for path, content in missing.items():
         if path.parent != recipe.parent and not path.parent.exists():
-            mark_as_pictures(path.parent)
+            with new_pictures_folder(path.parent):  # No kill leaves it without its mark.
+                pass
         write_durably(path, content)
     if keep_copy and recipe.is_file():
         copy = recipe.with_stem(f"{recipe.stem}-edited-{datetime.now():%Y%m%d-%H%M%S}")

@@ -34,6 +34,7 @@ from boxwright.records.recipe_archive import (
     archived_path,
     parts_folder,
     read_archived,
+    read_archived_table,
 )
 from boxwright.storage.files import MB, mark_as_pictures, new_file, open_to_read, read_bytes
 from boxwright.storage.hashed_zip import HashedZip
@@ -186,6 +187,12 @@ class VersionStore:
         """Return a version's recipe, or None if it has been lost."""
         path = archived_path(self.folder, version.recipe_sha256)
         return None if path is None else TomlFile.read(path).text
+
+    def bad_parts_of(self, version: JobVersion) -> set[tuple[str, ...]]:
+        """Give the hashes of the images of each of a version's bad reference parts."""
+        table = read_archived_table(self.folder, version.recipe_sha256)
+        bad = (part for part in (table.reference_parts if table else ()) if part.is_bad)
+        return {tuple(image.sha256 for image in part.images) for part in bad}
 
     def rules_of(self, version: JobVersion, shown_as: Path) -> Rules:
         """Load a version's recipe. Messages call it by the path `shown_as`."""

@@ -106,9 +106,12 @@ class VersionAnswer(BaseModel):
     model_sha256: str
     changes: list[ChangeAnswer] = Field(description="Against the version before it.")
     diff: str = Field(description="The same as lines of the recipe, comments included.")
+    lacks_bad_parts: int = Field(
+        description="How many of the current version's bad reference parts it may let pass."
+    )
 
     @classmethod
-    def of(cls, version: JobVersion, difference: Difference, is_current: bool) -> Self:
+    def of(cls, version: JobVersion, difference: Difference, is_current: bool, lacks: int) -> Self:
         """Describe a version."""
         return cls(
             **version.model_dump(include=set(cls.model_fields)),
@@ -116,6 +119,7 @@ class VersionAnswer(BaseModel):
             is_current=is_current,
             changes=ChangeAnswer.each_of(difference),
             diff=difference.diff,
+            lacks_bad_parts=lacks,
         )
 
 
@@ -128,10 +132,14 @@ class VersionsAnswer(BaseModel):
     @classmethod
     def of(cls, station: StationCore, number: int) -> Self:
         """List them as they are now."""
-        versions = station.jobs.versions(number)
+        jobs = station.jobs
+        versions, lacking = jobs.versions(number), jobs.lacking_bad_parts(number)
         described = [
             VersionAnswer.of(
-                each, station.jobs.difference(number, each.number), each is versions[-1]
+                each,
+                jobs.difference(number, each.number),
+                each is versions[-1],
+                lacking[each.number],
             )
             for each in reversed(versions)
         ]

@@ -13,13 +13,15 @@ from boxwright.errors import FileError
 from boxwright.inspection.result import PartResult
 from boxwright.records.csv_file import csv_in_pieces
 from boxwright.records.query import RecordQuery
-from boxwright.records.recall import JudgedBy, Recall
+from boxwright.records.recall import Recall
 from boxwright.records.selection import Selection
 from boxwright.station.counts import shift_at
+from boxwright.station.releases.recalling import recall_of
 from boxwright.station.releases.versions import JobHistory, VersionStore
 from boxwright.web.access import MAY_VIEW
 from boxwright.web.answers import JsonAnswer, Reason, RequestError, RequestModel
 from boxwright.web.downloads import Download, attachment, file_of
+from boxwright.web.routes.jobs import found
 from boxwright.web.shared import StationContext, Web
 
 router = APIRouter(tags=["Reports"], dependencies=[MAY_VIEW])
@@ -201,11 +203,4 @@ def _job_choices(web: StationContext) -> list[JobChoice]:
 def _recall(web: StationContext, wanted: RecallQuery) -> tuple[Recall, list[int]]:
     """Find the parts, and the numbers of the versions that are the same as the one asked for."""
     history = VersionStore(web.station.settings.jobs_folder).history(wanted.job)
-    judges = {
-        version.number: JudgedBy(wanted.job, version.recipe_sha256, version.model_sha256)
-        for version in history.versions
-    }
-    if wanted.version not in judges:
-        raise RequestError(Reason.NOT_FOUND, f"job {wanted.job} has no version {wanted.version}")
-    alike = [number for number, judge in judges.items() if judge == judges[wanted.version]]
-    return Recall.find(web.folder, judges[wanted.version]), alike
+    return found(lambda: recall_of(web.folder, history, wanted.version))

@@ -63,9 +63,10 @@ async function putFileBack(session, job) {
   await change(session, job, `versions/${job.version}/restore`, word("editor.not_gone_back"));
 }
 
-async function restore(session, { version }) {
+async function restore(session, { version, lacks_bad_parts: count }) {
   const { job } = session;
   const content = warnings(session, job, word("editor.go_back_hint"));
+  if (count > 0) content.push(element("p", { class: "problem" }, word("editor.lacks_bad_parts", { count })));
   if (!(await ask(word("editor.go_back_question", { version }), word("editor.go_back"), ...content))) return;
   await change(session, job, `versions/${version}/restore`, word("editor.not_gone_back"));
 }
