@@ -100,7 +100,15 @@ class FalseRejects:
         return notes
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `review --rate --json` prints."""
+        """Return what `review --rate --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `rate`, `lower`, `upper`: the estimate or null, and its 95% bounds.
+            - `fails`, `doubtful`, `passes`: each with its `parts`, how many were `reviewed`, and
+              how many of those were `good` and `bad`.
+            - `errors`, `lost_marks`, `notes`: as the attributes.
+        """
         kinds = {"fails": self.fails, "doubtful": self.doubtful, "passes": self.passes}
         counts = {
             name: kind._asdict() | {"reviewed": kind.reviewed} for name, kind in kinds.items()
@@ -146,6 +154,18 @@ def false_reject_rate(
         The estimate. It has the `rate`, which is None until a FAIL has been reviewed, and its 95%
             bounds `lower` and `upper`. `fails` and `doubtful` say how many such parts there are,
             and how many of them were reviewed.
+
+    Notes:
+        Suppose that 9,000 parts passed and 1,000 failed, and that 20 of 100 reviewed FAILs were
+        good. Then about 200 good parts failed, and the rate is 200 in 9,200. The bounds allow for
+        the FAILs that nobody looked at, by the hypergeometric distribution, and for the number of
+        parts. The reviewed FAILs must be a random sample. ERRORs are left out.
+
+        A PASS is doubtful if it has defects that the recipe allows, or a near miss: a detection
+        that would have counted at half its threshold. A model's file is run at half the threshold
+        for that, which changes no verdict. A function or saved detections show near misses only if
+        they keep such scores. With tiles, a model's file shows none under the recipe's lowest
+        threshold. Tracked parts and records of release 0.1 have none.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:

@@ -70,7 +70,12 @@ class ReviewedProject:
     notes: list[str]
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `review --export --json` prints."""
+        """Return what `review --export --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `path`, `images`, `left_out`, `clips`, `class_names`, `notes`: as the attributes.
+        """
         return {"version": VERSION, **vars(self), "path": str(self.path)}
 
 
@@ -115,6 +120,25 @@ def export_reviewed(
     Returns:
         What was written. It has the project's `path`, the number of `images` by kind of label, the
             number that were `left_out` by reason, and `notes`.
+
+    Notes:
+        | The part | Its labels | They are called |
+        |---|---|---|
+        | good | the right boxes, usually none | `reviewed` |
+        | bad, each box marked | the right boxes | `reviewed` |
+        | bad, some boxes not marked | those too | `model-labelled` |
+        | bad, and no box is left or a defect has none | no label file | `unlabelled` |
+        | no mark | the defects that counted | `model-labelled` |
+        | no mark, and a near miss or a FAIL without a box | no label file | `unlabelled` |
+
+        A bad part's view without boxes gets empty labels only if a box in another view is right.
+        Frames of tracked parts are unlabelled, and so are images in which a count check found
+        something. Records hold no boxes of required or ignored classes, so those get no labels. An
+        image that came twice is written once, and is never labelled good if it was ever marked bad.
+
+        `review.json` has `version` (1) and `files`. Each file has its `image`, what its `labels`
+        are called, the same for each line in `boxes`, `why_unlabelled`, `part`, `record`,
+        `verdict`, `model_sha256`, and the mark's `quality` and `by`.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:

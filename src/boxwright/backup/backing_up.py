@@ -129,6 +129,21 @@ def back_up_station(
     Returns:
         The backup, with its `path`, and what a restored station `needs` besides.
 
+    Notes:
+        A backup holds the station's file, `words.toml`, certificates and trusted OPC UA clients;
+        each job's recipe, reference parts, models and versions; the journals, changes, marks,
+        archived recipes and the shadow's records; and the kept images, with a replay camera's.
+
+        It does not hold packages, camera drivers, files that a detector function opens, watched
+        folders, the index, or the parts in hand. The station's file is copied as it stands, with
+        any password in a camera's address. The records go up to the moment at which the backup
+        began. It takes no lock, and needs no room on the station's disk.
+
+        The file is a zip, laid out as the restored folder. `backup.json` has `version` (1), the
+        `time`, the release as `boxwright`, the name of the `settings`, whether it has the `images`,
+        and the lists `needs` and `notes`. `backup-files.jsonl` has the `name`, `sha256` and
+        `modified_ns` of every other member.
+
     Examples:
         >>> with bw.Station("station.toml") as station:
         ...     result = station.submit(bw.read_image("bad.jpg")).result()
@@ -163,6 +178,17 @@ def restore_station(
 
     Returns:
         The restored station, with its `settings` and the `verification` of its records.
+
+    Notes:
+        Restoring runs no code from the backup, but starting the station can. The hashes show
+        damage, and not who made the backup.
+
+        Files from outside the station's folder are restored under `outside/`, and the station's
+        file is changed to say so. A recipe is never changed, since records name it by its hash. So
+        an image that it names by an absolute path must be put back there.
+
+        The restoring goes on record in `changes.jsonl`, which makes challenge parts due. The
+        station makes its own `configure.token` and self-signed certificate.
 
     Examples:
         >>> with bw.Station("station.toml") as station:

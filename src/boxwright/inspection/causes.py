@@ -9,6 +9,32 @@ from boxwright.errors import InputError
 class Cause(StrEnum):
     """The `cause` of a record. Plants wire to the values and their order, so only append.
 
+    Attributes:
+        INTERNAL_ERROR: something failed in Boxwright itself.
+        UNREADABLE_IMAGE: a file is missing, damaged or unfinished, or is no image.
+        WRONG_IMAGE_COUNT: the part has no images, or another number than the recipe asks for.
+        IMAGE_FITS_NO_PART: a watched file's name does not fit the recipe's `pattern`.
+        IMAGE_CHANGED: the image is not the one that its saved detections were made from.
+        WRONG_IMAGE_SIZE: the image has another size than the image limits state.
+        UNFIT_IMAGE: the image is outside the image limits.
+        REPEATED_FRAME: a live camera sent the same pixels twice.
+        PART_NOT_FOUND: the fixture could not locate the part.
+        REGION_OUTSIDE_IMAGE: what must be inspected is not in the image, is hidden by regions, or
+            must be measured outside the calibrated area.
+        DETECTOR_FAILED: the model or the function raised an error.
+        BAD_DETECTIONS: its result makes no sense, or has a class that the recipe overlooks.
+        NO_SAVED_DETECTIONS: the saved detections do not cover the image.
+        SEEN_TOO_BRIEFLY: a tracked part was seen in too few frames.
+        DEFECTS_ON_NO_PART: defects were seen on no tracked part, so a part may have been missed.
+        CAMERA_FAILED: a station's camera was lost, or its frame failed or never came.
+        DEADLINE_MISSED: the part was not judged and recorded within the station's `deadline`.
+        OUT_OF_STEP: a frame may belong to another part.
+        NOT_READY: the part came by itself while the station was not ready.
+        OVERLOADED: the part came by itself while the station's queue was full.
+        NOT_RECORDED: the part's record could not be written at the time.
+        STATION_STOPPED: the station was stopped or killed before it could judge the part.
+        CHALLENGE_PASSED: the part is a challenge part, and would have passed.
+
     Examples:
         >>> bw.Cause("unreadable_image").number
         2

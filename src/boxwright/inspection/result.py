@@ -68,6 +68,13 @@ _LEFT_OUT_IF_NONE = Field(exclude_if=lambda value: value is None)
 class BrokenRule:
     """A class of which more were found than are allowed, or fewer than are required.
 
+    Attributes:
+        class_name: the class whose rule was broken.
+        rule: "allowed" if too many were found, and "required" if too few.
+        limit: the number that the recipe allows or requires.
+        found: the number that counted.
+        view_name: the view, if that view was counted by itself.
+
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
         ...     result = inspector.inspect("bad.jpg")
@@ -113,15 +120,15 @@ class CheckResult:
 
     Attributes:
         name: the check's name.
-        value: a number, or a code's text. It is None if there was nothing to measure.
-        unit: such as "mm". A count and a code have none.
-        min: the least value that passes, if there is one.
-        max: the greatest.
-        passed: whether it has a value that passes.
-        view: the position of its image in the part, from 0.
-        reason: why it did not pass, in words.
-        outline: the x, y in that image where it did not pass.
-        view_name: which of the recipe's `[views]` that image is, if the recipe has any.
+        value: a number or a code's text, or null if there was nothing to measure.
+        unit: the value's unit, such as "mm". It is empty for a count and for a code.
+        min: the least value that passes, or null.
+        max: the greatest value that passes, or null.
+        passed: whether the check passed. A check without a value never passes.
+        view: the position of the check's image in `images`, from 0. A record leaves out 0.
+        reason: why the check failed, in words. Only a failed check has it.
+        outline: where the check failed, as points x, y in its image.
+        view_name: the name of that image's view, if the recipe has `[views]`.
 
     Examples:
         >>> print(bw.CheckResult("hole B", 0, "", 1, 1, False, reason="0 screws, 1 wanted"))
@@ -164,8 +171,18 @@ class CheckResult:
 class Defect:
     """A detection that counted. It has sizes in millimetres if the recipe has a scale.
 
-    `xyxy` is its box's left, top, right and bottom in pixels. `corners` are four points x, y, if
-    the detector gave an oriented box.
+    Attributes:
+        image: the `file` of the image that shows the defect.
+        class_name: the defect's class.
+        confidence: the model's score.
+        xyxy: the left, top, right and bottom of its box, in pixels.
+        length_px: its length in pixels.
+        width_px: its width in pixels.
+        area_px: its area in square pixels.
+        length_mm: its length in millimetres, if the recipe has a scale.
+        width_mm: its width in millimetres, if the recipe has a scale.
+        area_mm2: its area in square millimetres, if the recipe has a scale.
+        corners: four points x, y, if the model gave an oriented box.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
@@ -206,18 +223,20 @@ class ImageRecord:
     """One image of a part.
 
     Attributes:
-        file: its name in its source.
-        sha256: the hash of its file, or of its pixels if it has no file of its own.
-        picture: where its picture lies in the output folder, if the part failed.
+        file: the image's name in its source.
+        sha256: the SHA-256 of its file. Without a file, it is that of the pixels, row by row.
+        picture: the path of its picture in the output folder, or null. The file may be gone.
         measures: its brightness, sharpness and so on, if the recipe has `[image]`.
-        pose: where the part lay, if the recipe has `[fixture]` and the part was located.
-        original: where the station kept the image itself in the output folder, if it did.
-        original_sha256: the hash of the original's pixels, if those were kept in the place of a
-            file that had been overwritten meanwhile.
-        view_name: which of the recipe's `[views]` it is, if the recipe has any.
-        model: with views, the name of the model that it was given to.
-        model_sha256: with views, that model's hash.
-        camera: the name of the station's camera that took it, if one did.
+        pose: where the part lay, if the recipe has `[fixture]` and the part was located. A record
+            adds the 2x3 `matrix` that takes x, y, 1 from the reference to this image.
+        original: the path of its original in the output folder, if one was kept. The file may
+            be gone.
+        original_sha256: the SHA-256 of the original's pixels, if the image's file had been
+            overwritten before it could be kept.
+        view_name: the name of its view, if the recipe has `[views]`.
+        model: the name of the model that judged this view, if the recipe has `[views]`.
+        model_sha256: the hash of that model.
+        camera: the name of the station's camera that took the image, if a camera did.
     """
 
     file: str
@@ -235,7 +254,13 @@ class ImageRecord:
 
 @dataclass(frozen=True)
 class ChainLink:
-    """A record's place in the chain: its number from 1, the hash of the one before, and its own."""
+    """A record's place in the chain.
+
+    Attributes:
+        number: the record's number, from 1.
+        previous: the `sha256` of the record before, or null for the first record.
+        sha256: the SHA-256 of all the bytes of the record's line before this value.
+    """
 
     number: int
     previous: str | None
@@ -248,31 +273,42 @@ class PartResult:
     """The verdict on one part. It is true only for a PASS, so `if result:` is safe.
 
     Attributes:
-        version: that of the record's format.
-        id: unique among all records.
+        version: the version of the record's format, which is 1.
+        id: the record's own name, which no other record has.
         part: the part's name.
-        given_name: the name that it came with, if its code has given it another.
-        challenge: its name as a challenge part, if it is one. It then counts in no yield.
+        given_name: the name that the part came with, if a code check has renamed it.
+        challenge: the name of the challenge part, if it is one. Leave such records out of a yield.
         verdict: "PASS", "FAIL" or "ERROR".
-        time: when it was judged, with the UTC offset.
+        time: when the part was judged, in ISO 8601 with the UTC offset.
         rules: the rules that the part broke.
         checks: what each of the recipe's checks measured, for a PASS too.
         defects: the detections that counted, allowed ones included.
-        error: what made it an ERROR, in words.
-        cause: the same for a program, such as "unreadable_image". Records of 0.1 have none.
-        images: the images that it was judged on.
-        model: the name of the model's file, or of the callable.
-        model_sha256: the model's hash. If views have different ones, it is a hash of theirs.
-        model_setup: a hash of the class names, input size and layout that it was run with.
-        model_matches_recipe: whether that is the model that the recipe names, if it names one.
-        recipe_sha256: the recipe's hash.
-        live: whether the images came from a running camera, and so show a new part.
-        tags: what the caller attached, such as the lot and the shift.
+        near_miss: for a PASS, the best detection that would have counted at half its threshold,
+            or null. It has the keys of a defect.
+        error: why the part is an ERROR, in words, or null.
+        cause: the same for a program, such as "unreadable_image". `bw.Cause` lists them all.
+        images: the images that the part was judged on.
+        model: the name of the model's file, or of the function. If the views have different
+            models, it names them all.
+        model_sha256: the hash of the model, or of the saved detections. If the views have
+            different models, it is a hash of their hashes.
+        model_setup: a hash of the class names, input size and layout that the model was run with.
+        model_matches_recipe: whether this is the model that the recipe names, or null if either
+            hash is unknown.
+        recipe_sha256: the SHA-256 of the recipe's file. With fixtures, it is the SHA-256 of that
+            hash and those of their reference images, joined as hexadecimal text.
+        unguarded: the guards that the recipe waives, such as "image".
+        live: whether the images came from a running camera. A live record never replaces another.
+        tags: what the caller attached. A station sets `job`, `source`, `lot` and `shift`. An ERROR
+            that takes back a late PASS has the `id` of that PASS as `withdraws`.
         warnings: doubts that did not change the verdict.
         timings_ms: the time in each stage, summed over the images, and their `total`.
-        chain: its link to the record before, once it is on record. Records of 0.1 have none.
-        near_miss: of a PASS, the best detection that would have counted at half its threshold.
-        unguarded: the guards that the recipe waives, such as "image".
+        chain: the link to the record before. It is null in a result that is not on record.
+
+    Notes:
+        Records of release 0.1 lack `id`, `near_miss`, `cause`, `model`, `model_matches_recipe`,
+        `live`, `tags`, `warnings`, `timings_ms` and `chain`. Those of 0.1 and 0.2 lack `unguarded`
+        and `checks`. `from_json` reads a record of any release.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx") as inspector:

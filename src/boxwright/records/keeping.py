@@ -43,6 +43,14 @@ class Keeping(NamedTuple):
         budget: their room in bytes. Only evidence that is younger than `keep_days` goes past it.
         pass_share: the share of the PASSes that is kept.
         doubtful_share: doubtful PASSes are kept too, while they stay under this share of PASSes.
+
+    Notes:
+        When the budget is full, room is made in this order, the oldest first: samples, until they
+        take a tenth of the budget; evidence that is older than `keep_days`; the other samples. If
+        that is not enough, evidence goes past the budget, and no samples are kept.
+
+        A file is kept byte for byte. A camera's frame is kept as PNG at its full depth, and a raw
+        Bayer frame stays raw.
     """
 
     budget: int

@@ -68,9 +68,14 @@ class Mark:
         record, record_time, part: the record's id, its time and its part's name.
         images: the hashes of its images, which outlast a record that is replaced.
         quality: "good" or "bad". None takes earlier marks back.
-        boxes: "right", "wrong" or None for each of the record's `boxes_of`.
+        boxes: "right", "wrong" or None for each of the record's `defects`, then its `near_miss`.
         missed: whether the part has a defect that no right box covers.
         by, time: who made the mark, and when.
+
+    Notes:
+        A mark is one line of `marks.jsonl`, with these keys and `version` (1). The latest mark on
+        a record wins. A part that is judged again needs a new mark. A damaged line leaves its part
+        without a mark, and the rate and the export say so.
     """
 
     version: Literal[1] = 1

@@ -49,6 +49,15 @@ class Recorder:
             All others are written before their record, which then never names a missing file.
         images_first: draw a part's pictures before its record too, so that not even a kill leaves
             a record that names one which was never drawn. Use it where no line is waiting.
+
+    Notes:
+        A recipe is flushed before the first record that names it, and a record before anybody
+        learns its verdict. A line that a kill or a full disk cut off is dropped. While the folder's
+        volume is unmounted, nothing is written on the disk beneath.
+
+        Pictures are drawn between verdicts. Those that a kill prevented are drawn by the next run,
+        if their images or originals are still there. No picture is dropped for lack of time unless
+        its original is kept: if 256 MB of frames wait to be drawn, the verdict waits.
     """
 
     def __init__(

@@ -100,7 +100,18 @@ class Replay:
         return sum(self.verdicts[verdict, after] for after in VERDICTS)
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `replay --json` prints."""
+        """Return what `replay --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `parts`, `replayed`: how many parts were chosen, and how many were judged again.
+            - `skipped`: the others, by the reasons that `replay_records` lists.
+            - `verdicts`: for each verdict on record, the parts that were `recorded` and `replayed`,
+              and their verdicts `after`.
+            - `changes`: each with `time`, `part`, `before`, `after`, `reasons_before`,
+              `reasons_after`, `images` and the record's `id`.
+            - `notes`: what a reader must know.
+        """
         by_verdict = {
             before: {
                 "recorded": self.recorded[before],
@@ -141,7 +152,7 @@ def replay_records(
     job: str | int | None = None,
     progress: Progress = silent,
 ) -> Replay:
-    r"""Judge a line's kept images under another recipe or model, and list what would change.
+    """Judge a line's kept images under another recipe or model, and list what would change.
 
     No record is added or changed. A part is judged only if each of its images has the hash that is
     on record. If no part can be judged, this raises.
@@ -164,6 +175,22 @@ def replay_records(
     Returns:
         The replay. Its `changes` has the result `before` and `after` for each part whose verdict
             would change, and `skipped` says which parts could not be judged.
+
+    Notes:
+        A station keeps only a sample of its PASSes, so one new reject among them stands for many.
+        The `notes` give that estimate, or say how many there could be if none was found.
+
+        If an archived recipe is refused, as one of release 0.2 without image limits is, mend a copy
+        and give that as `recipe`. Never edit the archive.
+
+        A part is skipped for one of these reasons:
+
+        - `never_kept`, `gone`: one of its views had no original, or that has been deleted.
+        - `changed`: an image does not have the hash that is on record.
+        - `fault_of_the_line`: it was an ERROR that its images do not explain, such as a lost frame,
+          a frozen camera or a missed deadline.
+        - `tracked`: it was tracked through a video, of which too few frames are kept.
+        - `no_recipe`: the archive has no whole recipe for it, and you gave none.
 
     Examples:
         >>> from pathlib import Path

@@ -35,6 +35,11 @@ class Selection:
         places, times_ms: each record's offset and checksum, and its time. The oldest comes first.
         jobs: those that the parts are of.
         notes: what the reader of a result must know.
+
+    Notes:
+        A day with a shift means the shift that began on that day, with its hours after midnight.
+        Its start is read from its records on that day and the two beside it. So a night shift that
+        never has a part before midnight goes by the next day's date.
     """
 
     folder: Path

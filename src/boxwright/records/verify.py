@@ -80,7 +80,16 @@ class Verification:
         return self.chained > 0 and not self.problem_count
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `verify --json` prints."""
+        """Return what `verify --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `whole`: whether there is a chain, and no problem.
+            - `head`, `vouched`, `chained`, `unchained`, `problem_count`, `journals`, `originals`,
+              `pictures`, `recipes`, `notes`: as the attributes.
+            - `problems`: the first hundred, each with `kind`, `file`, `line`, `part` and `message`.
+            - `cannot_prove`: what no check of a chain can show, in words.
+        """
         return {
             "version": VERSION,
             "whole": bool(self),
@@ -122,6 +131,27 @@ def verify_records(
     Returns:
         The verification. It lists the `problems`, and its `head` is the value to keep elsewhere for
             the next check.
+
+    Notes:
+        A problem is of one of these kinds:
+
+        - `changed`: a line is damaged, or a record does not fit its hash, has lost its chain, or
+          is not the one that the next record was written after.
+        - `removed`: records are missing before this line, or from the end.
+        - `inserted`: a line is no part of the chain, or is repeated or out of order.
+        - `original`: a kept original is not the image that was judged.
+        - `recipe`: an archived recipe, its fixture's image or a reference part is changed or gone.
+
+        Originals and pictures that are gone are counted, and are no problem, since a station
+        deletes old ones. A note says if originals are gone while older ones of their kind remain.
+
+        The folder's `chain.json` has `version` (1) and the `head`. It shows a journal that was cut
+        short, and lets the chain go on in a new journal.
+
+        Records of release 0.1 have no chain. They are counted as `unchained`, and nothing is proven
+        of them. A record counts as such only if it has none but 0.1's keys and stands before
+        record 1. The `previous` of record 1 is then the SHA-256 of the last such line, without its
+        newline.
 
     Examples:
         >>> from pathlib import Path

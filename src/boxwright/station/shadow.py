@@ -72,14 +72,36 @@ class ShadowCounts:
             self.errors += 1
 
     def as_json(self) -> dict[str, Any]:
-        """Return the status's section `shadow`."""
+        """Return the status's section `shadow`.
+
+        Keys:
+            - `job`, `name`, `state`, `problem`, `agreed`, `would_fail`, `would_pass`, `errors`,
+              `shed`, `skipped`: as the attributes.
+            - `compared`, `disagreed`: the parts that it gave a verdict on, and those among them
+              whose verdict was not the live job's.
+        """
         stated = asdict(self)
         disagreed = stated["would_fail"] + stated["would_pass"] + stated["errors"]
         return stated | {"compared": stated["agreed"] + disagreed, "disagreed": disagreed}
 
 
 class Shadow:
-    """Runs the shadow of the job in use. While `must_shed` says so, it gets no part."""
+    """Runs the shadow of the job in use. While `must_shed` says so, it gets no part.
+
+    Notes:
+        It runs in a process of its own, on one thread, and once loaded at the lowest priority. It
+        still shares the computer's memory, caches and graphics card. A part is shed while another
+        waits behind the one in hand, while four wait for the shadow, and while the disk is filling.
+
+        If it fails to load, dies or hangs, it is loaded again after 2 s, and after twice as long
+        each time, up to ten minutes.
+
+        Its records have the tags `live_id` and `live_verdict`. They are not flushed one by one, so
+        a power cut can lose the last. Pictures and originals are kept only where the jobs disagree.
+
+        Both jobs need the same `model.bits` and camera features, and neither may track parts. A
+        callable must be one that another process can import.
+    """
 
     def __init__(
         self,

@@ -131,7 +131,26 @@ class ProductionSummary:
         return [group for group in self.groups if group.signal]
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `summary --json` prints."""
+        """Return what `summary --json` prints.
+
+        Keys:
+            - `version`: 1.
+            - `selection`, `first`, `last`: the chosen parts in words, and their period.
+            - `parts`, `pass`, `fail`, `error`, `yield`: the counts, and the share that passed.
+            - `by`, `groups`: the p-chart. A group has its name as `group`, `first`, `last`, the
+              counts, `lower_limit`, `upper_limit`, and a `signal` of "low", "high" or null.
+            - `pareto`: each bar's `label`, `verdict` and `parts`.
+            - `checks`: for each `job`, `view`, `name`, `unit`, `min` and `max`: `first`, `last`,
+              `results`, `failed`, `missing`, `mean`, `least`, `most`, `deviation`, `cpk`, `ppk` and
+              a `remark`.
+            - `defect_maps`: for each `job` and `view`: whether it lies `on` the "reference" or the
+              "frame", its `size`, `cell_size`, and `cells` with `x`, `y` and counts by `classes`.
+            - `measures`: for each `job`, `view` and `measure`, its `groups`. Each has `number`,
+              `images`, `mean`, `least`, `most`, `lower_limit` and `upper_limit`.
+            - `setups`: for each `job`, `model`, `model_sha256` and `recipe_sha256`:
+              `recipe_archived`, `model_matches_recipe`, `first`, `last`, `parts` and `yield`.
+            - `notes`: what a reader must know.
+        """
         first, last = (moment.isoformat(timespec="milliseconds") for moment in self.period)
         return {
             "version": VERSION,
@@ -150,7 +169,12 @@ class ProductionSummary:
         }
 
     def write_csv(self, folder: StrPath) -> None:
-        """Write `parts.csv`, and a file for each chart. Earlier ones are replaced."""
+        """Write `parts.csv`, and a file for each chart. Earlier ones are replaced.
+
+        Those are `yield.csv`, `pareto.csv`, `capability.csv`, `defect_map.csv`, `measures.csv` and
+        `setups.csv`. `checks.csv` has every value of every check. Text that a spreadsheet would run
+        as a formula gets an apostrophe.
+        """
         folder = Path(folder)
         write_table(folder / "parts.csv", _PART_HEADINGS, self._part_rows())
         write_table(folder / "pareto.csv", ParetoBar._fields, self.pareto)
@@ -235,6 +259,26 @@ def summarize_records(
     Returns:
         The summary. It has the number of `parts`, the `share_passed`, the commonest reasons in
             `pareto`, and the control chart's `signals`. `write_csv` saves the parts.
+
+    Notes:
+        Each part counts once, by its latest record. A record replaces an earlier one only if it has
+        the same part's name and the same images, or completes a part that was an ERROR for lack of
+        a view. A `live` record replaces none. A PASS that a station took back does not count, and
+        neither does a challenge part.
+
+        By "parts", a group is a round number of parts in a row: at least 20, and enough to give at
+        most 40 groups. The control limits lie around the yield of all the chosen parts. By the
+        binomial distribution, a steady line passes each limit in at most 0.135% of its groups.
+
+        Cpk and Ppk are the distance from the mean to the nearer limit, divided by three standard
+        deviations. For Cpk, the deviation is the mean step from one part to the next, divided by
+        1.128, so drift hardly shows. For Ppk, it is that of all the values. Both assume a normal
+        distribution, which the worst of several sizes does not have. Each pair of limits has its
+        own figures. Missing values and those of ERRORs are left out. A count, a code, and values
+        that are all equal have no index.
+
+        The map counts the centres of defects. With a fixture it lies on the reference image,
+        wherever the part lay. Tracked parts have no map.
 
     Examples:
         >>> with bw.Inspector("recipe.toml", "plates.onnx", output="line1") as inspector:
