@@ -1,13 +1,11 @@
 """PLC programs of both styles. Each tells the plant which parts it accepts."""
 
 import math
-import re
 from pathlib import Path
 
 from benchmarks.simulation.structured_text import FunctionBlock
 
-MANUAL = (Path(__file__).parents[2] / "docs/plc.md").read_text()
-FUNCTION_BLOCK = re.search(r"```iecst\n(.*?)```", MANUAL, re.DOTALL)[1]
+FUNCTION_BLOCK = (Path(__file__).parents[2] / "docs/FB_Boxwright.st").read_text()
 
 
 class CyclicProgram:

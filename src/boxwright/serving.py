@@ -38,6 +38,29 @@ class Station(StationCore):
         services: those that were added, and after the start those of the file.
         supervisor: start a service's threads with it, and an alarm tells if one dies or hangs.
 
+    Notes:
+        A frame is a part's only if it began after the part's trigger, and within `trigger_window`.
+        If the file states no window, it is 0.25 s, and a camera with a software trigger may take up
+        to 1 s. Such a slow frame is an ERROR if the next trigger comes before it, or within 0.25 s
+        after it, or if the camera has been over 0.25 s quicker before. A first frame has no earlier
+        one to be compared with, so state the window if parts come under a second apart. Triggers
+        within 0.05 s of each other count as a program's burst, and do not fail each other's frames.
+
+        The result of a triggered file waits 0.25 s, in case a second file follows. A camera that
+        owes a file keeps the station out of step, even through a restart. With a software trigger
+        that ends when the file comes, or at a reset of the faults. With a hardware trigger only the
+        reset ends it.
+
+        The yield's alarms are a control chart with beta-binomial limits. A steady line crosses a
+        limit in under 1 of 10,000 checks on each side. The usual yield outlasts a change of the
+        recipe or the model. It is learnt anew only if you reset a yield alarm after such a change.
+
+        The job, the lot and the output's mount point are remembered in `station.state.json` beside
+        the file, or in the user's cache if that folder is read-only. If the output's volume is not
+        mounted, nothing is written to the disk beneath. A PASS that reaches the disk after its
+        deadline is withdrawn by a second record, an ERROR whose tag `withdraws` has the id of the
+        PASS.
+
     Examples:
         >>> with bw.Station("station.toml") as station:
         ...     station.set_lot("A7", by="Line 1")
@@ -54,6 +77,16 @@ class Station(StationCore):
         Returns:
             The findings, each with a `subject`, a `message`, and a `level` of "ok", "warning" or
                 "error". The one that says what a job can hold also has the figures, as `rate`.
+
+        Notes:
+            Each job is rehearsed for about five seconds, by the station's own code and on the
+            output's disk. It is timed on what the cameras see. If they give no frame, or the view
+            would be an ERROR, it is timed on a reference part or a kept part. With none of these
+            there is no rate.
+
+            The rate is nine tenths of what was measured. A job that tracks parts gets frames a
+            second instead. A worst time over the deadline is an error, and over half of the
+            deadline a warning.
 
         Examples:
             >>> findings = bw.Station("station.toml").check()

@@ -8,18 +8,16 @@ import pytest
 from station_bench import records
 from waiting import wait_until
 
+from benchmarks.simulation.programs import FUNCTION_BLOCK
 from benchmarks.simulation.structured_text import FunctionBlock
 from boxwright.inspection.causes import Cause
+from boxwright.plc import link
 from boxwright.plc.handshake import ChangeJob, Handshake, InspectPart
 from boxwright.plc.modbus import modbus_map
 from boxwright.plc.signals import Client, Commands, Signals, joined_label
 
 PAGE = (Path(__file__).parents[2] / "docs/plc.md").read_text()
 SCAN_SECONDS = 0.01
-
-
-def block(language):
-    return re.search(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
 def test_every_cause_has_its_number():
@@ -48,7 +46,7 @@ class SimulatedLine:
 
     def __init__(self, seed):
         self.now, self.chance = 0.0, random.Random(seed)
-        self.block = FunctionBlock(block("iecst"), lambda: self.now)
+        self.block = FunctionBlock(FUNCTION_BLOCK, lambda: self.now)
         self.handshake = Handshake(lambda: self.now)
         self.client = Client("plc", 0)
         self.inputs, self.due, self.job = {}, [], 1
@@ -176,7 +174,7 @@ class Card:
 
 def test_the_adapter_for_wires_passes_a_part(start, tmp_path):
     scope, card, station = {}, Card(), start("")
-    exec(block("python"), scope)
+    exec(re.search(r"```python\n(.*?)```", link.__doc__, re.DOTALL)[1], scope)
     station.add_service(scope["DigitalIo"](station, card))
     wait_until(lambda: card.outputs[0])
     card.inputs = (True, False)

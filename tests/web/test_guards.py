@@ -2,10 +2,12 @@ import asyncio
 import datetime
 import ipaddress
 import logging
+import re
 import shutil
 import socket
 import ssl
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -343,3 +345,20 @@ def test_uvicorn_has_each_method_that_the_server_overrides():
     ours = vars(server.ImpatientConnection)
     overridden = [name for name in ours if not name.startswith("_")]
     assert [name for name in overridden if not hasattr(server.H11Protocol, name)] == []
+
+
+def routes_in_the_manual():
+    """Each route of the page's tables, with the right that heads its table."""
+    page = (Path(__file__).parents[2] / "docs/http-mqtt.md").read_text(encoding="utf-8")
+    for right, table in re.findall(r"With the right `(\w+)`(.*?)\n\n", page, re.DOTALL):
+        for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE):
+            for group in cell.replace("…", "/api/jobs/N/draft").split(";"):
+                for method in re.findall(r"GET|PUT|POST|DELETE", group):
+                    yield from ((f"{method} {path}", right) for path in re.findall("/[^`]+", group))
+
+
+def test_the_manual_lists_every_route_under_its_right():
+    listed = {re.sub("/[A-Z]+", "/*", route): right for route, right in routes_in_the_manual()}
+    needed = {re.sub(r"{\w+}", "*", route): right for route, right in NEEDS.items()}
+    assert listed.keys() == needed.keys()
+    assert [route for route, right in needed.items() if right not in (None, listed[route])] == []

@@ -1,4 +1,48 @@
-"""`Link` joins a handshake to a station. A protocol's adapter needs nothing else."""
+"""`Link` joins a handshake to a station. A protocol's adapter needs nothing else.
+
+An adapter passes what the PLC wrote to `Link.write`, and sends back what `Link.read` returns. A
+server also gives each connection a `Client` of its own, calls `Link.close` when that ends, and
+answers `NotInCommandError` with its protocol's word for busy. `Link` is no promised name, so a
+release may change it.
+
+This adapter is for a card with digital inputs and outputs. It has no part numbers, so each result
+must be acknowledged before the next trigger. Run it with `station.add_service(DigitalIo(station,
+card))`.
+
+```python
+import threading
+
+from boxwright.plc.link import Link
+from boxwright.plc.signals import Client
+
+
+class DigitalIo:
+    def __init__(self, station, card):
+        self.link = Link(station, "wires")
+        self.supervisor, self.card = station.supervisor, card
+        self.stopping = threading.Event()
+
+    def start(self):
+        self.link.start()
+        self.worker = self.supervisor.start("the card", self.scan)
+
+    def stop(self):
+        self.stopping.set()
+        self.worker.join()
+        self.link.stop()
+        self.card.set_outputs([False] * 5)  # No Pass is left standing.
+
+    def scan(self):
+        plc = Client("card")
+        while not self.stopping.wait(0.002):
+            trigger, result_ack = self.card.get_inputs()
+            self.link.write(plc, {"trigger": trigger, "result_ack": result_ack})
+            now = self.link.read(plc)
+            self.card.set_outputs(
+                [now.ready, now.trigger_ack, now.passed, now.result_valid, now.heartbeat]
+            )
+```
+"""
 
 import logging
 import threading

@@ -1,7 +1,7 @@
 """The tables of a station's file for its services: `[http]`, the PLC's links and `[mqtt]`.
 
-`docs/station-http.md`, `docs/plc.md` and `docs/mqtt.md` say what each key means. One rule holds in
-all of them: a secret goes to another computer only encrypted, unless the table says `tls = false`.
+Their docstrings become `docs/keys.md`. One rule holds in all of them: a secret goes to another
+computer only encrypted, unless the table says `tls = false`.
 """
 
 import ipaddress
@@ -147,7 +147,13 @@ _Network: TypeAlias = Annotated[Text, AfterValidator(_check_address_or_network)]
 
 
 class TokenTable(Table):
-    """`[[http.tokens]]`: who holds a token, and what it lets them do."""
+    """`[[http.tokens]]`: who holds a token, and what it lets them do.
+
+    Attributes:
+        name: who holds the token. Records of changes give this name.
+        right: `view`, `operate` or `configure`. Each includes the ones before it.
+        token: where the token is kept. It needs at least 16 ASCII characters.
+    """
 
     name: Text
     right: Annotated[Right, one_of(*RIGHTS)]
@@ -155,7 +161,24 @@ class TokenTable(Table):
 
 
 class HttpTable(Table):
-    """`[http]`: where the station listens, who may use it, and how much they may send."""
+    """`[http]`: where the station listens, who may use it, and how much they may send.
+
+    Attributes:
+        host: the address to listen on. Any but loopback needs `tokens`.
+        port: the port to listen on. With 0, any free port is taken.
+        host_names: the names by which clients reach the station. List an address only to have it in
+            the self-signed certificate.
+        tokens: who may connect. Without any, only this computer can.
+        tls: whether to serve HTTPS. It is on unless `host` is loopback. With `false`, anyone on the
+            network can read the tokens.
+        certificate: your own certificate, as a PEM file. Without it, the station signs one itself.
+        private_key: that certificate's key, as a PEM file without a password.
+        max_upload_mb: the most that a part's images may take in one request, with up to 64 views. A
+            `.job` file may have 2,000 MB.
+        max_uploads: how many uploads may be arriving at once.
+        upload_seconds: the time in which a request's body must arrive. A `.job` file gets 30
+            minutes.
+    """
 
     host: _Host = "127.0.0.1"
     port: _Port = 8700
@@ -235,7 +258,7 @@ class OpcUaTable(Table):
         private_key: that certificate's key.
         check_certificate: whether a client on another computer needs a trusted certificate.
         user: the name with which clients sign in.
-        password: that user's, from the environment or a file.
+        password: that user's password.
         queue_size: how many parts may lie between Trigger and Result ack.
         takeover_seconds: how long the client in command may be silent before another can write.
     """
@@ -271,7 +294,8 @@ class PolledTable(Table):
         host: the PLC's address.
         port: its port.
         poll_seconds: the time from one read of the Commands block to the next.
-        timeout: the seconds after which a request is given up, with its connection.
+        timeout: the seconds after which a request is given up, with its connection. A Trigger
+            that may be older than this, or than `trigger_window`, is missed.
         queue_size: how many parts may lie between Trigger and Result ack.
     """
 
@@ -353,7 +377,24 @@ class JobPlcTable(Table):
 
 
 class MqttTable(Table):
-    """`[mqtt]`: the broker, how to sign in to it, and the topic under which to publish."""
+    """`[mqtt]`: the broker, how to sign in to it, and the topic under which to publish.
+
+    Attributes:
+        host: the broker's name or address.
+        port: the broker's port, if it is not 1883, or 8883 with TLS.
+        topic: the start of both topics. Give each station its own.
+        retain: write `false` for a broker that hangs up on retained messages. The state is then
+            also sent every 10 seconds.
+        tls: whether to encrypt. A password for another computer turns it on, unless you write
+            `false`.
+        check_certificate: with `false`, anyone on the network can pose as the broker.
+        ca_certificate: a PEM file with the authority that signed the broker's certificate. Without
+            it, the system's authorities are trusted.
+        certificate: a PEM file, for a broker that asks for the client's certificate.
+        private_key: that certificate's key.
+        user: the name to sign in with.
+        password: that user's password.
+    """
 
     host: _Host = "127.0.0.1"
     port: Annotated[int, between(1, 65535, whole=True)] | None = None

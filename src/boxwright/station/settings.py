@@ -1,4 +1,4 @@
-"""The tables of `station.toml`, key by key. `docs/station.md` says what each key means."""
+"""The tables of `station.toml`, key by key. Their docstrings become `docs/keys.md`."""
 
 import itertools
 import os
@@ -67,7 +67,24 @@ Filled = Annotated[Text, AfterValidator(_check_is_filled)]
 
 
 class JobTable(Table):
-    """`[[jobs]]`: a recipe and its model, under a number that fits a PLC's register."""
+    """`[[jobs]]`: a recipe and its model, under a number that fits a PLC's register.
+
+    Attributes:
+        number: from 1 to 65,535. The PLC chooses the job by this number.
+        name: a name for people. Without it, the job is named after its recipe.
+        recipe: the recipe's file, or a `.job` file, which needs no `model`.
+        model: the model's file, or a function such as `"line.py:detect"`. For views, write a table
+            such as `{ top = "a.onnx", side = "b.onnx" }`.
+        weights: a Darknet model's weights, if they are not beside its `.cfg`.
+        names: a file with the model's class names, one on each line.
+        provider: where the model runs: `cpu`, `cuda`, `tensorrt` or `openvino`.
+        usual_yield: the share of parts that usually pass, such as 0.97, for the yield's alarms.
+            Without it, the first five `yield_window`s set it.
+        shadow: the number of another job that judges the same images, and decides nothing.
+        features: the camera features that this job sets, by camera, as in `features.top = {
+            ExposureTime = 900 }`.
+        plc: which failed bits, values and code the PLC is sent.
+    """
 
     number: Annotated[int, between(1, 65535, whole=True)]
     name: Text = ""
@@ -104,14 +121,28 @@ class JobTable(Table):
 
 
 class ShiftTable(Table):
-    """`[[shifts]]`: a shift lasts from its start until the next one's."""
+    """`[[shifts]]`: a shift lasts from its start until the next one's.
+
+    Attributes:
+        name: the `shift` tag of its records.
+        start: a local time of day, such as `"06:00"`. The shift lasts until the next one starts.
+    """
 
     name: Filled
     start: Annotated[time, BeforeValidator(_as_time_of_day)]
 
 
 class AlarmsTable(Table):
-    """`[alarms]`: when the station calls for a person. A 0 turns an alarm off."""
+    """`[alarms]`: when the station calls for a person. A 0 turns an alarm off.
+
+    Attributes:
+        errors_in_a_row: this many ERRORs in a row raise an alarm. 0 turns it off.
+        fails_in_a_row: this many FAILs in a row raise an alarm. 0 turns it off.
+        near_limit: an alarm rises when an image measure's running mean has gone this share of the
+            way from its usual value to its limit. 0 turns it off.
+        yield_window: the yield is checked after this many parts, and after ten times as many. 0
+            turns its alarms off.
+    """
 
     errors_in_a_row: Count = 3
     fails_in_a_row: Count = 10
@@ -120,7 +151,15 @@ class AlarmsTable(Table):
 
 
 class OriginalsTable(Table):
-    """`[originals]`: which images are kept as they came, in how much space, and how long."""
+    """`[originals]`: which images are kept as they came, in how much space, and how long.
+
+    Attributes:
+        budget_mb: the room for originals. With 0, none are kept.
+        pass_share: the share of PASSes whose originals are kept as samples.
+        doubtful_share: PASSes with a near miss or an allowed defect are kept too, up to this share
+            of all PASSes.
+        keep_days: the originals of FAILs and ERRORs stay this long, even past the budget.
+    """
 
     budget_mb: Amount = 10_000
     pass_share: Share = 0.01
@@ -129,14 +168,25 @@ class OriginalsTable(Table):
 
 
 class ShadowTable(Table):
-    """`[shadow]`: how long a shadow may take over a part, and the room for its images."""
+    """`[shadow]`: how long a shadow may take over a part, and the room for its images.
+
+    Attributes:
+        timeout: the seconds after which a shadow that has not judged its part is restarted.
+        budget_mb: the room for the shadow's pictures and originals. The oldest are deleted first.
+    """
 
     timeout: Annotated[float, between(0.1, 3600)] = 60.0
     budget_mb: Amount = 1000
 
 
 class DiskTable(Table):
-    """`[disk]`: the free space for an alarm and for a stop, and the room for `failed/`."""
+    """`[disk]`: the free space for an alarm and for a stop, and the room for `failed/`.
+
+    Attributes:
+        warn_mb: with less free space there is an alarm, and new originals only replace samples.
+        stop_mb: with less free space the station is not ready.
+        pictures_mb: the room for the pictures in `failed/`. The oldest are deleted first.
+    """
 
     warn_mb: Amount = 1000
     stop_mb: Amount = 50
@@ -144,7 +194,34 @@ class DiskTable(Table):
 
 
 class Settings(Table):
-    """The whole file. `folder` is where it lies, and paths in it start there."""
+    """The whole file. `folder` is where it lies, and paths in it start there.
+
+    Attributes:
+        output: the folder for the records. One station at a time can use it. Like every path here,
+            it starts at this file's folder.
+        deadline: the seconds from a trigger to its record. A part that takes longer is an ERROR.
+        queue_size: how many parts may wait for their verdicts, up to 128.
+        trigger_window: for this many seconds after a part has left the view, no other part enters
+            it. A frame must come this soon after its trigger. Without it, 0.25 is assumed, and a
+            slow camera with a software trigger may take up to 1.
+        view_window: the seconds within which wired cameras give all views of a part. Its result
+            waits as long again, in case another frame follows.
+        resync_pause: the seconds without a frame or trigger after which frames and parts can be in
+            step again.
+        jobs: the recipes and models that can be chosen. The first is loaded at the first start.
+        cameras: the cameras, in the order of a part's views. Without any, programs send the images.
+        shifts: the shifts by which parts are counted. Without any, they are counted by the day.
+        alarms: when runs of bad parts, drifting images and the yield raise an alarm.
+        originals: which images are kept, and for how long.
+        disk: the limits on free space.
+        shadow: the limits of a job that runs in shadow.
+        http: serves the operator's page and the HTTP routes.
+        modbus: serves the PLC's handshake over Modbus TCP.
+        opcua: serves the PLC's handshake over OPC UA.
+        s7: polls the two blocks in a Siemens PLC.
+        logix: polls the two blocks in an Allen-Bradley Logix controller.
+        mqtt: publishes the records and the station's state.
+    """
 
     output: Annotated[Path, BeforeValidator(lambda text: _as_path(text))]
     deadline: Annotated[float, between(0.001, 3600)] = 10.0
@@ -279,7 +356,7 @@ version = {VERSION}
 output = "line1"      # Records, pictures and originals go here.
 # deadline = 10.0     # A part that is not judged so many seconds after its trigger is an ERROR.
 # queue_size = 32     # So many parts may wait.
-# trigger_window = 0.25  # For so long after a trigger, no other part is in view.
+# trigger_window = 0.25  # Under the gap between two parts, and over a camera's delay.
 # view_window = 0.1   # Hardware-triggered cameras give a part's views within so many seconds.
 # resync_pause = 1.0  # Once they are out of step, the line must pause for so many seconds.
 

@@ -19,6 +19,10 @@ _CURE = 'Write { env = "NAME" } or { file = "path" }, so that the secret stays o
 class Secret(Table):
     """Where a secret is kept: `{ env = "NAME" }` or `{ file = "path" }`.
 
+    Attributes:
+        env: the environment variable that holds the secret.
+        file: or the file that holds it.
+
     >>> folder = getfixture("tmp_path")
     >>> _ = (folder / "token.txt").write_text("open sesame\\n")
     >>> Secret.checked(file="token.txt").read(folder)

@@ -24,7 +24,17 @@ class JsonAnswer(JSONResponse):
 
 
 class Reason(StrEnum):
-    """Why a request was refused, in a form that a program can act on."""
+    """Why a request was refused, in a form that a program can act on.
+
+    - 400 `bad_request`: a form was cut short, or a trigger had a body.
+    - 401 `needs_token`: there is no valid token.
+    - 403 `forbidden`: too few rights, another site's page, or an unknown host name.
+    - 404 `not_found`, 405 `wrong_method`: there is no such record, picture, job or route.
+    - 408 `too_slow`, 413 `too_large`: the body is past `upload_seconds` or `max_upload_mb`.
+    - 409 `not_done`: a job was not loaded or changed. The old version is still in use.
+    - 422 `invalid`: a parameter or a key is wrong.
+    - 503 `not_ready`, `busy`, `unavailable`: try again later.
+    """
 
     BAD_REQUEST = "bad_request"
     NEEDS_TOKEN = "needs_token"

@@ -1,4 +1,7 @@
-"""The HTTP server: uvicorn on a thread of its own, its limits on slow clients, and its TLS."""
+"""The HTTP server: uvicorn on a thread of its own, its limits on slow clients, and its TLS.
+
+The limits bound its memory. They are no defence against a deliberate flood.
+"""
 
 import asyncio
 import ipaddress

@@ -1,4 +1,14 @@
-"""The thread that sends the journal's records and the station's state to the MQTT broker."""
+"""The thread that sends the journal's records and the station's state to the MQTT broker.
+
+The journal is the queue, so an outage costs no memory. `mqtt-position.json` says how far the broker
+has acknowledged it. Without a sound position, the whole journal is sent. The rest of a journal that
+was renamed within the output folder is sent first. If it was moved elsewhere, that holds only until
+a restart, and the log then names the unsent records. A damaged line is skipped. A record that the
+broker refuses holds up all later ones, under an alarm.
+
+MQTT 5 is tried first, and then 3.1.1. The offline state is also the last will, which the broker
+publishes once the station has been silent for 15 seconds.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,9 @@
-"""Who may connect over OPC UA, and how. With a certificate, all is signed and encrypted."""
+"""Who may connect over OPC UA, and how. With a certificate, all is signed and encrypted.
+
+A client on another computer needs the password and a certificate in `opcua-trusted/`, as PEM or
+DER. Only that very certificate is trusted, whatever its issuer and its dates. The folder is read at
+each connection, so a change needs no restart.
+"""
 
 import hashlib
 import hmac

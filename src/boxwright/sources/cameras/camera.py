@@ -73,6 +73,15 @@ class Camera(ABC):
         Lost: raise `bw.Camera.Lost` when the camera is gone. The station is then not ready, and
             calls `close` and `open` until the camera is back.
 
+    Notes:
+        Implement `open`, `close` and `check` for a camera that can be lost, and `next_frame` and
+        `flush` for frames that come by themselves. Jobs with `features` need `set_features`, and
+        the live view needs `preview`. The station copies each image, so you may reuse a buffer.
+
+        The live view takes frames of its own only from a camera that needs under a quarter of
+        `trigger_window` for one. Of a slower camera it shows the latest part, until the line has
+        stood for 30 s. After that, a part that comes while the live view is open may be an ERROR.
+
     Examples:
         >>> class GreyCard(Camera):
         ...     name = "top"

@@ -56,6 +56,10 @@ class StreamCamera(Camera):
 
     `delay` is the longest time from the lens to this computer when all is well. Any further
     lateness is measured by the frames' time stamps or their pace, and added.
+
+    A stream that ends or stalls is a lost camera. A damaged frame fails, and so do the frames that
+    are built on it, up to the next key frame. A frozen picture with new time stamps looks alive
+    here, and is left to the recipe's guard against repeats.
     """
 
     def __init__(self, table: CameraTable, address: StreamAddress, supervisor: Supervisor) -> None:

@@ -106,7 +106,38 @@ def _check_is_text(address: Any) -> str:
 
 
 class CameraTable(Table):
-    """One camera. Which keys it takes depends on its `kind`."""
+    """One camera. Which keys it takes depends on its `kind`.
+
+    Attributes:
+        name: the camera's name in records, on the page and in the recipe's views.
+        kind: `basler`, `genicam`, `stream`, `folder` or `replay`.
+        trigger: `software`, `hardware` or `free`. It is `hardware` for a folder, or with
+            `trigger_source` or `interval`, and otherwise `software`.
+        path: for `folder` and `replay`: the folder of images. A replay gives them in name order.
+        loop: for `replay`: start again after the last image.
+        interval: for `replay`: the seconds between images that come without a trigger.
+        poll: for `folder`: list the folder again and again, where file events do not work.
+        address: for `stream`: `rtsp://` or `rtsps://`, `http://` or `https://` for MJPEG, or a
+            device such as `/dev/video0`. Write `{password}` where a camera wants its password.
+        user: for `stream`: the name to sign in with. MJPEG may use a Basic or a Digest login.
+        password: for `stream`: that user's password.
+        tls: for `stream`: `false` lets a password go to another computer unencrypted.
+        check_certificate: for `stream`: with `false`, anyone on the network can pose as the camera.
+        ca_certificate: for `stream`: a PEM file with the camera's certificate or its authority.
+            Without it, the system's authorities are trusted.
+        delay: for `stream`, required: the longest time in seconds from the lens to this computer.
+        stall: a stream or a free-running camera is lost after this many seconds without a frame. So
+            is a stream whose frames are this late.
+        options: for `stream`: FFmpeg's options for RTSP and devices, such as `{ video_size =
+            "1280x720" }`.
+        producer: for `genicam`, required: the `.cti` file that the maker's software installs.
+        serial: for `basler` and `genicam`: which camera to open, if several are found.
+        trigger_source: for `basler` and `genicam`: the input of the hardware trigger, if not
+            `"Line1"`.
+        trigger_counter: for `basler` and `genicam`: a feature that counts the pulses on that input.
+        features: for `basler` and `genicam`: the camera's own settings, which are set in order and
+            read back. A float may come back rounded by 1%.
+    """
 
     name: Text
     kind: Annotated[Kind, one_of(*_TRIGGERS)]

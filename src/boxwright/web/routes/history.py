@@ -70,7 +70,11 @@ class PageQuery(RecordQuery):
 
 @router.get("/api/parts", response_model=RecordPage)
 async def search_parts(web: Web, wanted: Annotated[PageQuery, Query()]) -> JsonAnswer:
-    """Find records, the newest first. Parts that come meanwhile shift no later page."""
+    """Find records, the newest first. Parts that come meanwhile shift no later page.
+
+    Times need their offset, and a `+` in a URL is written `%2B`. A PASS that the station withdrew
+    is not listed.
+    """
 
     def search() -> JsonAnswer:
         page = web.history.page(wanted, wanted.limit, wanted.before)

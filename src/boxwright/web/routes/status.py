@@ -85,7 +85,11 @@ async def get_status(web: Web) -> JsonAnswer:
     dependencies=[MAY_VIEW],
 )
 async def stream_events(web: Web) -> Response:
-    """Send each record as a `result` event, and the status as `status` at least twice a second."""
+    """Send each record as a `result` event, and the status as `status` at least twice a second.
+
+    The status comes first. Nothing is replayed, and a client that falls 256 events behind is cut
+    off. There can be 64 streams.
+    """
     if web.events.streams >= MAX_STREAMS:
         raise RequestError(Reason.BUSY, f"{MAX_STREAMS} clients are listening already")
     # The header keeps nginx from holding events back.
@@ -113,5 +117,18 @@ async def get_access(caller: Viewer) -> Access:
     dependencies=[MAY_VIEW],
 )
 async def get_metrics(web: Web) -> Response:
-    """Return the station's figures in Prometheus's text format."""
+    """Return the station's figures in Prometheus's text format.
+
+    - `boxwright_ready`, `boxwright_parts_waiting`: 1 while parts are taken; the parts in hand.
+    - `boxwright_parts_total{verdict, job}`: parts since the start.
+    - `boxwright_broken_rules_total{rule, job}`, `boxwright_errors_total{cause}`: why parts
+      did not pass.
+    - `boxwright_inspection_seconds`: a histogram of the time that judging took.
+    - `boxwright_last_part_timestamp_seconds`: when the last part was judged.
+    - `boxwright_job{name}`: the current job's number.
+    - `boxwright_alarm{code}`: 1 for each alarm.
+    - `boxwright_camera_connected{camera}`: 1 or 0 for each camera.
+    - `boxwright_event_streams`: open screens.
+    - `process_*`: memory, CPU and open files, on Linux.
+    """
     return Response(web.metrics.as_text(), media_type=metrics.MEDIA_TYPE)

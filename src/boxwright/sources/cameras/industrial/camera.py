@@ -33,6 +33,14 @@ _FRAME_TRIGGERS = ("FrameStart", "ExposureStart")
 class IndustrialCamera(Camera):
     """A GenICam camera, whose driver runs in a `DriverProcess`.
 
+    A frame fails if its buffer is incomplete or is no plain image, as with GenDC or JPEG, and so
+    does each frame that is missing from the camera's numbers. The camera is lost if those numbers
+    repeat, run back or jump by over 1,000, or after three unanswered software triggers.
+
+    Software triggers are sent one at a time. After an unanswered one, acquisition starts again, so
+    that a late frame is not taken for the next part's. A camera that has no software trigger starts
+    acquiring anew for each part, which is slower.
+
     Args:
         table: the camera's settings.
         connect: opens the driver with a serial number, or with None for the only camera there is.
