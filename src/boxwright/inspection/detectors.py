@@ -35,6 +35,7 @@ from boxwright.models.tiling import TileChoice, run_on_tiles
 from boxwright.recipes.regions import hold_inspected_pixels
 from boxwright.recipes.rules import Rules
 from boxwright.storage.files import StrPath
+from boxwright.threads import CORES
 
 # Half-precision networks overshoot the range of a score by about this much.
 _SCORE_SLACK = 0.001
@@ -172,6 +173,8 @@ def _running_model(rules: Rules, model: Model, name: str) -> Detecting:
     has_near_misses = not (rules.model.tile or rules.parts.track_class)
     keep_from = NEAR_MISS_SHARE * rules.lowest_threshold if has_near_misses else None
     model = model.with_settings(rules.detector_settings, rules.lowest_threshold, keep_from)
+    # A second core hashes the frame meanwhile, and a helper would have to queue for it.
+    model.prepares_on_one_core = CORES <= 2
     stage = RunModel(model, rules.lowest_threshold, skips_tiles=_may_skip_tiles(rules))
     return Detecting(stage, identity, model.run_settings)
 

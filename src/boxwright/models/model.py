@@ -71,6 +71,7 @@ class Model:
             per class imply this, so that one class cannot hide another.
         counts_from: a frame is refused if the model's table of boxes is full down to this score.
             By default it is the confidence, but at least 0.25.
+        prepares_on_one_core: whether no second thread helps to shrink a large frame.
 
     Notes:
         **Boxes** are suppressed first, and then clipped to the image. A box that lies wholly in a
@@ -123,6 +124,7 @@ class Model:
     bits: int | None
     every_class: bool = False
     counts_from: float | None = field(default=None, repr=False)
+    prepares_on_one_core: bool = field(default=False, repr=False)
     session: Session = field(repr=False)
     preparation: Preparation = field(repr=False)
     reader: Reader = field(repr=False)
@@ -333,8 +335,9 @@ class Model:
 
     def _prepared(self, pixels: Pixels, bgr: bool) -> tuple[Array, Placement]:
         size_wh = self.size_wh or input_size_for(pixels.shape)
+        on_one_core = self.prepares_on_one_core or self.session.cores == 1
         return self.preparation.apply(
-            pixels, size_wh, bgr=bgr, bits=self.bits, on_one_core=self.session.cores == 1
+            pixels, size_wh, bgr=bgr, bits=self.bits, on_one_core=on_one_core
         )
 
     def _run_on_each(
