@@ -20,6 +20,7 @@ from waiting import WAIT, wait_until
 import boxwright as bw
 from boxwright.sources.cameras.camera import CameraError, CameraLost
 from boxwright.sources.frame import pixel_hash
+from boxwright.station import line
 from boxwright.station.errors import NotReadyError
 
 
@@ -195,7 +196,11 @@ def test_a_missing_view_is_an_error_and_a_pause_restores_the_step(tmp_path):
         assert first_records(tmp_path, 2)[1]["verdict"] == "PASS"
 
 
-def test_hardware_frames_past_the_queue_are_errors(tmp_path):
+@pytest.mark.parametrize("room_for", [3, 2])
+def test_hardware_frames_past_the_queue_are_errors_that_keep_their_images_while_there_is_room(
+    tmp_path, monkeypatch, room_for
+):
+    monkeypatch.setattr(line, "_MAX_OVERFLOW_BYTES", room_for * GOOD.nbytes)
     camera, release = HandCamera(trigger="hardware"), threading.Event()
 
     def slow(image):
@@ -205,8 +210,30 @@ def test_hardware_frames_past_the_queue_are_errors(tmp_path):
     with station_with(tmp_path, camera, detector=slow, queue_size=2) as station:
         camera.put(*[GOOD] * 5)
         wait_until(lambda: station.status().waiting == 5)
+        assert ("parts_dropped" in alarm_codes(station)) == (room_for < 3)
         release.set()
     assert [record["cause"] for record in records(tmp_path)] == [None] * 2 + ["overloaded"] * 3
+    kept = [image["original"] for record in records(tmp_path)[2:] for image in record["images"]]
+    assert len(kept) == room_for
+    assert all(np.array_equal(bw.read_image(tmp_path / "out" / name), GOOD) for name in kept)
+
+
+def test_errors_do_not_pile_up_behind_a_detector_that_hangs(tmp_path):
+    camera, release = HandCamera(trigger="hardware"), threading.Event()
+
+    def hanging(image):
+        release.wait(WAIT)
+        return find_spots(image)
+
+    with station_with(tmp_path, camera, detector=hanging) as station:
+        camera.put(GOOD)
+        wait_until(lambda: station._line._being_judged)
+        station.raise_alarm("guard", "The guard is open", "Close it", stops_line=True)
+        camera.put(GOOD, GOOD)
+        wait_until(lambda: station.status().waiting == 3)
+        waiting_for_the_judge = len(station._line._unjudged)
+        release.set()
+    assert waiting_for_the_judge == 0
 
 
 def test_hardware_frames_are_errors_while_the_station_is_not_ready(tmp_path):

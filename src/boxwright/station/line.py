@@ -4,6 +4,7 @@ It also holds the `Pairing`, under the same lock. It starts no thread and is giv
 station's threads call it, and so does the simulated plant.
 """
 
+import itertools
 import math
 import threading
 import time
@@ -22,9 +23,12 @@ from boxwright.station.errors import BusyError, NotReadyError
 from boxwright.station.jobs import Job
 from boxwright.station.pairing import PairedCamera, Pairing, Timing
 from boxwright.station.tickets import ImageFile, Ticket
+from boxwright.storage.files import MB
 
-# A part that comes by itself cannot be refused. So many ERRORs, without images, may wait too.
+# A part that comes by itself cannot be refused. So many ERRORs may wait behind a full queue, and
+# they keep their images until those take so much memory.
 _MAX_OVERFLOW = 1000
+_MAX_OVERFLOW_BYTES = 512 * MB
 _MAX_NAME_LENGTH = 1000
 
 
@@ -341,22 +345,31 @@ class Line:
     def _enter(self, ticket: Ticket) -> None:
         self._hooks.on_taken(ticket)
         self._tickets.append(ticket)
-        if ticket.outcome is None and not ticket.is_done:
+        # One that is an ERROR already must not wait for a judge, which may hang, with its frames.
+        if ticket.outcome is None and ticket.is_open:
             self._unjudged.append(ticket)
 
     def _enter_whatever_happens(self, ticket: Ticket) -> None:
         waiting = len(self._tickets)
         if waiting >= self._queue_size:
             ticket.fault = Fault(Cause.OVERLOADED, f"{waiting} parts were waiting when it came")
-            ticket.outcome, ticket.is_done = None, True  # So it holds no images.
         else:
             reason = self._hooks.why_not_ready() or self._hooks.admit(ticket, False)
             if reason and not _is_error(ticket.outcome):
                 ticket.fail(Fault(Cause.NOT_READY, f"the station was not ready: {reason}"))
-        if waiting < self._queue_size + _MAX_OVERFLOW:
-            self._enter(ticket)
+        if waiting >= self._queue_size + _MAX_OVERFLOW:
+            ticket.is_done = True
+            self._raise_dropped("no record")
             return
-        message = "Parts came faster than they could be recorded, and some have no record"
+        overflow = itertools.islice(self._tickets, self._queue_size, None)
+        if sum(each.image_bytes for each in overflow) >= _MAX_OVERFLOW_BYTES:
+            ticket.outcome, ticket.is_done = None, True  # So it holds no images.
+            if "parts_dropped" not in self._alarms:
+                self._raise_dropped("no images")
+        self._enter(ticket)
+
+    def _raise_dropped(self, what: str) -> None:
+        message = f"Parts came faster than they could be recorded, and some have {what}"
         cure = "Stop the line, and inspect the parts again"
         self._alarms.set("parts_dropped", message, cure, stops_line=True, needs_reset=True)
 

@@ -119,6 +119,16 @@ class Ticket:
         numbered = enumerate(self.views)
         return {number: view.content for number, view in numbered if isinstance(view, ImageFile)}
 
+    @property
+    def image_bytes(self) -> int:
+        """The memory that the pixels of its frames take."""
+        if self.outcome is None:
+            arrays = [view.image for view in self.views if isinstance(view, Frame)]
+        else:
+            images = self.outcome.images
+            arrays = [each for image in images for each in (image.frame.image, image.developed)]
+        return sum(array.nbytes for array in arrays if array is not None)
+
     def give(self, view: int, frame: Frame) -> None:
         """Give the part one of its frames, unless it has its result."""
         if not self.is_done:
@@ -223,4 +233,4 @@ def _unexamined(view: Frame | ImageFile, number: int) -> InspectedImage:
         view = Frame(0, None, view.name, "", None, None, sha256=sha256)
     elif view.sha256 is None and view.image is not None:
         view = replace(view, sha256=pixel_hash(view.image))
-    return InspectedImage(view, number)
+    return InspectedImage(view, number, bayer=view.bayer)
