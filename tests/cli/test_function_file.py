@@ -16,7 +16,9 @@ from web_bench import served
 
 import boxwright as bw
 from boxwright.cli.model_options import by_view
-from boxwright.models.function_file import FunctionFile, split_function_name
+from boxwright.errors import BoxwrightWarning
+from boxwright.models.detector import ModelFile
+from boxwright.models.function_file import FunctionFile, named_models, split_function_name
 
 LINE = """\
 from __future__ import annotations
@@ -323,3 +325,9 @@ def test_nothing_that_is_sent_to_a_station_names_code(marker, tmp_path):
         assert answer.json()["verdict"] == "ERROR"
         for body in ({"number": MARKER}, {"number": 2, "model": MARKER}):
             assert client.put("/api/job", json=body).status_code == 422
+
+
+def test_a_provider_is_not_passed_over_in_silence_for_a_function(tmp_path):
+    (tmp_path / "own.py").write_text("def find(image): ...")
+    with pytest.warns(BoxwrightWarning, match="the provider cuda is not used"):
+        named_models("own.py:find", ModelFile("", provider="cuda"), tmp_path)

@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -20,7 +21,7 @@ from typing import Any, Self
 
 from boxwright.arrays import Array
 from boxwright.detections.container import Detections
-from boxwright.errors import BoxwrightError, FileError, InputError, did_you_mean
+from boxwright.errors import BoxwrightError, BoxwrightWarning, FileError, InputError, did_you_mean
 from boxwright.models.detector import Detector, ModelFile
 from boxwright.storage.files import MB, read_bytes
 
@@ -70,6 +71,9 @@ def named_models(
             models[text] = replace(opened_as, path=folder / text)
         else:
             models[text] = FunctionFile.load(folder / function[0], function[1])
+    if opened_as.provider != "cpu" and all(map(split_function_name, distinct)):
+        message = f"the provider {opened_as.provider} is not used: a function loads its own model"
+        warnings.warn(message, BoxwrightWarning, stacklevel=2)
     if isinstance(texts, str):
         return models[texts]
     return {view: models[text] for view, text in texts.items()}
