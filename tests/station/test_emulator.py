@@ -120,6 +120,13 @@ def test_bayer_frames_stay_raw_for_a_recipe_that_develops_them(tmp_path, recipe,
         assert station.live_view().image[9, 9].tolist() == [200, 100, 50]
 
 
+def test_the_check_times_a_job_on_the_raw_frames_that_it_would_get(tmp_path):
+    with emulator(tmp_path, np.full((64, 64, 3), (200, 100, 50), np.uint8)) as scene:
+        findings = one_job(scene, tmp_path, RAW, {"PixelFormat": "BayerRG8"}).check()
+    assert "What is in view would be a PASS" in [each.message for each in findings]
+    assert [each.rate.frames_from for each in findings if each.rate] == ["cameras"]
+
+
 def test_a_region_for_a_camera_that_the_station_lacks_is_refused(tmp_path):
     region = '[[regions]]\nmode = "ignore"\nbox = [0, 0, 9, 9]\nviews = "tpo"'
     with (

@@ -3,7 +3,9 @@
 The detectors and cameras here sleep, so each figure has a bound that no computer can break.
 """
 
+import os
 import time
+from dataclasses import replace
 
 import pytest
 from station_bench import BAD, GOOD, REPLAY, HandCamera, find_spots, write_station
@@ -11,6 +13,8 @@ from waiting import WAIT, wait_until
 
 import boxwright as bw
 from boxwright.records.original_keeper import OriginalKeeper
+from boxwright.sources.cameras.folder import FolderCamera
+from boxwright.sources.files import given_view
 from boxwright.station import checking
 
 
@@ -61,6 +65,26 @@ def test_a_slow_camera_limits_the_rate(tmp_path):
     rate, _ = checked(station_with(tmp_path, camera=camera))
     assert rate.can_hold <= 600
     assert min(rate.median_ms, rate.stages_ms["camera"]) >= 100
+
+
+def test_decoding_a_cameras_file_counts(tmp_path, monkeypatch):
+    frame = replace(given_view(GOOD, "top.png"), read_ms=750.0)
+    monkeypatch.setattr(FolderCamera, "preview", lambda camera: frame)
+    (tmp_path / "in").mkdir()
+    file = write_station(
+        tmp_path, cameras='[[cameras]]\nname = "top"\nkind = "folder"\npath = "in"'
+    )
+    rate, _ = checked(bw.Station(file, models={1: find_spots}))
+    assert rate.can_hold <= 60
+    assert (rate.stages_ms["read"], rate.lacks_decoding) == (750, False)
+
+
+def test_what_a_killed_check_left_is_removed(tmp_path):
+    left = tmp_path / "out" / ".partial-rehearsal-killed"
+    (left / "out").mkdir(parents=True)
+    os.utime(left, (0, 0))
+    checked(station_with(tmp_path))
+    assert not left.exists()
 
 
 def test_a_slow_disk_limits_the_rate_of_bad_parts(tmp_path, monkeypatch):

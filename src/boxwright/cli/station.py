@@ -174,7 +174,8 @@ def _write_words(file: Path, force: bool, as_json: bool) -> None:
 
 
 def _check(file: Path, as_json: bool) -> None:
-    findings = Station(file).check()
+    with unwind_on_signal():
+        findings = Station(file).check()
     is_fine = all(finding.level != "error" for finding in findings)
     if as_json:
         said = [{"subject": f.subject, "level": f.level, "message": f.message} for f in findings]

@@ -6,11 +6,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from boxwright.errors import BoxwrightError, InputError
 from boxwright.inspection.causes import Cause
 from boxwright.inspection.parts import Part
+from boxwright.media.bayer import mosaic_of
 from boxwright.records.journal import FILE_NAME
 from boxwright.sources.cameras.camera import Camera
 from boxwright.sources.frame import Frame
@@ -117,6 +119,7 @@ def _try_camera(
 
 
 def _frame_of(camera: Camera, settings: Settings) -> Frame | None:
+    camera.leaves_raw = False
     if camera.trigger == "software":
         return camera.take(settings.deadline)
     return camera.preview() or camera.take_next(_UNASKED_FRAME_SECONDS)
@@ -127,6 +130,14 @@ def _frames_for(job: JobTable, cameras: list[Camera], settings: Settings) -> Ite
         camera.set_features(job.features_of(camera.name))
         if frame := _frame_of(camera, settings):
             yield frame
+
+
+def _as_given_to(job: Job, position: int, camera: Camera, frame: Frame) -> Frame:
+    """Make a frame what a running station would give this job. A wire may fire only once."""
+    camera.leaves_raw = job.takes_raw(position, camera)
+    if camera.leaves_raw and camera.bayer and frame.image is not None:
+        frame = replace(frame, image=mosaic_of(frame.image, camera.bayer), bayer=camera.bayer)
+    return job.named_for_view(camera.name, frame)
 
 
 def _try_job(
@@ -152,7 +163,7 @@ def _try_job(
     frames = [frame for frame in frames if frame.image is not None]
     if len(frames) < len(station.cameras):
         frames = []
-    frames = list(map(job.named_for_view, (camera.name for camera in station.cameras), frames))
+    frames = [_as_given_to(job, n, station.cameras[n], frame) for n, frame in enumerate(frames)]
     findings = list(_try_frames(subject, job, frames, station)) if frames else []
     yield from findings
     if len(opened) == len(station.cameras) and all(each.level != "error" for each in findings):

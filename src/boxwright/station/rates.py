@@ -30,6 +30,7 @@ _FRAMES_TIMED = 5
 _RECORDS_SEARCHED = 1000
 _CANDIDATES_OF_A_KIND = 3
 _TRACKING_SECONDS = 1.0
+_FILES = {Delivery.WIRED_FILES, Delivery.TRIGGERED_FILES}
 _LIMITS = {
     "computer": "The computer sets the limit",
     "disk": "Keeping the originals sets the limit",
@@ -56,6 +57,7 @@ class JobRate:
     deadline_ms: float
     stages_ms: Mapping[str, float]
     has_camera_time: bool
+    lacks_decoding: bool
 
     def as_json(self) -> dict[str, Any]:
         """Return one of the `rates` that `station --check --json` prints.
@@ -72,6 +74,8 @@ class JobRate:
         - `stages_ms`: where that time goes, on average.
         - `has_camera_time`: false unless the station asks its cameras for frames. The time in which
           an image reaches the station then comes on top.
+        - `lacks_decoding`: true if images may come as files, and none was at hand to be timed. With
+          large PNG or JPEG files the true rate is then much lower.
         """
         return asdict(self)
 
@@ -82,7 +86,10 @@ class JobRate:
             words += f", and {self.can_hold_all_bad:,} if every part is bad"
         else:
             words += ", even if every part is bad"
-        return f"{words}. {_LIMITS[self.limited_by]}. {_SOURCES[self.frames_from]}"
+        words += f". {_LIMITS[self.limited_by]}. {_SOURCES[self.frames_from]}"
+        if self.lacks_decoding:
+            words += ", as pixels. Images that come as files must be decoded, which lowers the rate"
+        return words
 
     def latency_in_words(self) -> str:
         """Say how long a verdict takes."""
@@ -108,11 +115,12 @@ class _TrialPart(NamedTuple):
 
 
 class _CameraTimes(NamedTuple):
-    """Seconds: to take a frame, usually and at worst, and for which a result is held back."""
+    """Seconds: to take a frame, usually and at worst, to hold a result back, and to read files."""
 
     usual: float = 0.0
     worst: float = 0.0
     hold: float = 0.0
+    read: float = 0.0
 
 
 def measure_rate(
@@ -123,29 +131,33 @@ def measure_rate(
     `in_view` has a frame from each camera, or is empty.
     """
     part = _find_trial_part(job, in_view, settings)
-    times = _time_cameras(cameras, settings)
+    times = _time_cameras(cameras, in_view, settings)
     with Rehearsal.of(settings, job, part.frames) as rehearsal:
         alone = rehearsal.one_at_a_time()
         as_it_is = rehearsal.seconds_each(is_bad=False, queue_size=settings.queue_size)
         all_bad = rehearsal.seconds_each(is_bad=True, queue_size=settings.queue_size)
     as_it_is, all_bad = as_it_is / _SHARE_HELD, all_bad / _SHARE_HELD
-    of_cameras = times.usual + times.hold
+    of_cameras = times.usual + times.read + times.hold
     # Bad parts cost the processor something too. The disk is the cause only of a clear difference.
     limit: Literal["computer", "disk"] = "disk" if all_bad > 1.5 * as_it_is else "computer"
     stages = {"camera": times.usual * 1000, **alone.stages_ms}
+    stages["read"] = times.read * 1000
     stages["hold"] = max(times.hold * 1000 - alone.median_ms, 0)
     longest_first = sorted(stages.items(), key=lambda stage: -stage[1])
+    held_ms = max(alone.median_ms, times.hold * 1000)
+    gives_files = not cameras or any(each.delivery in _FILES for each in paired_cameras(cameras))
     return JobRate(
         job=job.table.number,
         frames_from=part.source,
         can_hold=per_minute(max(as_it_is, of_cameras)),
         can_hold_all_bad=per_minute(max(as_it_is, all_bad, of_cameras)),
         limited_by="cameras" if of_cameras > max(as_it_is, all_bad) else limit,
-        median_ms=round(times.usual * 1000 + max(alone.median_ms, times.hold * 1000), 1),
-        worst_ms=round(times.worst * 1000 + alone.worst_ms + times.hold * 1000, 1),
+        median_ms=round((times.usual + times.read) * 1000 + held_ms, 1),
+        worst_ms=round((times.worst + times.read + times.hold) * 1000 + alone.worst_ms, 1),
         deadline_ms=settings.deadline * 1000,
         stages_ms={name: round(spent, 1) for name, spent in longest_first if spent >= 0.05},
         has_camera_time=times.usual > 0,
+        lacks_decoding=gives_files and not in_view,
     )
 
 
@@ -212,20 +224,24 @@ def _kind_of(frame: Frame) -> object:
     return None if frame.image is None else (frame.image.shape, frame.image.dtype)
 
 
-def _time_cameras(cameras: Sequence[Camera], settings: Settings) -> _CameraTimes:
+def _time_cameras(
+    cameras: Sequence[Camera], in_view: Sequence[Frame], settings: Settings
+) -> _CameraTimes:
     """Each camera has a thread of its own, so the slowest counts."""
     deliveries = {each.delivery for each in paired_cameras(cameras)}
     hold = 0.0
     if len(cameras) > 1 and deliveries & {Delivery.WIRED, Delivery.WIRED_FILES}:
         hold = settings.view_window
-    if deliveries & {Delivery.WIRED_FILES, Delivery.TRIGGERED_FILES}:
+    if deliveries & _FILES:
         hold = max(hold, min(HOLD_SECONDS, settings.deadline / 2))
     usual = worst = 0.0
     for camera, paired in zip(cameras, paired_cameras(cameras), strict=True):
         if paired.delivery is Delivery.ASKED:
             seconds = [_time_frame(camera, settings.deadline) for _ in range(_FRAMES_TIMED)]
             usual, worst = max(usual, statistics.median(seconds)), max(worst, *seconds)
-    return _CameraTimes(usual, worst, hold)
+    with_frames = zip(paired_cameras(cameras), in_view, strict=False)
+    reads_ms = [frame.read_ms for paired, frame in with_frames if paired.delivery in _FILES]
+    return _CameraTimes(usual, worst, hold, max(reads_ms, default=0) / 1000)
 
 
 def _time_frame(camera: Camera, timeout: float) -> float:

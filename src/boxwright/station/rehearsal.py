@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +32,8 @@ from boxwright.station.station import StationCore
 from boxwright.storage.files import MB, PARTIAL_PREFIX
 
 _BAD = "bad"
+_FOLDER_PREFIX = f"{PARTIAL_PREFIX}rehearsal-"
+_LEFT_OVER_SECONDS = 3600
 # A run ends after so many parts, or else after so long once it has had the fewest.
 _MOST_PARTS, _FEWEST_PARTS, _SECONDS = 100, 6, 1.5
 _MOST_BYTES = 600 * MB
@@ -74,8 +76,9 @@ class Rehearsal(StationCore):
             "disk": {"warn_mb": 0, "stop_mb": 0},
             "jobs": [{"number": job.table.number, "recipe": job.table.recipe}],
         }
+        _remove_left_over(settings.output)
         with tempfile.TemporaryDirectory(
-            prefix=PARTIAL_PREFIX, dir=settings.output, ignore_cleanup_errors=True
+            prefix=_FOLDER_PREFIX, dir=settings.output, ignore_cleanup_errors=True
         ) as folder:
             file = Path(folder) / "station.toml"
             file.write_text(tomlkit.dumps(tables), "utf-8")
@@ -154,6 +157,14 @@ class Rehearsal(StationCore):
         originals = self._ledger.recorder.originals
         if originals is not None:
             originals.wait_until_flushed()
+
+
+def _remove_left_over(output: Path) -> None:
+    """A check that was killed leaves its originals. A young folder may be another check's."""
+    for folder in output.glob(f"{_FOLDER_PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _LEFT_OVER_SECONDS:
+                shutil.rmtree(folder)
 
 
 def _as_new(frame: Frame, number: int) -> Frame:
