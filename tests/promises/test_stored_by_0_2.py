@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bracket_line import bracket, find_burrs
+from stored_json import contains, lines_of
 
 import boxwright as bw
 from boxwright.plc.clients import CyclicClientsFile
@@ -19,19 +20,6 @@ MODELS = {1: find_burrs, 2: find_burrs}
 @pytest.fixture
 def stored(tmp_path):
     return shutil.copytree(Path(__file__).parent / "stored_by_0_2", tmp_path / "stored")
-
-
-def lines_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def contains(today, released):
-    """Whether today's JSON has every released key with its value. It may have more keys."""
-    if isinstance(released, dict):
-        return all(key in today and contains(today[key], released[key]) for key in released)
-    if isinstance(released, list):
-        return len(today) == len(released) and all(map(contains, today, released))
-    return today == released
 
 
 def test_each_record_keeps_every_value(stored):
