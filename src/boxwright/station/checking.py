@@ -154,6 +154,12 @@ def _try_job(
     if job.rules.unguarded:
         waived = ", ".join(job.rules.unguarded)
         yield TrialFinding(subject, "warning", f"The recipe waives these guards: {waived}")
+    elif not job.rules.parts.track_class and not any(p.is_bad for p in job.rules.reference_parts):
+        message = (
+            "The recipe has no bad reference part, so nothing stops a change that blinds it. "
+            "Teach it with its model, on images that include bad parts"
+        )
+        yield TrialFinding(subject, "warning", message)
     if (challenges := job.rules.table.challenges) is not None:
         names = ", ".join(part.name for part in challenges.parts)
         message = f"The station is not ready until these challenge parts have failed: {names}"
