@@ -163,7 +163,17 @@ class Tour:
     brackets: AssemblyTour | None
 
     def as_json(self) -> dict[str, Any]:
-        """Give the report's figures, with those of the later steps under keys of their own."""
+        """Give the report's figures, with those of the later steps under keys of their own.
+
+        Keys:
+            - `synthetic`: always true.
+            - `simulated_predictions`: true if no network could run. The last three are then null.
+            - `evaluation`, `tuning`, `verdicts`: as from `evaluate`, `tune` and `inspect`.
+            - `new_plates`: `bad_parts`, `good_parts`, `escapes` and `false_rejects`.
+            - `dim_lamp`: `lamp`, `bad_parts`, `escapes_without_limits` and `escapes_with_limits`.
+            - `brackets`: their `tuning`, and under `new` each one's `flaw`, `part`, `verdict` and
+              `reasons`.
+        """
         return self.report.as_json() | {
             "synthetic": True,
             "simulated_predictions": self.is_simulated,
