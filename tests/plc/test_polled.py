@@ -1,5 +1,6 @@
 """A real station that polls Snap7's C++ server, cm-ethernetip's controller and cpppo's."""
 
+import itertools
 import struct
 import subprocess
 import sys
@@ -182,6 +183,20 @@ def test_a_second_station_leaves_the_first_ones_block_alone(plc, start, tmp_path
     path = write_station(tmp_path / "copy", plc.table())
     with bw.Station(path, models={1: find_spots, 2: find_spots}) as second:
         assert "Something else writes" in wait_until(lambda: alarm_of(second)).message
+
+
+@pytest.mark.parametrize("carrier", ["logix"])
+def test_a_station_gives_way_to_one_that_has_also_found_the_block_free(plc, start):
+    station = start(plc.table())
+    plc.wait(READY)
+    sequences = itertools.count(10**6)
+
+    def write_as_the_other_station():
+        sequence = next(sequences)
+        plc.memory._signals.set_data(struct.pack("<i120xi", sequence, sequence))
+        return alarm_of(station)
+
+    assert "Something else writes" in wait_until(write_as_the_other_station).message
 
 
 @BOTH

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -32,6 +33,8 @@ _WATCH_SECONDS = 0.05
 _TORN_SECONDS = 1.0
 # A running station changes its block within this time.
 _OTHER_WRITER_SECONDS = 1.5 * HEARTBEAT_SECONDS
+# A write that was given up may land after many later ones. So this many are known as our own.
+_OWN_BLOCKS = 256
 
 
 class TimedConnection:
@@ -107,7 +110,7 @@ class PollingService:
         window = station.settings.trigger_window or math.inf
         self._late_seconds = table.poll_seconds + min(table.timeout, window)
         self._wake, self._stopping = threading.Event(), threading.Event()
-        self._own_blocks: tuple[bytes, ...] = ()
+        self._own_blocks: deque[bytes] = deque(maxlen=_OWN_BLOCKS)
         self._failures = 0
         self._reconnects = RareWarning(logger)
         self._running = ExitStack()
@@ -170,6 +173,7 @@ class PollingService:
                 cure = "Have the PLC count both up at every change, and copy the block in one go"
                 self._station.raise_alarm(self._alarm, cause, cure)
             elif was_taken and asked_at >= mode_due:
+                self._check_claim(plc)
                 self._show_mode(plc)
                 mode_due = asked_at + _MODE_SECONDS
             self._failures = 0
@@ -179,17 +183,23 @@ class PollingService:
     def _unclaimed_signals(self, plc: TimedConnection) -> bytes:
         """Read the Signals block. Two stations on one block would answer for each other's parts."""
         found = plc.call(plc.connection.read, "signals")
-        if any(found) and found not in self._own_blocks:
+        if self._is_foreign(found):
             time.sleep(_OTHER_WRITER_SECONDS)
             if plc.call(plc.connection.read, "signals") != found:
-                cause = f"Something else writes to {plc.connection.title('signals')}"
-                raise PlcError(cause, "Stop the other station, or give each its own two blocks")
+                raise _other_writer(plc.connection)
         return found
+
+    def _check_claim(self, plc: TimedConnection) -> None:
+        """Two stations that start together, or after a PLC's restart, both find the block free."""
+        if self._is_foreign(plc.call(plc.connection.read, "signals")):
+            raise _other_writer(plc.connection)
+
+    def _is_foreign(self, block: bytes) -> bool:
+        return any(block) and block not in self._own_blocks
 
     def _write(self, plc: TimedConnection, blocks: PolledBlocks) -> None:
         if block := blocks.next_signals():
-            # If this write fails, the PLC holds either it or the one before.
-            self._own_blocks = (*self._own_blocks[-1:], block)
+            self._own_blocks.append(block)  # It may land even if the write seems to fail.
             plc.call(plc.connection.write_signals, block)
 
     def _show_mode(self, plc: TimedConnection) -> None:
@@ -204,3 +214,8 @@ class PollingService:
             return None
         cause = f"The PLC at {self._link.address} is in {mode}, so its program does not run"
         return PlcError(cause, plc.connection.cure_for_stop)
+
+
+def _other_writer(connection: PlcConnection) -> PlcError:
+    cause = f"Something else writes to {connection.title('signals')}"
+    return PlcError(cause, "Stop the other station, or give each its own two blocks")
