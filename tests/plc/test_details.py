@@ -72,6 +72,11 @@ def test_a_value_never_wraps(value, sent):
     assert details.values == (sent, *[NO_VALUE] * 7)
 
 
+def test_what_is_no_number_is_no_value():
+    details = order_of(SCREW).details_of(failed(checks=[measured(float("nan"))]))
+    assert details.values[0] == NO_VALUE
+
+
 def test_of_several_images_the_value_that_failed_is_sent():
     result = failed(checks=[measured(1), measured(3, passed=False)])
     assert order_of(SCREW).details_of(result).values[0] == 3000

@@ -1,5 +1,6 @@
 """What a PLC is told of a part besides its verdict: what failed, measured values, and the code."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -113,6 +114,6 @@ def _value_of(name: str | None, checks: Sequence[CheckResult]) -> int | float | 
 
 
 def _in_thousandths(value: int | float | str | None) -> int:
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str) or math.isnan(value):
         return NO_VALUE
     return round(max(-TOO_LARGE, min(1000 * value, TOO_LARGE)))
