@@ -48,6 +48,8 @@ _TIMEOUT = 0.2
 _WINDOW = 0.5
 # One that has none leaves after this time, which is before a late message arrives.
 _ACK_SECONDS = 0.15
+# The belt is then empty for a few polls. If none sees Trigger low, the next part is missed too.
+_GAP_SECONDS = 0.03
 _CLASSES = ("spot", "dent")
 _IN_VIEW = struct.Struct("<IB")  # The part, and a bit for each of its defects.
 _STATION = f"""version = 1
@@ -129,9 +131,11 @@ class Rig:
             self.scan_until(lambda: False, self._chance.uniform(0, 0.01))
             mishap()
             plc = self._code.variables
-        if self.scan_until(lambda: not plc["Trigger"], _ACK_SECONDS):
+        if has_ack := self.scan_until(lambda: not plc["Trigger"], _ACK_SECONDS):
             self.scan_until(lambda: serial in self.results, _WINDOW + _TIMEOUT)
         plc["PartAtCamera"] = False
+        if not has_ack:
+            self.scan_until(lambda: False, _GAP_SECONDS)
         return time.perf_counter() - began if serial in self.results else None
 
     def scan_until(self, has_come, seconds):

@@ -1,5 +1,6 @@
 """The two blocks: which count, how they travel over Modbus, and the programs for the PLC's side."""
 
+import re
 import struct
 from xml.etree import ElementTree
 
@@ -15,7 +16,7 @@ from benchmarks.simulation.block_carriers import (
     SOURCES,
     load_program,
 )
-from boxwright.plc.block_ends import PolledBlocks
+from boxwright.plc.block_ends import CommandsReader, PolledBlocks
 from boxwright.plc.blocks import COMMANDS, SIGNALS, BlockWriter
 from boxwright.plc.link import Link
 from boxwright.plc.signals import Client, Commands, Signals
@@ -98,6 +99,23 @@ class TestWhichBlocksCount:
         self.take(13, trigger=True, part_number=6)
         assert "part 6" in self.why_missed()
 
+    def test_an_ack_does_not_pass_to_the_next_part_on_a_new_modbus_connection(self):
+        self.take(11, trigger=True, part_number=5)
+        block = COMMANDS.pack(Commands(trigger=True, part_number=6), 13, "big")
+        CommandsReader(self.link, PLC, "big").take(block)
+        assert "part 6" in self.why_missed()
+
+    def test_a_trigger_that_has_fallen_between_two_polls_is_reported(self):
+        self.take(11, unseen_seconds=1.1, trigger=True, part_number=5)
+        self.take(13, trigger=True, part_number=6)
+        assert "part 6 was missed: its number came while" in self.why_missed()
+
+    def test_the_next_number_may_come_between_the_ack_and_the_fall_of_trigger(self):
+        self.take(11, trigger=True, part_number=5)
+        self.take(12, trigger=True, part_number=6)
+        signals = self.link.read(PLC)
+        assert (signals.trigger_ack, signals.missed_trigger) == (True, False)
+
     @pytest.mark.parametrize("text", [b"\x2e\x04SN-1", b"DCBA\0\0\0E", b"caf\xe9"])
     def test_a_serial_number_that_is_no_plain_text_is_missed(self, text):
         self.blocks.take(struct.pack(">2I56x48s12xI", 11, 1, text, 11), 0)
@@ -127,6 +145,13 @@ class TestOverModbus:
         assert answer.registers[3] & 2
         assert wait_until(lambda: (words := self.words())[3] and words)[2:4] == (70000, 1)
         assert records(tmp_path)[0]["part"] == "SN-7"
+
+    def test_a_blocks_serial_number_names_no_part_that_the_coil_triggers(self, tmp_path):
+        self.client.write_registers(100, self.registers(1, 0, 1))
+        self.client.write_registers(0, [0, 42])
+        self.client.write_coil(0, True)
+        wait_until(lambda: self.words()[3])
+        assert records(tmp_path)[0]["part"] == "42"
 
     def test_a_torn_block_is_ignored(self):
         assert not self.client.write_registers(100, self.registers(2, 1, 1)).isError()
@@ -203,6 +228,25 @@ class TestTheWrittenPrograms:
         self.show(result_valid=True, passed=True, result_part_number=1)
         assert not self.plc["NewResult"]
 
+    def test_no_pass_stands_once_the_heartbeat_has_stopped(self):
+        self.trigger()
+        self.show(result_valid=True, passed=True, result_part_number=1)
+        assert self.plc["ResultIsGood"]
+        self.scan(2.1)
+        assert not self.plc["ResultIsGood"]
+
+    def test_the_next_part_cannot_be_given_the_last_parts_number(self):
+        self.trigger()
+        assert self.plc["PartId"] == 1
+        self.scan(PartAtCamera=False)
+        assert self.plc["PartId"] == 0
+
+    def test_a_restart_that_keeps_the_tags_keeps_no_part_and_no_pass(self):
+        self.trigger()
+        self.show(result_valid=True, passed=True, result_part_number=1)
+        self.scan(HasStarted=False)
+        assert (self.plc["PartId"], self.plc["ResultIsGood"]) == (0, False)
+
     def test_a_result_that_is_offered_again_is_given_once(self):
         self.trigger()
         given = []
@@ -234,6 +278,13 @@ class TestTheWrittenPrograms:
         assert self.scan(ResetRequest=True).change_job
         self.show(job_done=True, current_job=1)
         assert self.plc["MayFeed"]
+
+
+def test_a_tags_name_is_written_as_it_is(tmp_path):
+    path = write_station(tmp_path, '[logix]\nsignals_tag = "TRUE_COLOUR"')
+    routine = bw.write_plc_code(tmp_path / "plc", path)[-1].read_text()
+    assert "CPS(TRUE_COLOUR[0]" in routine
+    assert not re.search(r"\b(TRUE|FALSE)\b", routine)
 
 
 def test_the_command_writes_the_blocks_that_the_station_names(cli, tmp_path):

@@ -52,6 +52,14 @@ def test_a_trigger_that_is_high_at_the_start_is_no_edge(handshake):
     assert raise_trigger(handshake, PLC) is InspectPart
 
 
+def test_a_serial_number_that_a_tool_has_left_names_none_of_the_plcs_parts(handshake, clock):
+    handshake.write(SCREEN, {"trigger": False, "serial": "TRIAL-1", "challenge": True})
+    clock.now += 3
+    handshake.report(is_ready=True, job=1)
+    (part,) = handshake.write(PLC, {"part_number": 7, "trigger": True})
+    assert (part.serial, part.is_challenge) == ("", False)
+
+
 def test_ready_that_was_read_on_another_connection_is_enough(handshake):
     assert handshake.read(PLC).ready
     handshake.close(PLC)

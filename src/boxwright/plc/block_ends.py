@@ -14,10 +14,11 @@ from boxwright.plc.blocks import (
 )
 from boxwright.plc.handshake import RAISED_UNHEARD
 from boxwright.plc.link import Link
-from boxwright.plc.signals import Client
+from boxwright.plc.signals import Client, Commands
 
 _NOT_COUNTED = "the PLC has restarted, or does not count words 0 and 31 up at every change"
 _READ_LATE = "the PLC's answer came too late to tell which part is in view"
+_FALL_UNSEEN = "its number came while the last Trigger still seemed high. Keep Trigger low longer"
 # A write from an earlier connection may still be on its way. New blocks must count past it.
 _SEQUENCE_LEAP = 16
 
@@ -43,13 +44,25 @@ class CommandsReader:
                 self._was_behind = True
                 return False
             doubt = _NOT_COUNTED
-        commands, before = COMMANDS.unpack(block, self._order), self._link.commands
-        if doubt and before.trigger and commands.part_number != before.part_number:
-            # Trigger has fallen unseen, and the last part's ack must not answer this one.
+        commands = COMMANDS.unpack(block, self._order)
+        if self._has_risen_again(commands, is_doubted=doubt is not None):
+            # This part is reported as missed, and the last part's ack must not answer it.
             self._link.write(self._client, {"trigger": False})
+            doubt = doubt or _FALL_UNSEEN
         self._link.write(self._client, vars(commands), doubt)
         self._last, self._was_behind = (sequence, block), False
         return True
+
+    def _has_risen_again(self, commands: Commands, *, is_doubted: bool) -> bool:
+        """Say whether Trigger has fallen and risen unseen. Only a new part number tells of that.
+
+        But a PLC that has been given its ack may write the next number before it clears Trigger.
+        """
+        before = self._link.commands
+        if not (before.trigger and commands.trigger) or commands.part_number == before.part_number:
+            return False
+        is_first = self._last is None
+        return is_doubted or is_first or not self._link.show([]).trigger_ack
 
     def _is_behind(self, sequence: int, block: bytes) -> bool:
         if self._last is None:

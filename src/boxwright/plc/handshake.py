@@ -99,6 +99,7 @@ class Handshake:
         self._commander = Commander(takeover_seconds)
         self._first_trigger = FirstTrigger(cyclic_addresses)
         self._parts: deque[InspectPart] = deque()
+        self._last_writer: str | None = None
         self._trigger_ack = False
         self._missed_trigger = False
         self._job = JobChange()
@@ -136,6 +137,9 @@ class Handshake:
         A `doubt` says why a Trigger that rises now may be for a part that has moved on.
         """
         self._commander.claim(client, self._clock())
+        if client.address != self._last_writer:  # What a tool has left is not for the PLC's parts.
+            self.commands = replace(self.commands, serial="", challenge=False)
+            self._last_writer = client.address
         before = self.commands
         is_change = not values.items() <= vars(before).items()
         after = replace(before, **values) if is_change else before  # type: ignore[arg-type]

@@ -54,6 +54,8 @@ _FUNCTIONS = (
     _READ_INPUT_REGISTERS,
 )
 _EXCEPTION_FLAG = 0x80
+# What an earlier Commands block has left must not go with a part that the coil triggers.
+_NOT_IN_THE_MAP = {"serial": "", "challenge": False}
 
 
 class ModbusBlocks:
@@ -133,7 +135,9 @@ class ModbusDatastore:
         if function in _COIL_FUNCTIONS:
             if end > len(modbus_map.COILS):
                 return ExcCodes.ILLEGAL_ADDRESS
-            fields = dict(zip(modbus_map.COILS[address:end], values, strict=True))
+            fields: dict[str, Any] = dict(zip(modbus_map.COILS[address:end], values, strict=True))
+            if fields.get("trigger"):
+                fields |= _NOT_IN_THE_MAP
         elif (address, len(values)) == (modbus_map.COMMANDS_ADDRESS, modbus_map.BLOCK_REGISTERS):
             self._write_block(modbus_map.block_in(values))
             return None

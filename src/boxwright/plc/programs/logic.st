@@ -23,7 +23,8 @@ TONR({{ timer }});
 {% set done = "Q" if is_scl else "DN" %}
 {% set serial_length = "LEN(Serial)" if is_scl else "Serial.LEN" %}
 // The PLC's side of a Boxwright station. THIS HAS NOT RUN ON A PLC: test it before you rely on it.
-// Run it in every scan. Start each part as bad, and mark it good only on NewResult and ResultIsGood.
+// Run it in every scan, in the task that uses its outputs: some are true for one scan only.
+// Start each part as bad, and mark it good only on NewResult and ResultIsGood.
 
 // After a start, nothing that lies in memory counts, and no earlier part can pass.
 IF {{ "NOT HasStarted" if is_scl else "S:FS OR NOT HasStarted" }} THEN
@@ -32,6 +33,7 @@ IF {{ "NOT HasStarted" if is_scl else "S:FS OR NOT HasStarted" }} THEN
     Online := FALSE;
     Trigger := FALSE;
     ResultAck := FALSE;
+    PartId := 0;
     LastPartAtCamera := TRUE;
     LastDoubtful := PartNumber;
     PartNumber := PartNumber + 1;
@@ -54,6 +56,7 @@ IF (Inbox[0] = Inbox[{{ last }}]) AND (IsNewer OR NOT Online) THEN
 END_IF;
 {{ run_timer("Silence", "NOT HasBeaten") }}
 Online := (Online OR HasBeaten) AND NOT Silence.{{ done }};
+ResultIsGood := ResultIsGood AND Online;
 
 // The job. After a failure, it tries again on ResetRequest.
 ResetFaults := ResetRequest;
@@ -66,8 +69,9 @@ ELSIF (CurrentJob <> WantedJob) AND NOT (ChangeJob OR JobFault OR Trigger) THEN
 END_IF;
 
 // The trigger. Its ack must come while the part is in view.
+IsInView := PartAtCamera;  // An input can change in the middle of a scan, so it is read once.
 {{ run_timer("NoAck", "Trigger") }}
-IsLate := NoAck.{{ done }} OR NOT (PartAtCamera AND Online);
+IsLate := NoAck.{{ done }} OR NOT (IsInView AND Online);
 FireCameras := Trigger AND TriggerAck AND NOT IsLate;
 SerialTooLong := {{ serial_length }} > {{ blocks.TEXT_BYTES }};
 IsIdle := Online AND (CurrentJob = WantedJob)
@@ -85,8 +89,9 @@ IF PartNumber > 2000000000 THEN
     PartNumber := 1;
     LastDoubtful := 0;
 END_IF;
-IF PartAtCamera AND NOT LastPartAtCamera THEN
+IF NOT IsInView THEN
     PartId := 0;  // No result has this number, so a part that is not triggered stays bad.
+ELSIF NOT LastPartAtCamera THEN
     IF MayFeed OR WantsChallenge THEN
         Trigger := TRUE;
         Challenge := IsChallengePart;
@@ -110,7 +115,7 @@ IF PartAtCamera AND NOT LastPartAtCamera THEN
 {% endif %}
     END_IF;
 END_IF;
-LastPartAtCamera := PartAtCamera;
+LastPartAtCamera := IsInView;
 
 // The result. Its ack stays until the station has withdrawn it, however long the line is cut.
 NewResult := FALSE;

@@ -45,7 +45,7 @@ _OUTPUTS = [
     PlcVariable("FireCameras", "BOOL", "True for one scan: pulse the line of wired cameras"),
     PlcVariable("JobFault", "BOOL", "WantedJob failed to load"),
     PlcVariable("SerialTooLong", "BOOL", "Serial does not fit, so no part is triggered"),
-    PlcVariable("PartId", "DINT", "Store it with the part when PartAtCamera rises"),
+    PlcVariable("PartId", "DINT", "Store it with the part in view. It is 0 without one"),
     PlcVariable("NewResult", "BOOL", "True for one scan: the outputs below are new"),
     PlcVariable("ResultId", "DINT", "The PartId of the part that they are for"),
     PlcVariable("ResultIsGood", "BOOL", "Only this lets that part through"),
@@ -60,7 +60,7 @@ _RETAINED = _plain("DINT", "PartNumber OwnSequence")
 _INNER = [
     *_plain("BOOL", " ".join(map(joined_label, (*blocks.COMMANDS.bits, *blocks.SIGNALS.bits)))),
     *_plain("BOOL", "HasStarted HasBlock IsNewer HasBeaten IsLate LastPartAtCamera HasChanged"),
-    PlcVariable("IsIdle", "BOOL"),
+    *_plain("BOOL", "IsIdle IsInView"),
     *_plain("DINT", "JobNumber CurrentJob ResultPartNumber LastDoubtful TextLength Place"),
     *(PlcVariable(name, "DINT", "", blocks.WORDS) for name in ("Inbox", "Taken", "Outbox", "Sent")),
     PlcVariable("Letters", "BYTE", "", blocks.TEXT_BYTES),
@@ -95,7 +95,7 @@ def plc_sources(s7: S7Table, logix: LogixTable) -> dict[str, str]:
 
     scl = _COMMENT_OR_VARIABLE.sub(_as_local_in_scl, render("logic.st", is_scl=True))
     structured_text = render("logic.st", is_scl=False)
-    structured_text = structured_text.replace("TRUE", "1").replace("FALSE", "0")
+    structured_text = structured_text.replace(":= TRUE;", ":= 1;").replace(":= FALSE;", ":= 0;")
     return {
         "Boxwright.scl": render("tia_portal.scl", logic=scl),
         "Boxwright.L5X": render("studio_5000.l5x", logic=structured_text),
