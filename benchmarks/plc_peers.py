@@ -27,7 +27,7 @@ def free_port():
 
 def snap7_library():
     """Return the library's path, or None if it has not been installed."""
-    return next(SNAP7_FOLDER.glob("snap7/lib/libsnap7*"), None)
+    return next(SNAP7_FOLDER.glob("snap7/lib/*snap7.*"), None)
 
 
 class Snap7Server:
@@ -36,7 +36,7 @@ class Snap7Server:
     order = "big"
 
     def __init__(self, port, sizes=None):
-        self._library = ctypes.CDLL(snap7_library())
+        self._library = ctypes.CDLL(str(snap7_library()))
         self._library.Srv_Create.restype = ctypes.c_void_p
         self._server = ctypes.c_void_p(self._library.Srv_Create())
         sizes = sizes or {1: 128, 2: 128}

@@ -23,9 +23,6 @@ on_windows = pytest.mark.skipif(not IS_WINDOWS, reason="only Windows has this")
 moves_open_folder = pytest.mark.skipif(
     IS_WINDOWS, reason="Windows lets nobody move or delete a folder in which a file is open"
 )
-replaces_open_file = pytest.mark.skipif(
-    IS_WINDOWS, reason="Windows lets nobody rename another file over one that is open"
-)
 deletes_what_is_open = pytest.mark.skipif(
     IS_WINE, reason="Wine puts a deletion off until the last handle closes, and shows no sign of it"
 )

@@ -1,6 +1,7 @@
 """Linux: on this computer's x86-64 processor, and on an arm64 one that qemu emulates."""
 
 import os
+import shutil
 import sys
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,7 @@ class Linux(Target):
 
     def _install_packages(self) -> None:
         downloads = self.folder / "downloads"
+        shutil.rmtree(downloads, ignore_errors=True)  # pip would keep an earlier build's wheel.
         run("pip", "download", "--quiet", "--dest", downloads, f"{self.wheel}[plc]")
         offline = "--no-index", "--find-links", downloads
         self.python("-m", "pip", "--isolated", "install", "--quiet", *offline, "boxwright[plc]")

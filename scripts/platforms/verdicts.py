@@ -14,7 +14,9 @@ _JOURNALS = "decisions/verdicts/verdicts.jsonl", "brackets/verdicts/verdicts.jso
 
 def compare_demos(emulated: Target, native: Target) -> None:
     """Exit with an error unless every part has the same verdict on both."""
-    wanted, found = _verdicts_of_demo(native), _verdicts_of_demo(emulated)
+    for target in (emulated, native):  # Both wheels are built from the same source.
+        target.install()
+    found, wanted = _verdicts_of_demo(emulated), _verdicts_of_demo(native)
     differing = [part for part in sorted(wanted | found) if wanted.get(part) != found.get(part)]
     for part in differing:
         print(f"{part}: {wanted.get(part)} on {native.name}, {found.get(part)} on {emulated.name}")
@@ -31,7 +33,6 @@ def _verdicts_of_demo(target: Target) -> dict[str, str]:
         folder.mkdir()
         target.python("-m", "boxwright", "demo", cwd=folder)
 
-    target.install()
     packages = target.requirements.read_text()
     folder = make_once(target.folder / "demo", packages + target.wheel_contents, run_demo)
     verdicts = {}

@@ -22,6 +22,12 @@ _COMPILER = "g++-mingw-w64-x86-64-posix"
 _C_COMPILER = "x86_64-w64-mingw32-gcc-posix"
 # Microsoft's own C and C++ libraries come with that Python. Wine's lack functions that NumPy calls.
 _MICROSOFTS = "ucrtbase", "msvcp140", "msvcp140_1", "vcruntime140", "vcruntime140_1"
+# Python hides these options on a Windows that lacks them. It cannot know that Wine 8 does.
+_SITE_CUSTOMIZE = """\
+import _socket
+
+del _socket.TCP_KEEPIDLE, _socket.TCP_KEEPINTVL, _socket.TCP_KEEPCNT
+"""
 
 
 class Windows(Target):
@@ -40,6 +46,7 @@ class Windows(Target):
 
     def _make_environment(self, folder: Path) -> None:
         self._wine(self._prefix, self._python / "python.exe", "-m", "venv", _on_z(folder))
+        (folder / "Lib" / "site-packages" / "sitecustomize.py").write_text(_SITE_CUSTOMIZE)
 
     def _install_packages(self) -> None:
         downloads = self.folder / "downloads"
@@ -49,6 +56,10 @@ class Windows(Target):
             *("--requirement", self.requirements, "--dest", downloads),
         )
         self._pip("--find-links", _on_z(downloads), f"boxwright[{','.join(self.extras)}]")
+        # The tests' PLCs. One needs a package that has no wheel, and one a folder of its own.
+        install = "uv", "pip", "install", "--quiet", *self._uv_options(), "--target"
+        run(*install, self.environment / "Lib" / "site-packages", "cpppo>=5.2.5")
+        run(*install, self.environment / "snap7-2", "--no-deps", "python-snap7==2.1.0")
 
     @cached_property
     def _python(self) -> Path:
@@ -97,6 +108,7 @@ class Windows(Target):
             "WINEDLLOVERRIDES": f"{','.join(_MICROSOFTS)}=n,b;mscoree,mshtml=",
             "LC_ALL": "C.UTF-8",  # Or Wine could not spell file names.
             "PYTHONUNBUFFERED": "1",
+            "PYTHONDONTWRITEBYTECODE": "",  # Modules are compiled as they are first used.
             # Tests under Wine can neither make a namespace nor run a compiler.
             "BOXWRIGHT_ONLY_LOOPBACK": "1",
             "BOXWRIGHT_TEST_PRODUCER": _on_z(self.folder / "test.cti"),

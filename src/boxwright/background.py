@@ -23,8 +23,8 @@ _HANDOVER_SECONDS = 0.002
 # A part that has been in hand for this long hangs, and is waited for no more.
 _HUNG_SECONDS = 30.0
 # A thread that wants the GIL waits this long for one that runs Python. The default is 5 ms, and a
-# verdict needs the GIL back dozens of times.
-_SWITCH_SECONDS = 0.0002
+# verdict needs the GIL back dozens of times. Windows rounds a wait down to whole milliseconds.
+_SWITCH_SECONDS = 0.001 if sys.platform == "win32" else 0.0002
 # A tenth of a core's time where threads compete. With less, one could sit on the GIL for long.
 _NICENESS = 10
 _WINDOWS_BELOW_NORMAL = -1

@@ -391,6 +391,7 @@ def test_a_folder_that_vanishes_ends_the_watch(folder):
         next(results)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the table")
 @pytest.mark.parametrize(
     ("path", "is_shared"), [("/mnt/line 1/cam", True), ("/mnt/line 1/usb/a", False), ("/a", False)]
 )

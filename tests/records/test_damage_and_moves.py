@@ -12,6 +12,7 @@ from lines import find_spots, png, write_recipe
 from models import spot_image
 from skipping import skip_outside_ci
 from station_bench import GOOD, records, write_station
+from systems import moves_open_folder
 from waiting import WAIT
 
 import boxwright as bw
@@ -168,6 +169,7 @@ def test_a_second_writer_is_refused_after_the_journal_was_moved(tmp_path):
             opened(tmp_path)
 
 
+@moves_open_folder
 def test_two_writers_never_share_a_folder_that_was_restored_under_one(tmp_path):
     with opened(tmp_path) as first:
         first.inspect(spot_image(), "a")

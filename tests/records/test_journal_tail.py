@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 
 import pytest
+from systems import deletes_what_is_open
 
 from boxwright.inspection.result import PartResult
 from boxwright.records.chain import ChainedJournal
@@ -142,6 +143,7 @@ def test_journals_renamed_in_quick_succession_are_all_sent(journal, follow, tmp_
     assert send(follow() if then == "restarts" else tail) == "bcdefgh"
 
 
+@deletes_what_is_open
 def test_journals_that_leave_the_folder_are_sent_if_each_record_was_followed(journal, follow):
     tail = follow()
     for each in "abc":

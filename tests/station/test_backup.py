@@ -279,7 +279,10 @@ def test_a_backup_that_reaches_outside_or_is_too_new_is_refused(
 ):
     said = {"boxwright": "9", "settings": "station.toml", "images": True, "needs": [], "notes": []}
     about = AboutBackup(version=version, time=datetime.now(UTC), **said)
-    files = {"station.toml": SETTINGS.format(output).encode(), name.format(top=tmp_path): b""}
+    files = {
+        "station.toml": SETTINGS.format(output).encode(),
+        name.format(top=tmp_path.as_posix()): b"",
+    }
     members = [BackupMember(each, [content], 0) for each, content in files.items()]
     (tmp_path / "b.zip").write_bytes(b"".join(zipped(about, members)))
     with pytest.raises(bw.FileError, match=message):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from skipping import skip_outside_ci
 from station_bench import BAD, BAD_PNG, GOOD, alarm_codes, find_spots, records, write_station
+from systems import moves_open_folder
 from waiting import WAIT, wait_until
 
 import boxwright as bw
@@ -215,6 +216,7 @@ def as_after_a_kill(folder, station, take_part):
     journal.unlink()
 
 
+@moves_open_folder
 def test_a_kill_after_a_move_of_the_output_folder_loses_no_part(tmp_path):
     def take_part(station):
         station.submit(GOOD, "SN-1")

@@ -6,6 +6,7 @@ import threading
 import pytest
 from lines import UNGUARDED
 from station_bench import BAD, RECIPE, alarm_codes, find_spots, records, write_station
+from systems import moves_open_folder
 from waiting import WAIT
 
 import boxwright as bw
@@ -92,7 +93,7 @@ def test_the_job_the_lot_and_the_counts_outlast_a_restart(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("is_running", [True, False])
+@pytest.mark.parametrize("is_running", [pytest.param(True, marks=moves_open_folder), False])
 def test_the_job_and_the_lot_outlast_a_move_of_the_output_folder(tmp_path, is_running):
     file = write_station(tmp_path)
     with bw.Station(file) as station:

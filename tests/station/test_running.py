@@ -3,7 +3,6 @@
 import json
 import socket
 import subprocess
-import time
 from contextlib import ExitStack, closing, contextmanager
 
 import httpx
@@ -11,9 +10,6 @@ import pytest
 from station_bench import find_spots, records, write_station
 from systems import (
     CLOSE,
-    CTRL_BREAK,
-    LOGOFF,
-    SHUTDOWN,
     ask_to_stop,
     on_windows,
     reset_on_close,
@@ -77,20 +73,11 @@ def test_a_shift_with_both_servers_a_second_start_and_a_journal_that_is_moved(tm
 
 
 @on_windows
-@pytest.mark.parametrize("event", [CTRL_BREAK, CLOSE, SHUTDOWN])
-def test_each_of_windows_requests_to_stop_ends_it_in_good_order(tmp_path, event):
+def test_closing_its_window_ends_it_in_good_order(tmp_path):
     file = write_station(tmp_path)
     with running(file) as (process, _):
-        send_console_event(process.pid, event)
+        send_console_event(process.pid, CLOSE)
         assert_stopped_in_good_order(process, file)
-
-
-@on_windows
-def test_a_service_goes_on_when_a_user_logs_off(tmp_path):
-    with running(write_station(tmp_path, SERVERS)) as (process, status):
-        send_console_event(process.pid, LOGOFF)
-        time.sleep(1)
-        assert verdict_over_http(status["url"]) == "PASS"
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Letting Ctrl-C, a closed window and a service manager end a command in good order."""
 
 import ctypes
+import functools
 import signal
 import sys
 import threading
@@ -14,8 +15,8 @@ from boxwright.processes import STOP_SIGNALS
 _CLOSE, _LOGOFF, _SHUTDOWN = 2, 5, 6
 # Longer than Windows waits for a program: 5 s after a window was closed, and up to 20 at shutdown.
 _HOLD_SECONDS = 60
-# A handler may still be running when its command has ended, so none is ever freed.
-_console_handlers: list[object] = []
+# The ways to stop the running command, the innermost last.
+_stops: list[Callable[[], None]] = []
 
 
 @contextmanager
@@ -50,21 +51,28 @@ def unwind_on_signal() -> Iterator[None]:
 @contextmanager
 def _on_end_of_console(stop: Callable[[], None]) -> Iterator[None]:
     """On Windows, call `stop` when the program's window is closed or the computer shuts down."""
-    if sys.platform != "win32":
-        yield
-        return
-
-    def handle(event: int) -> bool:
-        if event in (_CLOSE, _SHUTDOWN):
-            stop()
-            time.sleep(_HOLD_SECONDS)  # Windows kills the process as soon as this returns.
-        # Only a service hears of a logoff, which is somebody else's. The rest become signals.
-        return event == _LOGOFF
-
-    handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(handle)
-    _console_handlers.append(handler)
-    ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    _listen_to_console()
+    _stops.append(stop)
     try:
         yield
     finally:
-        ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)
+        _stops.remove(stop)
+
+
+@functools.cache
+def _listen_to_console() -> object:
+    """Add the handler for good, and keep it alive. To remove it would wait for it to return."""
+    if sys.platform != "win32":
+        return None
+    handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(_handle_console_event)
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    return handler
+
+
+def _handle_console_event(event: int) -> bool:
+    """Return whether it has been dealt with. Ctrl+C and Ctrl+Break go on to become signals."""
+    if event in (_CLOSE, _SHUTDOWN):
+        for stop in _stops[-1:]:
+            stop()
+            time.sleep(_HOLD_SECONDS)  # Windows kills the process as soon as this returns.
+    return event == _LOGOFF  # Only a service hears of one, and it is somebody else's.
