@@ -76,13 +76,13 @@ class Finger:
             yield
         chooser.value.set_files(path)
 
-    def sign_in(self, station):
+    def sign_in(self, station, to_see="#canvas"):
         self.tap("Sign in to edit")
         with self.choosing(station.settings.output / "configure.token"):
             self.page.get_by_label("Or its file").tap()
         expect(self.page.get_by_label("Token")).not_to_be_empty()
         self.confirm("Sign in")
-        expect(self.page.locator("#canvas")).to_be_visible()
+        expect(self.page.locator(to_see)).to_be_visible()
 
     def on_screen(self, x, y):
         """Where a pixel of the image is drawn, going by the image's own box on the screen."""

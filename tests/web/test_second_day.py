@@ -164,3 +164,20 @@ def test_a_job_is_changed_by_touch_alone_and_the_plc_loses_no_part(visit, tmp_pa
     stretches = itertools.groupby(records, lambda record: record["recipe_sha256"])
     judged = [{(plate_in(each), each["verdict"]) for each in parts} for _, parts in stretches]
     assert judged == [set(BEFORE.items()), set(AFTER.items()), set(BEFORE.items())]
+
+
+def test_a_file_that_would_undo_a_release_is_settled_on_the_page(visit, tmp_path):
+    settings = write_line(tmp_path)
+    with bw.Station(settings) as station:
+        station.jobs.draft(1).set(threshold=0.4).release("Faint spots", by="Kim")
+    (tmp_path / "station.jobs").rename(tmp_path / "lost")
+    with bw.Station(settings) as station:
+        finger = Finger(visit(station.url, "editor"))
+        expect(finger.page.locator(".alarm")).to_contain_text("has lost the releases of job 1")
+        finger.sign_in(station, to_see=".offer.file .primary:enabled")
+        finger.tap("Load the file")
+        finger.confirm("Load the file")
+        finger.tap("All jobs")
+        finger.tap("Run")
+        finger.page.locator("dialog .primary").tap()
+        wait_until(lambda: station.is_ready)
