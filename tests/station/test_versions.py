@@ -366,6 +366,18 @@ def test_an_upload_puts_no_image_into_a_cameras_folder_or_behind_a_link(tmp_path
     assert not (line / place / "x.png").exists()
 
 
+def test_another_function_in_the_stations_file_takes_an_uploaded_models_place(tmp_path, packed):
+    file = write_station(tmp_path, cameras="")
+    (tmp_path / "own.py").write_text("from station_bench import find_spots\nother = find_spots\n")
+    file.write_text(file.read_text().replace("spots.cfg", "own.py:find_spots"))
+    with running(tmp_path) as station:
+        station.jobs.add(packed, number=1, by="Kim")
+    (tmp_path / "strict.toml").write_text(RECIPE)
+    file.write_text(file.read_text().replace(":find_spots", ":other"))
+    with running(tmp_path) as station:
+        assert not station.job.models
+
+
 def test_a_version_says_how_many_known_bad_parts_it_lacks(tmp_path):
     with running(tmp_path) as station:
         draft = station.jobs.draft(1).set(threshold=0.2)

@@ -156,7 +156,7 @@ def findings_on(folder, text):
     settings = folder / "station.toml"
     settings.write_text('version = 1\noutput = "o"\n[[jobs]]\nnumber = 1\nrecipe = "r.toml"')
     found = check_station(bw.Station(settings))
-    return [(level, message) for subject, level, message in found if subject == "words"]
+    return [(each.level, each.message) for each in found if each.subject == "words"]
 
 
 @pytest.mark.parametrize(

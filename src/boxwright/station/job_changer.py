@@ -89,7 +89,8 @@ class JobChanger:
             job = self.load(source)
             job.check_fits(self._cameras)
         except UndoesReleaseError as error:  # The page is where that is settled.
-            self._alarms.set("no_job", str(error), "Then choose the job", stops_line=True)
+            cure = "Do one of the two, and choose the job"
+            self._alarms.set("no_job", str(error), cure, stops_line=True)
             return
         except Exception as error:
             if has_no_choice:

@@ -249,8 +249,8 @@ class JobCatalogue:
         load = f"load {path.name} in the job editor"
         if current is None and number in self._released:
             raise UndoesReleaseError(
-                f"{self.store.folder} has lost the releases of job {number}. Put that folder back "
-                f"and start again, or {load} as it is"
+                f"{self.store.folder.name} has lost the releases of job {number}. Put that folder "
+                f"back and start again, or {load} as it is"
             )
         if current is None or history.knows(on_disk) or history.is_retired:
             return

@@ -11,6 +11,7 @@ from pathlib import Path
 from boxwright.errors import BoxwrightError
 from boxwright.media.images import IMAGE_SUFFIXES
 from boxwright.models.darknet_model import darknet_files
+from boxwright.models.function_file import split_function_name
 from boxwright.recipes.job_file import is_job_file
 from boxwright.recipes.rules import Rules, recipe_hash
 from boxwright.station.settings import JobTable
@@ -40,7 +41,9 @@ def hash_on_disk(recipe: Path) -> str | None:
 def hash_of_models(table: JobTable, folder: Path) -> str:
     """Hash what the station's file names as a job's models. The paths themselves play no part."""
     named = table.model.values() if isinstance(table.model, dict) else [table.model]
-    paths = [folder / name for name in (*named, table.weights, table.names) if name]
+    functions = list(filter(None, (split_function_name(name) for name in named if name)))
+    scripts = (script for script, _ in functions)
+    paths = [folder / name for name in (*named, *scripts, table.weights, table.names) if name]
     for path in list(paths):
         paths.append(path.with_name(f"{path.name}.data"))
         if path.suffix.lower() in (".cfg", ".weights") and not table.weights:
@@ -49,6 +52,7 @@ def hash_of_models(table: JobTable, folder: Path) -> str:
             except (BoxwrightError, OSError):
                 continue
     hashes = [_hash_of(path) for path in paths if path.is_file()]
+    hashes += [name for _, name in functions]
     return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
 
 
