@@ -1,7 +1,7 @@
 """`python -m scripts.manual` gathers the manual's pages in build/manual-source, for Zensical.
 
-It rewrites docs/keys.md. The pages of the commands and of each Python name are only in the built
-manual, since `--help` and `help()` say the same.
+It rewrites docs/keys.md. The pages of the commands, of JSON keys and of each Python name are only
+in the built manual, since `--help` and `help()` say the same.
 """
 
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import boxwright
 from scripts.manual.commands import commands_page
+from scripts.manual.json_keys import json_keys_page
 from scripts.manual.keys import keys_page
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +35,11 @@ def main() -> None:
     shutil.rmtree(SOURCE, ignore_errors=True)
     shutil.copytree(ROOT / "docs", SOURCE)
     reference = (SOURCE / "reference.md").read_text(encoding="utf-8")
-    pages = {"commands.md": commands_page(), "reference.md": _NAME_IN_CODE.sub(linked, reference)}
+    pages = {
+        "commands.md": commands_page(),
+        "json-keys.md": json_keys_page(),
+        "reference.md": _NAME_IN_CODE.sub(linked, reference),
+    }
     for name in boxwright.__all__:  # mkdocstrings fills these in.
         options = "    options:\n      heading_level: 1\n"
         pages[page_of(name)] = f"---\ntitle: {name}\n---\n::: boxwright.{name}\n{options}"

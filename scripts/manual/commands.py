@@ -13,7 +13,7 @@ OPENING = """\
 
 `boxwright COMMAND --help` prints the same. Exit code 0 means fine, 1 that the command ran and found
 errors or failing parts, and 2 that it could not run. With `--json`, stdout holds the JSON alone.
-Its keys are those of `as_json()` on the result of the command's [Python call](reference.md).
+[JSON keys](json-keys.md) explains it.
 """
 
 
