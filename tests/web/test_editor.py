@@ -267,7 +267,7 @@ def test_image_limits_are_taught_from_the_live_camera(edit, tmp_path):
     expect(finger.page.locator("#side .allowed")).to_have_count(0)
     finger.tap("Teach from the camera")
     finger.confirm("Teach")
-    expect(finger.page.locator("dialog")).to_contain_text("The limits are in the draft")
+    expect(finger.page.locator("dialog[open]")).to_contain_text("The limits are in the draft")
     finger.confirm("Close")
     expect(finger.page.locator("#side .allowed").first).to_be_attached()
     assert "image" not in recipe_in(tmp_path)
@@ -296,7 +296,7 @@ def test_a_damaged_job_is_refused_and_a_sound_one_is_renamed_and_retired(edit, t
     finger.tap("All jobs")
     with finger.choosing(tmp_path / "cut.job"):
         finger.tap("Add a job from a file")
-    expect(finger.page.locator("dialog")).to_contain_text("The job was not taken")
+    expect(finger.page.locator("dialog[open]")).to_contain_text("The job was not taken")
     finger.confirm("Close")
     with finger.choosing(job):
         finger.tap("Add a job from a file")
