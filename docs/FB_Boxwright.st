@@ -7,6 +7,7 @@ VAR_INPUT
     PartAtCamera : BOOL;
     WantedJob : UINT;
     Reset : BOOL;
+    ShowChallenge : BOOL;  (* Triggers without Ready. The station takes only a challenge part then. *)
     (* From the station *)
     Ready, TriggerAck, ResultValid, Pass, JobDone, JobFailed, Heartbeat : BOOL;
     ResultPartNumber, PartNumberEcho : UDINT;
@@ -23,9 +24,11 @@ END_VAR
 VAR_OUTPUT RETAIN
     PartNumber : UDINT := 1;
 END_VAR
-VAR
-    LastHeartbeat, LastPartAtCamera, IsLate : BOOL;
+VAR RETAIN
     LastDoubtful : UDINT;
+END_VAR
+VAR
+    LastHeartbeat, LastPartAtCamera, IsLate, IsIdle : BOOL;
     Silence, NoAck : TON;
 END_VAR
 
@@ -54,23 +57,28 @@ IF Trigger AND (TriggerAck OR IsLate) THEN
     Trigger := FALSE;
     PartNumber := PartNumber + 1;
 END_IF;
-MayFeed := Online AND Ready AND CurrentJob = WantedJob AND PartNumberEcho = PartNumber
+IsIdle := Online AND CurrentJob = WantedJob AND PartNumberEcho = PartNumber
     AND NOT (Trigger OR TriggerAck OR ChangeJob);
+MayFeed := IsIdle AND Ready;
 IF PartAtCamera AND NOT LastPartAtCamera THEN
-    IF MayFeed THEN
+    IF MayFeed OR (IsIdle AND ShowChallenge) THEN
         Trigger := TRUE;
         PartId := PartNumber;
     ELSE
         PartId := 0;  (* No result has this number, so the part stays bad. *)
     END_IF;
+ELSIF NOT PartAtCamera THEN
+    PartId := 0;
 END_IF;
 LastPartAtCamera := PartAtCamera;
 
-(* The result. NewResult is true for one scan. *)
-NewResult := Online AND ResultValid AND NOT ResultAck;
+(* The result. NewResult is true for one scan, and not again if the result is offered again. *)
+NewResult := Online AND ResultValid AND NOT ResultAck
+    AND ResultPartNumber <> ResultId AND ResultPartNumber < PartNumber;
 IF NewResult THEN
     ResultId := ResultPartNumber;
-    ResultIsGood := Pass AND ResultPartNumber > LastDoubtful AND ResultPartNumber < PartNumber;
+    ResultIsGood := Pass AND ResultPartNumber > LastDoubtful;
 END_IF;
+ResultIsGood := ResultIsGood AND Online;
 ResultAck := Online AND ResultValid;
 END_FUNCTION_BLOCK

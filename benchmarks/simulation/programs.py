@@ -30,7 +30,7 @@ class CyclicProgram:
         """Return what a warm restart keeps."""
         self._is_running = False
         self.carrier.close()
-        return {"PartNumber": self._variables["PartNumber"]}
+        return {name: self._variables[name] for name in self._block.retained}
 
     def on_arrival(self, part):
         plant, variables = self.plant, self._variables
@@ -46,7 +46,7 @@ class CyclicProgram:
         if self._variables["Trigger"]:
             self.scan()
         else:  # The scan would do no more than this.
-            self._variables["LastPartAtCamera"] = False
+            self._variables.update(LastPartAtCamera=False, PartId=0)
 
     def receive(self, signals, commands):
         self._variables.update(

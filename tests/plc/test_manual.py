@@ -162,6 +162,34 @@ def test_the_function_block_feeds_only_under_the_wanted_job():
     assert line.job == 2
 
 
+class TestTheFunctionBlockAlone:
+    @pytest.fixture(autouse=True)
+    def go_online(self):
+        self.now = 0.0
+        self.block = FunctionBlock(FUNCTION_BLOCK, lambda: self.now)
+        self.plc = self.block.variables
+        self.block.scan(Heartbeat=True, PartNumberEcho=1)
+
+    @pytest.mark.parametrize("is_shown", [False, True])
+    def test_it_triggers_without_ready_only_for_a_challenge_part(self, is_shown):
+        self.block.scan(ShowChallenge=is_shown, PartAtCamera=True)
+        self.block.scan(TriggerAck=True)
+        assert (self.plc["FireCameras"], self.plc["MayFeed"]) == (is_shown, False)
+
+    def test_a_pass_neither_outlasts_a_cut_nor_comes_again_after_it(self):
+        self.block.scan(Ready=True, PartAtCamera=True)
+        self.block.scan(TriggerAck=True, ResultValid=True, Pass=True, ResultPartNumber=1)
+        assert (self.plc["NewResult"], self.plc["ResultIsGood"]) == (True, True)
+        self.now += 3
+        self.block.scan(PartAtCamera=False)
+        assert (self.plc["ResultIsGood"], self.plc["PartId"]) == (False, 0)
+        self.block.scan(Heartbeat=False)
+        assert (self.plc["NewResult"], self.plc["ResultAck"]) == (False, True)
+
+    def test_it_remembers_a_late_trigger_over_a_restart(self):
+        assert "LastDoubtful" in self.block.retained
+
+
 class Card:
     inputs, outputs = (False, False), [False] * 5
 
