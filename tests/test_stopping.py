@@ -5,8 +5,17 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from systems import CLOSE, CTRL_BREAK, CTRL_C, LOGOFF, SHUTDOWN, on_windows, send_console_event
-from waiting import WAIT
+from systems import (
+    CLOSE,
+    CTRL_BREAK,
+    CTRL_C,
+    LOGOFF,
+    SHUTDOWN,
+    is_running,
+    on_windows,
+    send_console_event,
+)
+from waiting import WAIT, wait_until
 
 from boxwright.processes import start_python
 
@@ -58,3 +67,17 @@ def test_a_service_goes_on_when_a_user_logs_off():
         send_console_event(process.pid, LOGOFF)
         time.sleep(1)
         assert process.poll() is None
+
+
+def test_a_helper_that_hangs_ends_with_a_program_that_is_killed():
+    program = """
+import time
+from boxwright.processes import start_python
+print(start_python("import time; time.sleep(600)").pid, flush=True)
+time.sleep(600)
+"""
+    with start_python(program, stdout=subprocess.PIPE) as process:
+        helper = int(process.stdout.readline())
+        assert is_running(helper)
+        process.kill()
+    wait_until(lambda: not is_running(helper))

@@ -164,6 +164,7 @@ def test_a_journal_that_is_copied_and_emptied_goes_on_in_its_copy(journal, follo
     assert send(tail) == "bc"
 
 
+@deletes_what_is_open
 def test_records_that_left_unsent_are_named_in_the_log(journal, follow, caplog):
     record(journal, "a")
     send(follow())

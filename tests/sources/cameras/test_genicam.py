@@ -159,7 +159,7 @@ def test_a_second_camera_is_found_late_and_returns_after_being_unplugged(cameras
     a, b = cameras
     b.is_plugged_in = False
     with station_with(tmp_path, a, b) as station:
-        first_driver = a.pid
+        first_driver = wait_until(lambda: a.pid)
         for _ in range(2):
             wait_until(lambda: not station.is_ready)
             b.is_plugged_in = True
