@@ -36,7 +36,11 @@ def assert_same(model, expected, tolerance=1e-3):
         assert ours.confidence[match] == pytest.approx(expected["confidence"][row], abs=tolerance)
         if "masks" in expected and expected["masks"][row].sum() > 50:
             theirs = bw.CompactMask.from_dense(expected["masks"][[row]], [[0, 0, 159, 127]])
-            assert ours.mask[[match]].iou(theirs)[0, 0] > 0.85
+            # Among boxes that all score 1, each NMS may keep another, and so another mask.
+            every = model(expected["image"], iou=1.0)
+            is_tied = np.abs(every.confidence - expected["confidence"][row]) < tolerance
+            is_tied &= np.abs(every.xyxy - boxes[row]).max(axis=1) < 100 * tolerance
+            assert every.mask[is_tied].iou(theirs).max() > 0.85
 
 
 @pytest.mark.parametrize(
