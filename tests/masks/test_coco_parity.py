@@ -1,5 +1,6 @@
 import contextlib
 import json
+import platform
 from collections import defaultdict
 
 import numpy as np
@@ -41,6 +42,10 @@ def test_rle_is_byte_equal_both_ways(dense):
     )
 
 
+@pytest.mark.skipif(
+    platform.machine() in ("aarch64", "arm64"),
+    reason="pycocotools fuses multiply and add on Arm, and draws other pixels than on x86-64",
+)
 @settings(max_examples=500)
 @given(image_shapes, seeds, st.sampled_from([0, 1, 9]), st.sampled_from([0, 0.3, 20]))
 def test_polygons_are_pixel_equal(shape, rng, decimals, outside):
