@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 # A frame of this many bytes takes a millisecond to hash, so that is done beside the stages.
 _WORTH_A_THREAD = 1_000_000
+# Its threads start at their first use, and stay: a new thread takes milliseconds to get a core.
+_hashers = ThreadPoolExecutor(CORES, "the hashing of frames")
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,10 +154,9 @@ def examine(
         sha256 = pixel_hash(frame.image)
         image = _through_stages(stages, image, timings)
     else:
-        with ThreadPoolExecutor(1) as pool:
-            hashing = pool.submit(pixel_hash, frame.image)
-            image = _through_stages(stages, image, timings)
-            sha256 = hashing.result()
+        hashing = _hashers.submit(pixel_hash, frame.image)
+        image = _through_stages(stages, image, timings)
+        sha256 = hashing.result()
     return replace(image, frame=replace(image.frame, sha256=sha256), pixels_sha256=sha256)
 
 
