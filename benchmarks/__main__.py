@@ -40,7 +40,15 @@ TOPICS = (
     "records",
 )
 # These take many minutes, so they run only when they are named.
-LONG_TOPICS = ("drafts", "line_speed", "line_rate", "evidence", "station_soak", "million_parts")
+LONG_TOPICS = (
+    "drafts",
+    "downloads",
+    "line_speed",
+    "line_rate",
+    "evidence",
+    "station_soak",
+    "million_parts",
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

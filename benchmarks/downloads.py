@@ -18,6 +18,7 @@ from boxwright.demo.line import demo_station
 from boxwright.records.chain import chained, head_at, last_head
 from boxwright.serving import Station
 
+HEADING = "| Download | Verdicts before | Verdicts meanwhile |\n|-|-|-|"
 DOWNLOADS = ("parts.csv", "recall.csv?job=1&version=1", "report", "backup")
 SECONDS_PER_PART = 0.1
 QUIET_PARTS = 40
@@ -61,7 +62,7 @@ def add_records(station: Station, count: int) -> None:
     station.history.catch_up()
 
 
-def main(records: int) -> None:
+def rows(records: int = 100_000):
     with (
         ProcessPoolExecutor(1, get_context("spawn")) as client,
         demo_station(http_port=0, modbus_port=None, seconds_per_part=None) as station,
@@ -76,9 +77,9 @@ def main(records: int) -> None:
             while not (busy and coming.done()):
                 busy.append(verdict_ms(station))
             size, seconds = coming.result()
-            print(f"{path}: {size / 1e6:.1f} MB in {seconds:.1f} s, for {records:,} records")
-            print(f"  verdicts before: {in_words(quiet)}; meanwhile: {in_words(busy)}")
+            case = f"{path}: {size / 1e6:.1f} MB in {seconds:.1f} s, for {records:,} records"
+            yield f"| {case} | {in_words(quiet)} | {in_words(busy)} |"
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
+    print(HEADING, *rows(*map(int, sys.argv[1:])), sep="\n")

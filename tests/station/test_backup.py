@@ -109,7 +109,7 @@ def test_every_backup_of_a_busy_line_verifies(tmp_path):
     settings, is_over = write_station(tmp_path / "a"), threading.Event()
 
     def run_line():
-        while not is_over.is_set():
+        while not is_over.wait(0.01):  # Without pauses, each backup would dwarf the one before.
             station.submit(BAD).result(60)
 
     with bw.Station(settings) as station:
