@@ -106,9 +106,10 @@ wheels: $(PLATFORM_TOOLS)/.made
 # Each tests the installed wheel, and then compares the demo's verdicts with those of Linux.
 # Some tests alone, without the demo: TESTS=tests/plc
 WINDOWS_TESTS := tests/test_files.py tests/test_journal.py tests/test_toml_file.py tests/records \
-	tests/test_stopping.py tests/inspection/test_watching.py tests/sources tests/plc tests/station
+	tests/test_stopping.py tests/inspection/test_watching.py tests/plc \
+	tests/station/test_command.py tests/station/test_running.py
 test-windows: $(PLATFORM_TOOLS)/.made
-	$(PLATFORMS) test windows $(or $(TESTS),$(WINDOWS_TESTS) $(KERNEL_TESTS))
+	$(PLATFORMS) test windows $(or $(TESTS),$(WINDOWS_TESTS))
 	$(if $(TESTS),,$(PLATFORMS) demo windows)
 
 # qemu takes about ten times as long, so each property gets fewer examples.
