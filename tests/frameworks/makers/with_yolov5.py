@@ -12,6 +12,9 @@ use_the_tracing_exporter()
 image = picture(160, 128)
 network = DetectionModel(str(export.ROOT / "models/yolov5n.yaml"), nc=2)
 enliven(network, letterboxed(image))
+# A centre can lie half a cell outside the input, which is refused. Training keeps it within.
+for head in network.model[-1].m:
+    head.weight.data.view(3, 7, -1)[:, :2] *= 0.01
 network.model[-1].export = True
 network.model[-1].inplace = False
 network.names = {0: "a", 1: "b"}
