@@ -47,7 +47,7 @@ class Relay:
         for each in list(self._sockets):
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
-            each.close()
+        self._listener.close()  # Each other socket is closed by the thread that waits on it.
 
     def _accept(self):
         with contextlib.suppress(OSError):

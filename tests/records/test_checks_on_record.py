@@ -222,7 +222,7 @@ def test_the_summary_charts_each_check(cli, tmp_path, by):
 
 def test_records_are_summed_up_by_a_program_that_lacks_their_kind(tmp_path, monkeypatch):
     run(tmp_path, pitch(min=98, max=102), brackets([99, 101]))
-    monkeypatch.delitem(checks._KINDS, "distance")
+    monkeypatch.delitem(checks.KINDS, "distance")
     assert figures_of(tmp_path)[0]["mean"] == 100
 
 

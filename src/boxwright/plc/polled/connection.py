@@ -66,10 +66,14 @@ class PlcConnection(ABC):
     def _socket(self) -> socket.socket | None:
         """Return the library's socket, if it has one."""
 
-    def cut(self) -> None:
-        """End the connection at once, from any thread. A call that waits on it then raises."""
-        stuck = self._socket()
-        if stuck is not None:
+    def wake(self) -> None:
+        """Shut the connection down, from any thread, so that no call waits on it any more."""
+        if (stuck := self._socket()) is not None:
             with suppress(OSError):
                 stuck.shutdown(socket.SHUT_RDWR)
+
+    def cut(self) -> None:
+        """End the connection at once, from any thread. A call that spins on it then raises too."""
+        self.wake()
+        if (stuck := self._socket()) is not None:
             stuck.close()

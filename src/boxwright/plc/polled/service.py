@@ -88,7 +88,10 @@ class TimedConnection:
     def _watch(self) -> None:
         while not self._has_ended.wait(_WATCH_SECONDS):
             if time.monotonic() > self._due:
-                self.connection.cut()
+                # A socket is best not closed while another thread still waits on it.
+                self.connection.wake()
+                if not self._has_ended.wait(_WATCH_SECONDS):
+                    self.connection.cut()
 
 
 class PollingService:
