@@ -19,6 +19,12 @@ from boxwright.station.settings import Settings
 GOOD, BAD = png(), png((1, 1))
 
 
+@pytest.fixture(autouse=True)
+def usual_priority(monkeypatch):
+    """The command would lower that of the tests' own thread, for good."""
+    monkeypatch.setattr("boxwright.cli.backup.lower_priority", lambda: None)
+
+
 def write_station(
     folder, more="", *, output="o", recipe="r.toml", model="spots.cfg", bad="bad.png"
 ):

@@ -23,7 +23,12 @@ _stops: list[Callable[[], None]] = []
 def stop_on_signal() -> Iterator[threading.Event]:
     """Yield an event that a request to stop sets, so that the part in hand is finished first."""
     stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in STOP_SIGNALS}
+
+    def handle(*_: object) -> None:
+        # A handler runs on the main thread, which may hold the event's own lock at that moment.
+        threading.Thread(target=stop.set, daemon=True).start()
+
+    before = {number: signal.signal(number, handle) for number in STOP_SIGNALS}
     try:
         with _on_end_of_console(stop.set):
             yield stop
