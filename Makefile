@@ -27,7 +27,7 @@ setup: | $(BIN)/python
 	touch $(VENV)/.with-test $(VENV)/.with-lint $(VENV)/.with-docs
 
 test: $(VENV)/.with-test $(VENV)/snap7-2
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
@@ -94,7 +94,7 @@ test-lowest:
 		--editable ".[test]"
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --no-deps $(WITHOUT_DEPS_test)
 	$(LOWEST)/bin/python $(SNAP7_SERVER) $(LOWEST)/snap7-2
-	$(LOWEST)/bin/python -m pytest -W ignore::DeprecationWarning $(or $(TESTS),-n auto)
+	$(LOWEST)/bin/python -m pytest -W ignore::DeprecationWarning $(or $(TESTS),-n auto --dist worksteal)
 
 # Wheels for Linux on x86-64 and arm64 and for Windows, in dist/. These three need Debian 12 on
 # x86-64 and micromamba. They install Debian's compilers and emulators, and keep the rest in build/.

@@ -23,6 +23,7 @@ YOLOV5 = {"stride": "32", "names": "['spot']"}
 def openvino():
     if not importlib.util.find_spec("onnxruntime_ep_openvino"):
         skip_outside_ci("onnxruntime-ep-openvino is not installed")
+    pytest.importorskip("onnxruntime", "1.24")  # From then on it says what a provider has taken.
 
 
 @pytest.fixture

@@ -196,6 +196,7 @@ def test_pictures_that_must_wait_hold_no_pixels_and_no_verdict(tmp_path, monkeyp
     monkeypatch.setattr(picture_writer, "_LET_GO_BYTES", noisy().nbytes)
     monkeypatch.setattr(picture_writer, "_MAX_WAITING", 3)
     with started(tmp_path) as station:
+        station._ledger.recorder.pictures.wait_until_drawn()  # A start queues a chore of its own.
         results = [station.submit(noisy(), f"{n}").result(WAIT) for n in range(4)]
         assert station._ledger.recorder.pictures._chores.size == noisy().nbytes
         may_draw.set()

@@ -31,7 +31,7 @@ _PACKAGES = {
     "cuda": "Install onnxruntime-gpu in the place of onnxruntime",
     "tensorrt": "Install onnxruntime-gpu in the place of onnxruntime",
     "dml": "Install onnxruntime-directml in the place of onnxruntime",
-    "openvino": "Install onnxruntime-ep-openvino",
+    "openvino": "Install onnxruntime-ep-openvino, with ONNX Runtime 1.23 or later",
 }
 # The options that have one name everywhere, and which of them each provider takes.
 _COMMON = ("device", "half", "cache")
