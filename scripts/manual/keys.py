@@ -108,7 +108,7 @@ def _sections(place: Place, shown: dict[Key, Place]) -> Iterator[str]:
     for key in sorted(own, key=lambda key: is_recipe and key.name in _WRITTEN_BY_COMMANDS):
         for inner in _places_in(keys[key], f"{place.path}.{key.name}".lstrip(".")):
             yield from _sections(inner, shown)
-            for check in KINDS.values() if inner.schema is Check else ():
+            for _, check in sorted(KINDS.items()) if inner.schema is Check else ():
                 if check.__module__.startswith("boxwright."):  # A program may have added its own.
                     yield from _sections(inner._replace(schema=check), shown)
 
