@@ -235,17 +235,8 @@ def _name_of_data(model: Path, data: Path) -> str:
 
 def _add_images(rules: Rules, files: dict[str, bytes]) -> dict[str, str]:
     """Add the images that the recipe names, under their own paths where those are safe."""
-    contents = {
-        image.file: rules.read_image(image)
-        for part in rules.reference_parts
-        for image in part.images
-    }
-    for own in (rules, *rules.views.values()):
-        fixture = rules.table.as_view(own.view).fixture
-        if fixture and own.reference:
-            contents[fixture.reference] = own.reference.content
     members = {}
-    for written, content in sorted(contents.items()):
+    for written, content in sorted(rules.read_all_images().items()):
         name, taken = written, [MANIFEST_NAME, *files]
         if not is_portable(name) or name.startswith(_MODELS_FOLDER) or first_clash([*taken, name]):
             # Its own name stays, since that may tell its view.

@@ -290,6 +290,19 @@ class Rules:
             return self.folder / image.file
         return self.archive / archived_name(image)
 
+    def read_all_images(self) -> dict[str, bytes]:
+        """Read the files of its reference parts and fixtures, by the paths that it has for them."""
+        contents = {
+            image.file: self.read_image(image)
+            for part in self.reference_parts
+            for image in part.images
+        }
+        for own in (self, *self.views.values()):
+            fixture = self.table.as_view(own.view).fixture
+            if fixture and own.reference:
+                contents[fixture.reference] = own.reference.content
+        return contents
+
     def read_image(self, image: ReferenceImage) -> bytes:
         """Give the file of a reference part's image. Raise unless it is the one that was kept."""
         try:

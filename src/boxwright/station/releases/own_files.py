@@ -85,17 +85,8 @@ def write_recipe(rules: Rules, recipe: Path, *, keep_copy: bool) -> bool:
 
 def _missing_images(rules: Rules, folder: Path) -> dict[Path, bytes] | None:
     """It is None if one cannot be written. An uploaded recipe may name any path."""
-    images = {
-        image.file: rules.read_image(image)
-        for part in rules.reference_parts
-        for image in part.images
-    }
-    for own in (rules, *rules.views.values()):
-        fixture = rules.table.as_view(own.view).fixture
-        if fixture and own.reference:
-            images[fixture.reference] = own.reference.content
     missing = {}
-    for name, content in images.items():
+    for name, content in rules.read_all_images().items():
         path = folder / name
         if os.path.lexists(path):
             if not path.is_file() or _hash_of(path) != hashlib.sha256(content).hexdigest():
